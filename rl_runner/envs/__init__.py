@@ -1,0 +1,1 @@
+"""The tasks, and the bridge that turns Gymnasium environments into batched ones."""

@@ -1,0 +1,79 @@
+"""Many drones in this process, stepped by one compiled call."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_runner.envs.drone import task
+from rl_runner.envs.drone.gym_env import action_space, observation_space
+from rl_runner.envs.drone.picture import Camera
+from rl_runner.envs.drone.settings import DroneSettings
+from rl_runner.envs.drone.state import DRONE
+from rl_runner.envs.seeding import copy_seeds
+from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskSpec
+
+
+class DroneBatch(BatchedEnv):
+    """With `stagger`, first episodes start part-way through, so time limits do not coincide."""
+
+    def __init__(self, settings: DroneSettings, num_envs: int, stagger: bool = False) -> None:
+        self.spec = TaskSpec(
+            observation_space(),
+            action_space(),
+            privileged_size=task.PRIVILEGED_SIZE,
+            time_limit=task.EPISODE_STEPS,
+        )
+        self.num_envs = num_envs
+        self.task = settings.task()
+        self.stagger = stagger
+        self.drones = np.zeros(num_envs, DRONE)
+        self.camera = Camera()
+
+    def reset(self, seed: int) -> Observation:
+        self.drones["generator"] = copy_seeds(seed, self.num_envs)
+        features = np.empty((self.num_envs, task.OBSERVATION_SIZE), np.float32)
+        privileged = np.empty((self.num_envs, task.PRIVILEGED_SIZE), np.float32)
+        everyone = np.ones(self.num_envs, bool)
+        task.restart(self.drones, self.task, everyone, self.stagger, features, privileged)
+        return self._observation(features, privileged)
+
+    def step(self, action: Tensor) -> Step:
+        actions = np.ascontiguousarray(action.numpy(force=True), np.float32)
+        if actions.shape != (self.num_envs, 4):
+            raise ValueError(f"Actions must have the shape ({self.num_envs}, 4): {actions.shape}")
+        features, privileged, *outcome, metrics = task.step(self.drones, self.task, actions)
+        reward, crashed, timed_out = outcome
+        observation = final_observation = self._observation(features, privileged)
+        partial = self.drones["head_start"] > 0
+        ended = crashed | timed_out
+        if ended.any():
+            features, privileged = features.copy(), privileged.copy()
+            task.restart(self.drones, self.task, ended, False, features, privileged)
+            observation = self._observation(features, privileged)
+        return Step(
+            observation,
+            torch.from_numpy(reward),
+            torch.from_numpy(crashed),
+            torch.from_numpy(timed_out),
+            final_observation,
+            dict(zip(task.METRICS, map(torch.from_numpy, metrics), strict=True)),
+            torch.from_numpy(partial),
+        )
+
+    def render(self) -> np.ndarray:
+        return self.camera.draw(self.drones[0])
+
+    def state_dict(self) -> State:
+        return {name: torch.from_numpy(self.drones[name].copy()) for name in DRONE.names or ()}
+
+    def load_state_dict(self, state: State) -> None:
+        for name in DRONE.names or ():
+            self.drones[name] = state[name].numpy()
+
+    def _observation(self, features: np.ndarray, privileged: np.ndarray) -> Observation:
+        elapsed = (self.drones["interval"] / task.CONTROL_INTERVAL).astype(np.float32)
+        return Observation(
+            torch.from_numpy(features),
+            privileged=torch.from_numpy(privileged),
+            elapsed=torch.from_numpy(elapsed),
+        )

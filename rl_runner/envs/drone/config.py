@@ -1,0 +1,41 @@
+"""`env=drone3d`: the task's settings, and the choice of how its copies run."""
+
+from dataclasses import dataclass, fields
+from functools import partial
+
+from rl_runner.envs.drone.batch import DroneBatch
+from rl_runner.envs.drone.gym_env import INFO_METRICS, DroneEnv
+from rl_runner.envs.drone.settings import DroneSettings
+from rl_runner.envs.drone.task import EPISODE_STEPS
+from rl_runner.envs.gym_batch import GymBatch, VectorizedConfig
+from rl_runner.envs.gym_copies import Recipe
+from rl_runner.interfaces import BatchedEnv
+from rl_runner.settings import setting
+
+MOST_EVALUATION_COPIES = 1024
+
+
+@dataclass
+class DroneConfig(DroneSettings, VectorizedConfig):
+    vectorize: str = setting(
+        "native",
+        "One compiled batch, Gymnasium copies in this process, or those in worker processes.",
+        choices=("native", "sync", "subproc"),
+    )
+
+    def build(self, num_envs: int, training: bool) -> BatchedEnv:
+        # All three ways fly the very same episodes, so evaluation takes the fastest.
+        if self.vectorize == "native" or not training:
+            return DroneBatch(self, num_envs, stagger=training)
+        settings = {entry.name: getattr(self, entry.name) for entry in fields(DroneSettings)}
+        recipe = Recipe(
+            partial(DroneEnv, **settings),
+            metrics=INFO_METRICS,
+            first_options={"stagger": True},
+            time_limit=EPISODE_STEPS,
+            has_snapshots=True,
+        )
+        return GymBatch(recipe, num_envs, self)
+
+    def evaluation_copies(self, episodes: int) -> int:
+        return min(episodes, MOST_EVALUATION_COPIES)

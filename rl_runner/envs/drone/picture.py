@@ -1,0 +1,75 @@
+"""A 3-D picture of one drone: its airframe, its path, the target and the wind."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from rl_runner.envs.drone.physics import ROTOR_X, ROTOR_Y
+from rl_runner.envs.drone.state import Drone
+
+SIZE = 400  # pixels
+OVERSAMPLING = 2  # Pillow draws jagged lines, so draw large and shrink
+FLOOR = -3.5  # m; only a visual aid, for there is no ground
+ARM = 0.35  # m, larger than life so that the attitude shows
+ROTOR_RADIUS = 0.2
+WIND_ARROW_SECONDS = 0.25  # the arrow is as long as the air travels in this time
+
+EYE = np.array([11.0, -7.0, 4.5])
+FORWARD = -EYE / np.linalg.norm(EYE)
+RIGHT = np.cross(FORWARD, (0, 0, 1)) / np.hypot(*FORWARD[:2])
+DOWN = np.cross(FORWARD, RIGHT)
+CIRCLE = np.array([(np.cos(a), np.sin(a), 0) for a in np.linspace(0, 2 * np.pi, 17)])
+
+
+class Camera:
+    """Remembers the positions that it has drawn in this episode, to show them as a path."""
+
+    def __init__(self) -> None:
+        self.path: list[np.ndarray] = []
+        self.time = 0.0
+
+    def draw(self, drone: Drone) -> np.ndarray:
+        """Return an RGB picture[SIZE, SIZE, 3]."""
+        position, target = drone["position"].copy(), drone["target"]
+        if drone["time"] < self.time:
+            self.path.clear()
+        self.time = float(drone["time"])
+        self.path.append(position)
+
+        image = Image.new("RGB", (SIZE * OVERSAMPLING,) * 2, "white")
+        pen = ImageDraw.Draw(image)
+        for offset in range(-4, 5):
+            _line(pen, [(offset, -4, FLOOR), (offset, 4, FLOOR)], "gainsboro")
+            _line(pen, [(-4, offset, FLOOR), (4, offset, FLOOR)], "gainsboro")
+        for point in (target, position):
+            _line(pen, [point, (*point[:2], FLOOR)], "silver")
+        for axis in np.eye(3) * 0.25:
+            _line(pen, [target - axis, target + axis], "crimson", 2)
+        _line(pen, self.path, "darkorange", 2)
+
+        tip = position + WIND_ARROW_SECONDS * drone["wind"]
+        back, barb = 0.2 * (position - tip), 0.08 * np.cross(tip - position, FORWARD)
+        _line(pen, [position, tip, tip + back + barb, tip, tip + back - barb], "dodgerblue", 2)
+
+        for x, y in zip(ROTOR_X, ROTOR_Y, strict=True):
+            hub = ARM * np.array([x, y, 0])
+            arm = _to_world(drone["attitude"], np.array([np.zeros(3), hub]))
+            disc = _to_world(drone["attitude"], hub + ROTOR_RADIUS * CIRCLE)
+            _line(pen, position + arm, "black", 2)
+            _line(pen, position + disc, "seagreen" if x > 0 else "black")
+
+        distance, wind = np.linalg.norm(target - position), np.linalg.norm(drone["wind"])
+        caption = f"{self.time:.1f} s    {distance:.2f} m from the target    wind {wind:.1f} m/s"
+        pen.text((10 * OVERSAMPLING,) * 2, caption, "black", font_size=13 * OVERSAMPLING)
+        return np.array(image.reduce(OVERSAMPLING))
+
+
+def _to_world(attitude: np.ndarray, points: np.ndarray) -> np.ndarray:
+    twist = 2 * np.cross(attitude[1:], points)
+    return points + attitude[0] * twist + np.cross(attitude[1:], twist)
+
+
+def _line(pen: ImageDraw.ImageDraw, points: object, colour: str, width: int = 1) -> None:
+    rays = np.asarray(points) - EYE
+    depth = np.maximum(rays @ FORWARD, 0.1)[:, None]
+    pixels = (0.5 + 1.2 * rays @ np.stack([RIGHT, DOWN], axis=1) / depth) * SIZE * OVERSAMPLING
+    pen.line(pixels.ravel().tolist(), colour, width * OVERSAMPLING, joint="curve")

@@ -1,0 +1,33 @@
+"""What a user can change about the drone task, in a config or as arguments of `gymnasium.make`."""
+
+from dataclasses import dataclass
+
+from rl_runner.envs.drone.airframes import AIRFRAMES
+from rl_runner.envs.drone.task import Task
+from rl_runner.settings import setting
+
+
+@dataclass
+class DroneSettings:
+    airframe: str = setting("hummingbird", "Which quadrotor flies.", choices=tuple(AIRFRAMES))
+    control: str = setting(
+        "rates", "Thrust and body rates, or four rotor thrusts.", choices=("rates", "motors")
+    )
+    wind_scale: float = setting(10.0, "Strength of the wind, in m/s.", low=0, high=100)
+    wind_speed: float = setting(5.0, "How quickly the gusts change.", low=0, high=100)
+    interval_jitter: float = setting(
+        0.0, "Each control interval is 20 ms, plus or minus up to this share.", low=0, high=0.95
+    )
+    hide_velocity: bool = setting(False, "Show zeros in place of the velocity.")
+    sensor_noise: float = setting(0.0, "Deviation of the noise on each observed number.", low=0)
+    mass_spread: float = setting(
+        0.0, "Each episode's mass is off by up to this share.", low=0, high=0.9
+    )
+    thrust_spread: float = setting(
+        0.0, "Each episode's thrust is off by up to this share.", low=0, high=0.9
+    )
+    target_speed: float = setting(0.0, "Speed of the target along its circle, in m/s.", low=0)
+
+    def task(self) -> Task:
+        same_name = {name: getattr(self, name) for name in Task._fields[2:]}
+        return Task(AIRFRAMES[self.airframe], self.control == "motors", **same_name)

@@ -1,0 +1,102 @@
+"""The bridge from Gymnasium environments to a batched one."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_runner import spaces
+from rl_runner.envs.gym_copies import Arrays, GymCopies, Recipe, Results
+from rl_runner.envs.seeding import copy_seeds
+from rl_runner.envs.workers import InProcess, Workers
+from rl_runner.errors import RunError, UserError
+from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskConfig
+from rl_runner.settings import setting
+
+USUAL_MOST_WORKERS = 16
+
+
+@dataclass
+class VectorizedConfig(TaskConfig):
+    vectorize: str = setting(
+        "sync", "Step the copies in this process, or in workers.", choices=("sync", "subproc")
+    )
+    workers: int | None = setting(
+        None,
+        f"Processes for subproc. Null is one per copy, up to {USUAL_MOST_WORKERS} or the number of "
+        "cores; more copies than that share one per core.",
+        low=1,
+    )
+    timeout: float = setting(
+        60.0, "Seconds that a worker may stay silent before the run fails.", above=0, high=1e6
+    )
+
+    def __post_init__(self) -> None:
+        if self.workers and self.workers > self.num_envs:
+            raise UserError(
+                f"env.workers={self.workers} is more than env.num_envs={self.num_envs}, "
+                "and each worker needs a copy. Lower the first or raise the second."
+            )
+
+    def worker_count(self, num_envs: int) -> int:
+        cores = os.cpu_count() or 1
+        usual = num_envs if num_envs <= USUAL_MOST_WORKERS else cores
+        return min(self.workers or usual, num_envs)
+
+
+class GymBatch(BatchedEnv):
+    """Each copy has its own seed, so results do not depend on how copies are shared out."""
+
+    def __init__(self, recipe: Recipe, num_envs: int, config: VectorizedConfig) -> None:
+        self.recipe = recipe
+        self.num_envs = num_envs
+        in_workers = config.vectorize == "subproc"
+        groups = np.array_split(range(num_envs), config.worker_count(num_envs) if in_workers else 1)
+        self.groups = [slice(group[0], group[-1] + 1) for group in groups]
+        makers = [partial(GymCopies, recipe, len(group)) for group in groups]
+        self.hosts = Workers(makers, config.timeout) if in_workers else InProcess(makers[0])
+        try:
+            self.spec = self._call("describe")[0]
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, seed: int) -> Observation:
+        return Observation(**_join(self._call("reset", copy_seeds(seed, self.num_envs))))
+
+    def step(self, action: Tensor) -> Step:
+        actions = action.numpy(force=True)
+        if not np.isfinite(actions).all():
+            raise RunError("The action holds a NaN or an infinity.")
+        results = self._call("step", spaces.to_actions(self.spec.action_space, actions))
+        joined = Results(*map(_join, zip(*results, strict=True)))
+        return Step(
+            observation=Observation(**joined.observation),
+            final_observation=Observation(**joined.final_observation),
+            metrics=joined.metrics,
+            **joined.outcome,
+        )
+
+    def state_dict(self) -> State:
+        if not self.recipe.has_snapshots:
+            return {}
+        return {"snapshots": torch.from_numpy(np.concatenate(self._call("snapshot")))}
+
+    def load_state_dict(self, state: State) -> None:
+        self._call("restore", state["snapshots"].numpy())
+
+    def close(self) -> None:
+        self.hosts.close()
+
+    def _call(self, method: str, *by_copy: Any) -> list[Any]:
+        shares = [tuple(values[group] for values in by_copy) for group in self.groups]
+        return self.hosts.call(method, shares)
+
+
+def _join(groups: Any) -> dict[str, Any]:
+    first: Arrays = groups[0]
+    return {name: torch.from_numpy(np.concatenate([g[name] for g in groups])) for name in first}

@@ -1,0 +1,23 @@
+"""The two ways a run goes wrong without the package being at fault."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(ValueError):
+    """A mistake in a command or its input. The message names the cause and the mend."""
+
+
+class RunError(RuntimeError):
+    """A fault during a run, such as a dead worker or a NaN. The message names what failed."""
+
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message)
+        self.details = details  # for the run's log, such as a worker's traceback
+
+
+def suggest(word: str, known: Iterable[str], most: int = 1) -> str:
+    """Return " Did you mean ...?" with the known words nearest to `word`, or "" if none is near."""
+    by_lowercase = {name.lower(): name for name in known}
+    nearest = get_close_matches(word.lower(), by_lowercase, n=most)
+    return f" Did you mean {' or '.join(by_lowercase[n] for n in nearest)}?" if nearest else ""

@@ -1,0 +1,228 @@
+"""The four interfaces that the rest of the package meets at: Stateful, BatchedEnv, Core and Agent.
+
+In shapes, N counts copies of a task and T counts steps.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from gymnasium import Space
+from torch import Tensor, nn
+
+from rl_runner.settings import setting
+
+# ---- Stateful -----------------------------------------------------------------------------------
+
+State = dict[str, Any]  # nested dictionaries with text keys; the leaves are tensors or JSON values
+
+
+class Stateful(Protocol):
+    """Anything that changes during a run. A checkpoint is the states of all such parts."""
+
+    def state_dict(self) -> State: ...
+
+    def load_state_dict(self, state: State, /) -> Any: ...
+
+
+# ---- Batched environment ------------------------------------------------------------------------
+
+
+class Observation(NamedTuple):
+    """What a task shows. Each part has the same leading axes, [N] or [T, N]."""
+
+    features: Tensor  # [..., D] the observation space, flattened by `spaces.Flattener`
+    mask: Tensor | None = None  # [..., A] true for each legal action
+    action_features: Tensor | None = None  # [..., A, F] what each legal action leads to
+    privileged: Tensor | None = None  # [..., P] for a critic or a teacher, never for the actor
+    elapsed: Tensor | None = None  # [...] time since the last observation; 1 is a usual step
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Observation":
+        return Observation(*(None if part is None else change(part) for part in self))  # type: ignore[arg-type]
+
+    def at(self, index: Any) -> "Observation":
+        """Index every part. `at(None)` adds a leading axis."""
+        return self.map(lambda part: part[index])
+
+    @staticmethod
+    def stack(observations: Sequence["Observation"]) -> "Observation":
+        parts = zip(*observations, strict=True)
+        return Observation(*(None if part[0] is None else torch.stack(part) for part in parts))  # type: ignore[arg-type]
+
+
+class Step(NamedTuple):
+    """The outcome of one action in every copy. Later steps never write to these tensors."""
+
+    observation: Observation  # where an episode ended, the first observation of the next
+    reward: Tensor  # [N] float32, or [N, agents]
+    terminated: Tensor  # [N] the task ended: nothing follows
+    truncated: Tensor  # [N] a time limit cut it: the value of `final_observation` follows
+    final_observation: Observation  # what the action truly led to, before any reset
+    metrics: Mapping[str, Tensor] = {}  # each [N], read where an episode ended; NaN for no value
+    partial: Tensor | None = None  # [N] the episode began part-way through, so it is not logged
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """All that a policy needs to know of a task. With `agents`, both spaces are Dicts by agent."""
+
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    privileged_size: int = 0
+    masked: bool = False
+    agents: tuple[str, ...] = ()
+    time_limit: int | None = None  # steps, if the task is known to end by then
+    score: str = "return_mean"  # or one of its metrics; higher is better
+
+
+Episodes = dict[str, np.ndarray]  # "return", "length" and each metric: one value per episode
+Metrics = dict[str, float | None]  # None where no episode gave a value
+
+
+class BatchedEnv(ABC):
+    """N copies of a task that step together, drawing only on their own random generator."""
+
+    spec: TaskSpec
+    num_envs: int
+
+    @abstractmethod
+    def reset(self, seed: int) -> Observation:
+        """Start a new episode in every copy. The seed decides all that follows."""
+
+    @abstractmethod
+    def step(self, action: Tensor) -> Step:
+        """Apply action[N, *action_space.shape], and reset at once each copy that finishes."""
+
+    def summarize(self, values: Episodes) -> Metrics:
+        """Turn per-episode metrics into the task's figures: by default, means with their errors."""
+        figures: Metrics = {}
+        for name, by_episode in values.items():
+            known = by_episode[np.isfinite(by_episode)]
+            count = len(known)
+            figures[name] = float(known.mean()) if count else None
+            figures[f"{name}_stderr"] = float(known.std(ddof=1) / count**0.5) if count > 1 else None
+        return figures
+
+    def baselines(self) -> Mapping[str, Callable[[Observation], Tensor]]:
+        """Non-learning policies by name, which evaluation plays on the same episodes."""
+        return {}
+
+    def render(self) -> np.ndarray | None:
+        """A picture[height, width, 3] of the first copy, if the task can be drawn."""
+        return None
+
+    def state_dict(self) -> State:
+        """Empty if the task cannot be saved: its episodes then restart when a run resumes."""
+        return {}
+
+    def load_state_dict(self, state: State) -> None:
+        raise NotImplementedError("A task with a state_dict needs a load_state_dict too.")
+
+    def close(self) -> None:  # noqa: B027 (most tasks hold nothing to release)
+        """Release processes and other resources."""
+
+
+@dataclass
+class TaskConfig(ABC):
+    kind: str = setting("", "Which schema this section follows; set by the group's file.")
+    name: str = setting("", "The name that presets and run folders know the task by.")
+    num_envs: int = setting(16, "Copies of the task that train side by side.", low=1)
+
+    @abstractmethod
+    def build(self, num_envs: int, training: bool) -> BatchedEnv:
+        """Make `num_envs` copies, for training or for evaluation."""
+
+    def evaluation_copies(self, episodes: int) -> int:
+        return min(episodes, self.num_envs)
+
+
+# ---- Core ---------------------------------------------------------------------------------------
+
+
+class Core(nn.Module, ABC):
+    """The body of a network. Its memory is an argument, which is zero when an episode starts."""
+
+    state_size: int  # 0 for a feed-forward network
+    output_size: int
+
+    @abstractmethod
+    def forward(
+        self, x: Tensor, state: Tensor, first: Tensor, elapsed: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Map x[T, N, D] and state[N, state_size] to y[T, N, output_size] and the last state.
+
+        The state is zeroed before each step where first[T, N] is set. elapsed[T, N] is as in
+        `Observation`.
+        """
+
+
+@dataclass
+class CoreConfig(ABC):
+    kind: str = setting("", "Which schema this section follows; set by the group's file.")
+
+    @abstractmethod
+    def build(self, input_size: int) -> Core: ...
+
+    @property
+    def recurrent(self) -> bool:
+        return True
+
+
+# ---- Agent --------------------------------------------------------------------------------------
+
+
+class Policy(nn.Module, ABC):
+    """What evaluation and deployment need of an agent. Its state holds every trained weight."""
+
+    state_size: int
+
+    @abstractmethod
+    def act(
+        self, observation: Observation, state: Tensor, first: Tensor, deterministic: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Return the action[N, ...] in the task's own units, and the next state[N, state_size]."""
+
+
+class Iteration(NamedTuple):
+    steps: int  # environment steps taken, over all copies
+    episodes: Episodes  # those that ended
+    statistics: dict[str, float]  # losses and the like
+
+
+class Agent(Stateful, Protocol):
+    """A learner. Its state holds all that it changes, apart from its policy."""
+
+    policy: Policy
+
+    def iterate(self, progress: float) -> Iteration:
+        """Collect experience, then learn from it. `progress` runs from 0 to 1 over the run."""
+
+
+class Accepts(NamedTuple):
+    """What an algorithm can work with, so that a wrong pairing is refused before it starts."""
+
+    actions: tuple[type[Space[Any]], ...]
+    recurrent: bool = False
+    masks: bool = False
+    multi_agent: bool = False
+
+
+@dataclass
+class AgentConfig(ABC):
+    accepts: ClassVar[Accepts]
+
+    kind: str = setting("", "Which schema this section follows; set by the group's file.")
+
+    def check_sizes(self, network: CoreConfig, num_envs: int) -> None:  # noqa: B027 (optional)
+        """Raise a UserError if these settings do not fit the network or the number of copies."""
+
+    @abstractmethod
+    def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
+        """Make an untrained policy, on the CPU."""
+
+    @abstractmethod
+    def build_agent(self, policy: Any, env: BatchedEnv, seed: int) -> Agent:
+        """Make the learner for a policy from `build_policy`, on the device that the policy is on."""

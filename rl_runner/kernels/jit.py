@@ -1,0 +1,35 @@
+"""The one way this package compiles with Numba."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Everything but the promise of no NaN and no infinity: those must reach the checks that name them.
+FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+OPTIONS: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy", "nogil": True}
+
+
+def compiled(function: F) -> F:
+    """Compile a function that Python calls, and cache its machine code on disk."""
+    # Numba notices edits to the function's own file only, so it would keep running a stale copy of
+    # helpers from the files beside it. It names cache files after __qualname__.
+    function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
+    return cast(F, numba.njit(cache=True, **OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """Compile a function that only compiled code calls. It may not allocate arrays."""
+    return cast(F, numba.njit(_nrt=False, forceinline=True, **OPTIONS)(function))
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:8]

@@ -1,0 +1,294 @@
+"""The liquid time-constant recurrence and its hand-derived gradient, compiled for the CPU.
+
+`ltc.py` states the equations and the arguments. Only real synapses are visited, and each
+operation serves a block of `LANES` sequences at once. A name with `d_` is a gradient.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray as Array
+
+from rl_runner.kernels.jit import compiled, helper
+from rl_runner.kernels.simd import LANES, Vector, clamp, load, spread, store
+
+EPSILON = 1e-8
+
+WEIGHT, MIDPOINT, SLOPE, REVERSAL = range(4)  # columns of a synapse table
+CAPACITANCE, LEAK, REST = range(3)  # columns of the neuron table
+
+
+class Synapses(NamedTuple):
+    """Sorted by target: those into neuron u are rows bounds[u] to bounds[u + 1]."""
+
+    table: Array  # [S, 4]
+    source: Array  # [S]
+    bounds: Array  # [U + 1]
+
+
+class Circuit(NamedTuple):
+    neurons: Array  # [U, 3]
+    sensory: Synapses
+    recurrent: Synapses
+
+
+class Trace(NamedTuple):
+    """What one step of one block computed. Every array's last axis is the lanes."""
+
+    x: Array  # [D]
+    dt: Array  # [1] the length of one unfold
+    sensed: Array  # [S] how far each sensory synapse is open
+    fed_current: Array  # [U] from the leak and the sensory synapses, the same in every unfold
+    fed_conductance: Array  # [U]
+    voltage: Array  # [unfolds + 1, U]
+    opening: Array  # [unfolds, S]
+    inverse: Array  # [unfolds, U] one over each neuron's denominator
+
+
+class Gradients(NamedTuple):
+    """Running gradients of one block, by lane. The tables are flattened row by row."""
+
+    x: Array
+    fed_current: Array
+    fed_conductance: Array
+    voltage: Array  # [unfolds + 1, U]
+    neurons: Array
+    sensory: Array
+    recurrent: Array
+
+
+@helper
+def sigmoid(z: Vector) -> Vector:
+    """A minimax rational fit, within 2e-6 everywhere and far cheaper than exp."""
+    z = clamp(z, -14.0, 14.0)
+    s = z * z
+    above = 0.249998922 + s * (7.68886597e-3 + s * (3.55779893e-5 + s * 1.53516569e-8))
+    below = 1.0 + s * (0.114085085 + s * (1.31701193e-3 + s * 2.22423605e-6))
+    return 0.5 + z * above / below
+
+
+@helper
+def add(array: Array, row: int, value: Vector) -> None:
+    store(array, row, load(array, row) + value)
+
+
+@helper
+def conduct(
+    synapses: Synapses,
+    unit: int,
+    signal: Array,
+    opening: Array,
+    current: Vector,
+    conductance: Vector,
+) -> tuple[Vector, Vector]:
+    """Add what the synapses into `unit` pass to its totals, and note how far each is open."""
+    table, source, bounds = synapses
+    for s in range(bounds[unit], bounds[unit + 1]):
+        opened = sigmoid(table[s, SLOPE] * (load(signal, source[s]) - table[s, MIDPOINT]))
+        store(opening, s, opened)
+        current += table[s, WEIGHT] * table[s, REVERSAL] * opened
+        conductance += table[s, WEIGHT] * opened
+    return current, conductance
+
+
+@helper
+def conduct_backward(
+    synapses: Synapses,
+    unit: int,
+    signal: Array,
+    opening: Array,
+    d_current: Vector,
+    d_conductance: Vector,
+    d_signal: Array,
+    d_table: Array,
+) -> None:
+    table, source, bounds = synapses
+    for s in range(bounds[unit], bounds[unit + 1]):
+        weight, midpoint = table[s, WEIGHT], table[s, MIDPOINT]
+        slope, reversal = table[s, SLOPE], table[s, REVERSAL]
+        opened = load(opening, s)
+        d_weight = opened * (d_current * reversal + d_conductance)
+        d_argument = d_weight * weight * (1.0 - opened)
+        d_source = d_argument * slope
+        add(d_signal, source[s], d_source)
+        add(d_table, 4 * s + WEIGHT, d_weight)
+        add(d_table, 4 * s + MIDPOINT, d_argument * -slope)
+        add(d_table, 4 * s + SLOPE, d_argument * (load(signal, source[s]) - midpoint))
+        add(d_table, 4 * s + REVERSAL, d_current * opened * weight)
+
+
+@helper
+def step(circuit: Circuit, trace: Trace) -> None:
+    """Fill in the trace from its x, dt and voltage[0]."""
+    neurons, sensory, recurrent = circuit
+    dt = load(trace.dt, 0)
+    for unit in range(len(neurons)):
+        leak = spread(neurons[unit, LEAK])
+        current, conductance = conduct(
+            sensory, unit, trace.x, trace.sensed, leak * neurons[unit, REST], leak + EPSILON
+        )
+        store(trace.fed_current, unit, current)
+        store(trace.fed_conductance, unit, conductance)
+
+    for unfold in range(len(trace.opening)):
+        before, after = trace.voltage[unfold], trace.voltage[unfold + 1]
+        opening, inverses = trace.opening[unfold], trace.inverse[unfold]
+        for unit in range(len(neurons)):
+            current, conductance = load(trace.fed_current, unit), load(trace.fed_conductance, unit)
+            current, conductance = conduct(recurrent, unit, before, opening, current, conductance)
+            capacitance = neurons[unit, CAPACITANCE]
+            inverse = 1.0 / (capacitance + dt * conductance)
+            store(inverses, unit, inverse)
+            store(after, unit, (capacitance * load(before, unit) + dt * current) * inverse)
+
+
+@helper
+def step_backward(circuit: Circuit, trace: Trace, d: Gradients) -> None:
+    """Carry d.voltage[-1] back to d.voltage[0] and d.x, adding to the tables' gradients."""
+    neurons, sensory, recurrent = circuit
+    dt = load(trace.dt, 0)
+    clear(d.x)
+    clear(d.fed_current)
+    clear(d.fed_conductance)
+    for unfold in range(len(trace.opening) - 1, -1, -1):
+        before, after = trace.voltage[unfold], trace.voltage[unfold + 1]
+        opening, inverses = trace.opening[unfold], trace.inverse[unfold]
+        d_before, d_after = d.voltage[unfold], d.voltage[unfold + 1]
+        clear(d_before)
+        for unit in range(len(neurons)):
+            d_charge = load(d_after, unit) * load(inverses, unit)
+            d_current = d_charge * dt
+            d_conductance = 0.0 - d_current * load(after, unit)
+            add(d_before, unit, d_charge * neurons[unit, CAPACITANCE])
+            fall = load(before, unit) - load(after, unit)
+            add(d.neurons, 3 * unit + CAPACITANCE, d_charge * fall)
+            add(d.fed_current, unit, d_current)
+            add(d.fed_conductance, unit, d_conductance)
+            conduct_backward(
+                recurrent, unit, before, opening, d_current, d_conductance, d_before, d.recurrent
+            )
+
+    for unit in range(len(neurons)):
+        d_current, d_conductance = load(d.fed_current, unit), load(d.fed_conductance, unit)
+        add(d.neurons, 3 * unit + LEAK, d_current * neurons[unit, REST] + d_conductance)
+        add(d.neurons, 3 * unit + REST, d_current * neurons[unit, LEAK])
+        conduct_backward(
+            sensory, unit, trace.x, trace.sensed, d_current, d_conductance, d.x, d.sensory
+        )
+
+
+@helper
+def clear(lanes: Array) -> None:
+    for row in range(len(lanes)):
+        store(lanes, row, spread(0.0))
+
+
+@helper
+def to_lanes(rows: Array, lanes: Array) -> None:
+    """Transpose rows[width, D] into lanes[D, LANES]."""
+    for lane in range(len(rows)):
+        for column in range(len(lanes)):
+            lanes[column, lane] = rows[lane, column]
+
+
+@helper
+def from_lanes(lanes: Array, rows: Array) -> None:
+    for lane in range(len(rows)):
+        for column in range(len(lanes)):
+            rows[lane, column] = lanes[column, lane]
+
+
+@helper
+def forget(voltage: Array, first: Array) -> None:
+    for lane in range(len(first)):
+        if first[lane]:
+            for unit in range(len(voltage)):
+                voltage[unit, lane] = 0
+
+
+@helper
+def begin_step(trace: Trace, inputs: Array, state: Array, first: Array, elapsed: Array) -> None:
+    to_lanes(inputs, trace.x)
+    to_lanes(state, trace.voltage[0])
+    forget(trace.voltage[0], first)
+    for lane in range(len(elapsed)):
+        trace.dt[0, lane] = elapsed[lane] / len(trace.opening)
+
+
+@compiled
+def new_trace(circuit: Circuit, features: int, unfolds: int) -> Trace:
+    units = len(circuit.neurons)
+    return Trace(
+        x=np.zeros((features, LANES), np.float32),
+        dt=np.zeros((1, LANES), np.float32),
+        sensed=np.zeros((len(circuit.sensory.table), LANES), np.float32),
+        fed_current=np.zeros((units, LANES), np.float32),
+        fed_conductance=np.zeros((units, LANES), np.float32),
+        voltage=np.zeros((unfolds + 1, units, LANES), np.float32),
+        opening=np.zeros((unfolds, len(circuit.recurrent.table), LANES), np.float32),
+        inverse=np.zeros((unfolds, units, LANES), np.float32),
+    )
+
+
+@compiled
+def forward(
+    inputs: Array, state: Array, first: Array, elapsed: Array, circuit: Circuit, unfolds: int
+) -> Array:
+    """Return the voltages[T, N, U] after each step."""
+    steps, batch, features = inputs.shape
+    voltages = np.empty((steps, batch, len(circuit.neurons)), np.float32)
+    trace = new_trace(circuit, features, unfolds)
+    for start in range(0, batch, LANES):
+        block = slice(start, start + LANES)
+        for t in range(steps):
+            before = voltages[t - 1] if t else state
+            begin_step(trace, inputs[t][block], before[block], first[t][block], elapsed[t][block])
+            step(circuit, trace)
+            from_lanes(trace.voltage[unfolds], voltages[t][block])
+    return voltages
+
+
+@compiled
+def backward(
+    d_voltages: Array,
+    voltages: Array,
+    inputs: Array,
+    state: Array,
+    first: Array,
+    elapsed: Array,
+    circuit: Circuit,
+    unfolds: int,
+) -> tuple[Array, Array, Array, Array, Array]:
+    """Return the gradients of the inputs, the state and, by lane, the three flattened tables.
+
+    Each step's trace is computed again from its first voltages, which keeps it in the CPU's cache.
+    """
+    steps, batch, features = inputs.shape
+    d_inputs, d_state = np.empty(inputs.shape, np.float32), np.zeros(state.shape, np.float32)
+    trace = new_trace(circuit, features, unfolds)
+    d = Gradients(
+        x=np.zeros(trace.x.shape, np.float32),
+        fed_current=np.zeros(trace.fed_current.shape, np.float32),
+        fed_conductance=np.zeros(trace.fed_conductance.shape, np.float32),
+        voltage=np.zeros(trace.voltage.shape, np.float32),
+        neurons=np.zeros((circuit.neurons.size, LANES), np.float32),
+        sensory=np.zeros((circuit.sensory.table.size, LANES), np.float32),
+        recurrent=np.zeros((circuit.recurrent.table.size, LANES), np.float32),
+    )
+    d_before, d_after = d.voltage[0], d.voltage[unfolds]
+    for start in range(0, batch, LANES):
+        block = slice(start, start + LANES)
+        clear(d_before)
+        for t in range(steps - 1, -1, -1):
+            before = voltages[t - 1] if t else state
+            begin_step(trace, inputs[t][block], before[block], first[t][block], elapsed[t][block])
+            step(circuit, trace)
+            clear(d_after)  # lanes past the end of the batch must add nothing
+            to_lanes(d_voltages[t][block], d_after)
+            for unit in range(len(d_after)):
+                add(d_after, unit, load(d_before, unit))
+            step_backward(circuit, trace, d)
+            from_lanes(d.x, d_inputs[t][block])
+            forget(d_before, first[t][block])
+        from_lanes(d_before, d_state[block])
+    return d_inputs, d_state, d.neurons, d.sensory, d.recurrent

@@ -1,0 +1,119 @@
+"""Typed settings: dataclass fields with a meaning and a range, and the one parser that checks them.
+
+The command line, a user's YAML and a checkpoint's stored config all pass through `parse`.
+"""
+
+import copy
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import Field, field, fields, is_dataclass
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin
+
+from rl_runner.errors import UserError, suggest
+
+T = TypeVar("T")
+
+TYPE_NAMES = {
+    int: "a whole number",
+    float: "a finite number",
+    bool: "true or false",
+    str: "text",
+    list: "a list in square brackets",
+    dict: "a mapping of names to values",
+}
+
+
+class UnknownKeyError(UserError):
+    def __init__(self, key: str) -> None:
+        super().__init__(f"Unknown key {key}.")
+        self.key = key
+
+
+def setting(
+    default: Any,
+    meaning: str,
+    *,
+    low: float | None = None,
+    above: float | None = None,
+    high: float | None = None,
+    choices: tuple[str, ...] = (),
+) -> Any:
+    """Declare a config key. `low` and `high` are inclusive; limits apply to each item of a list."""
+    limits = {"low": low, "above": above, "high": high, "choices": choices}
+    return field(
+        default_factory=lambda: copy.deepcopy(default),
+        metadata={"meaning": meaning, "limits": limits},
+    )
+
+
+def parse(schema: type[T], values: Any, section: str = "") -> T:
+    """Build the dataclass `schema` from plain `values`, or raise a UserError naming the key."""
+    if isinstance(values, schema):
+        return values
+    if not isinstance(values, Mapping):
+        raise UserError(f"{section} is a section: set its keys, as in {section}.KEY=VALUE.")
+    known = {entry.name: entry for entry in fields(schema)}  # type: ignore[arg-type]
+    parsed = {}
+    for name, value in values.items():
+        key = f"{section}.{name}" if section else name
+        if name not in known:
+            raise UnknownKeyError(key)
+        entry = known[name]
+        parsed[name] = _parse_value(key, value, entry.type, entry.metadata.get("limits", {}))
+    return schema(**parsed)
+
+
+def walk(config: Any, section: str = "") -> Iterator[tuple[str, Field[Any], Any]]:
+    """Yield (dotted key, field, value) for every setting of a config and of its sections."""
+    for entry in fields(config):
+        key = f"{section}.{entry.name}" if section else entry.name
+        value = getattr(config, entry.name)
+        if is_dataclass(value):
+            yield from walk(value, key)
+        else:
+            yield key, entry, value
+
+
+def _parse_value(key: str, value: Any, annotation: Any, limits: Mapping[str, Any]) -> Any:
+    if isinstance(annotation, UnionType):  # always "X | None"
+        return None if value is None else _parse_value(key, value, get_args(annotation)[0], limits)
+    if annotation is Any:
+        return value
+    if isinstance(annotation, type) and is_dataclass(annotation):
+        return parse(annotation, value, key)
+
+    wanted = get_origin(annotation) or annotation
+    if wanted is int and type(value) is float and value.is_integer():
+        value = int(value)  # steps=2e6
+    if wanted is float and type(value) is int:
+        value = float(value)
+    if type(value) is not wanted or (wanted is float and not math.isfinite(value)):
+        raise UserError(f"{key} must be {TYPE_NAMES[wanted]}, not {value!r}.")
+    if wanted is list:
+        return [_parse_value(key, item, get_args(annotation)[0], limits) for item in value]
+    _check_limits(key, value, **limits)
+    return value
+
+
+def _check_limits(
+    key: str,
+    value: Any,
+    low: float | None = None,
+    above: float | None = None,
+    high: float | None = None,
+    choices: tuple[str, ...] = (),
+) -> None:
+    if choices and value not in choices:
+        raise UserError(
+            f"{key} must be one of {', '.join(choices)}, not {value!r}.{suggest(value, choices)}"
+        )
+    rules = {}
+    if low is not None:
+        rules[f"at least {low}"] = value >= low
+    if above is not None:
+        rules[f"above {above}"] = value > above
+    if high is not None:
+        rules[f"at most {high}"] = value <= high
+    if not all(rules.values()):
+        raise UserError(f"{key} must be {' and '.join(rules)}, not {value}.")

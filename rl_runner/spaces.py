@@ -1,0 +1,143 @@
+"""Gymnasium spaces as this package meets them: flat observations, exact actions, and JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+
+from rl_runner.errors import UserError
+
+DISCRETE_SPACES = (Discrete, MultiDiscrete, MultiBinary)
+SIMPLE_SPACES = (Box, *DISCRETE_SPACES)
+SIMPLE_NAMES = "Box, Discrete, MultiDiscrete or MultiBinary"
+
+Path = tuple[str | int, ...]  # the keys that lead to one part of a Dict or Tuple
+
+
+def leaves(space: Space[Any], path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Yield the simple spaces inside `space`, in the order that `Flattener` joins them."""
+    if isinstance(space, Dict | Tuple):
+        keys: Any = space.keys() if isinstance(space, Dict) else range(len(space))
+        for key in keys:
+            yield from leaves(space[key], (*path, key))
+    elif isinstance(space, SIMPLE_SPACES):
+        yield path, space
+    else:
+        raise UserError(
+            f"{_name(path)} is a {type(space).__name__} space, which has no fixed-size numeric "
+            f"form. Add a wrapper (env.wrappers) that turns it into {SIMPLE_NAMES}."
+        )
+
+
+def choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
+    """For each choice in a discrete space, the number of options and the lowest one."""
+    if isinstance(space, MultiBinary):
+        size = int(np.prod(space.shape))
+        return np.full(size, 2), np.zeros(size, np.int64)
+    counts = space.n if isinstance(space, Discrete) else space.nvec
+    return np.ravel(counts).astype(np.int64), np.ravel(space.start).astype(np.int64)
+
+
+class Flattener:
+    """Turns observations into rows of numbers. Discrete values become one-hot."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        self.leaves = list(leaves(space))
+        # Pictures stay bytes, at a quarter of the memory.
+        all_bytes = all(isinstance(s, Box) and s.dtype == np.uint8 for _, s in self.leaves)
+        self.dtype = np.dtype(np.uint8 if all_bytes else np.float32)
+
+    def batch_shape(self, observation: Any) -> tuple[int, ...]:
+        """() for one observation, and (N,) for a batch."""
+        path, space = self.leaves[0]
+        shape = _pick(observation, path).shape
+        return shape[:1] if len(shape) == len(space.shape) + 1 else ()
+
+    def __call__(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+        """Return a new array[*batch, D], or raise a UserError naming the part that does not fit."""
+        rows = []
+        for path, space in self.leaves:
+            value = _pick(observation, path)
+            if value.shape != batch + space.shape:
+                raise UserError(
+                    f"{_name(path)} has the shape {value.shape}, but its declared space {space} "
+                    f"needs {batch + space.shape}."
+                )
+            value = value.reshape(*batch, -1)
+            if isinstance(space, Discrete | MultiDiscrete):
+                value = _one_hot(value, space, path)
+            rows.append(value)
+        return np.concatenate(rows, axis=-1, dtype=self.dtype, casting="unsafe")
+
+
+def to_actions(space: Any, actions: np.ndarray) -> np.ndarray:
+    """Give a batch of actions the space's own type, undoing any rounding past its bounds."""
+    if isinstance(space, Box):
+        actions = actions if space.dtype.kind == "f" else actions.round()
+        actions = actions.clip(space.low, space.high)
+    return actions.astype(space.dtype)
+
+
+def to_json(space: Space[Any]) -> dict[str, Any]:
+    if isinstance(space, Dict):
+        return {"type": "Dict", "items": [[key, to_json(part)] for key, part in space.items()]}
+    if isinstance(space, Tuple):
+        return {"type": "Tuple", "items": [to_json(part) for part in space]}
+    described: dict[str, Any] = {"dtype": str(space.dtype), "shape": space.shape}
+    if isinstance(space, Box):
+        return described | {"type": "Box", "low": _bound(space.low), "high": _bound(space.high)}
+    if isinstance(space, MultiBinary):
+        return described | {"type": "MultiBinary"}
+    counts, starts = choices(space)
+    kind = "Discrete" if isinstance(space, Discrete) else "MultiDiscrete"
+    return described | {"type": kind, "counts": counts.tolist(), "starts": starts.tolist()}
+
+
+def from_json(described: dict[str, Any]) -> Space[Any]:
+    kind = described["type"]
+    if kind == "Dict":
+        return Dict([(key, from_json(part)) for key, part in described["items"]])
+    if kind == "Tuple":
+        return Tuple(from_json(part) for part in described["items"])
+    shape, dtype = tuple(described["shape"]), described["dtype"]
+    if kind == "Box":
+        low, high = (np.full(shape, described[end], dtype) for end in ("low", "high"))
+        return Box(low, high, shape, dtype)
+    if kind == "MultiBinary":
+        return MultiBinary(shape)
+    counts, starts = (np.reshape(described[key], shape) for key in ("counts", "starts"))
+    if kind == "Discrete":
+        return Discrete(int(counts), start=int(starts), dtype=dtype)
+    return MultiDiscrete(counts, dtype, start=starts)
+
+
+def _bound(values: np.ndarray) -> Any:
+    """One number where all are alike, as in a picture."""
+    return values.flat[0].item() if (values == values.flat[0]).all() else values.tolist()
+
+
+def _name(path: Path) -> str:
+    return "The observation" + "".join(f"[{key!r}]" for key in path)
+
+
+def _pick(observation: Any, path: Path) -> np.ndarray:
+    try:
+        for key in path:
+            observation = observation[key]
+        value = np.asarray(observation)
+    except (LookupError, TypeError, ValueError):
+        raise UserError(f"{_name(path)} is declared in the space, but is missing or ragged.") from None
+    if value.dtype.kind not in "biuf":
+        raise UserError(f"{_name(path)} is a {type(observation).__name__}, not an array of numbers.")
+    return value
+
+
+def _one_hot(value: np.ndarray, space: Any, path: Path) -> np.ndarray:
+    counts, starts = choices(space)
+    option = value - starts
+    if not ((option >= 0) & (option < counts) & (option % 1 == 0)).all():
+        raise UserError(f"{_name(path)} is {value.squeeze()}, outside its declared space {space}.")
+    encoded = np.zeros((*value.shape[:-1], counts.sum()), np.float32)
+    np.put_along_axis(encoded, option.astype(np.int64) + counts.cumsum() - counts, 1, axis=-1)
+    return encoded
