@@ -16,8 +16,8 @@ class RunError(RuntimeError):
         self.details = details  # for the run's log, such as a worker's traceback
 
 
-def suggest(word: str, known: Iterable[str], most: int = 1) -> str:
-    """Return " Did you mean ...?" with the known words nearest to `word`, or "" if none is near."""
-    by_lowercase = {name.lower(): name for name in known}
-    nearest = get_close_matches(word.lower(), by_lowercase, n=most)
-    return f" Did you mean {' or '.join(by_lowercase[n] for n in nearest)}?" if nearest else ""
+def suggest(word: str, known: Iterable[str], most: int = 1, prefix: str = "") -> str:
+    """Return " Did you mean ...?", or "" if nothing is near. A shared `prefix` is no likeness."""
+    by_stem = {name.removeprefix(prefix).lower(): name for name in known}
+    nearest = get_close_matches(word.removeprefix(prefix).lower(), by_stem, n=most)
+    return f" Did you mean {' or '.join(by_stem[stem] for stem in nearest)}?" if nearest else ""

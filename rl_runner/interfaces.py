@@ -127,7 +127,7 @@ class BatchedEnv(ABC):
 
 @dataclass
 class TaskConfig(ABC):
-    kind: str = setting("", "Which schema this section follows; set by the group's file.")
+    kind: str = setting("", "Which schema this section follows.")
     name: str = setting("", "The name that presets and run folders know the task by.")
     num_envs: int = setting(16, "Copies of the task that train side by side.", low=1)
 
@@ -161,7 +161,7 @@ class Core(nn.Module, ABC):
 
 @dataclass
 class CoreConfig(ABC):
-    kind: str = setting("", "Which schema this section follows; set by the group's file.")
+    kind: str = setting("", "Which schema this section follows.")
 
     @abstractmethod
     def build(self, input_size: int) -> Core: ...
@@ -214,7 +214,7 @@ class Accepts(NamedTuple):
 class AgentConfig(ABC):
     accepts: ClassVar[Accepts]
 
-    kind: str = setting("", "Which schema this section follows; set by the group's file.")
+    kind: str = setting("", "Which schema this section follows.", fixed=True)
 
     def check_sizes(self, network: CoreConfig, num_envs: int) -> None:  # noqa: B027 (optional)
         """Raise a UserError if these settings do not fit the network or the number of copies."""
@@ -222,6 +222,10 @@ class AgentConfig(ABC):
     @abstractmethod
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
         """Make an untrained policy, on the CPU."""
+
+    @abstractmethod
+    def memory(self, spec: TaskSpec, policy: Any, num_envs: int) -> tuple[int, str]:
+        """Estimate the bytes of stored experience, and name the keys that would lower them."""
 
     @abstractmethod
     def build_agent(self, policy: Any, env: BatchedEnv, seed: int) -> Agent:

@@ -38,12 +38,16 @@ def setting(
     above: float | None = None,
     high: float | None = None,
     choices: tuple[str, ...] = (),
+    fixed: bool = False,
 ) -> Any:
-    """Declare a config key. `low` and `high` are inclusive; limits apply to each item of a list."""
+    """Declare a config key. Limits apply to each item of a list; `low` and `high` are inclusive.
+
+    A `fixed` key shapes a run from its start, so a resumed run may not change it.
+    """
     limits = {"low": low, "above": above, "high": high, "choices": choices}
     return field(
         default_factory=lambda: copy.deepcopy(default),
-        metadata={"meaning": meaning, "limits": limits},
+        metadata={"meaning": meaning, "limits": limits, "fixed": fixed},
     )
 
 

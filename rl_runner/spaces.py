@@ -127,9 +127,13 @@ def _pick(observation: Any, path: Path) -> np.ndarray:
             observation = observation[key]
         value = np.asarray(observation)
     except (LookupError, TypeError, ValueError):
-        raise UserError(f"{_name(path)} is declared in the space, but is missing or ragged.") from None
+        raise UserError(
+            f"{_name(path)} is declared in the space, but is missing or ragged."
+        ) from None
     if value.dtype.kind not in "biuf":
-        raise UserError(f"{_name(path)} is a {type(observation).__name__}, not an array of numbers.")
+        raise UserError(
+            f"{_name(path)} is a {type(observation).__name__}, not an array of numbers."
+        )
     return value
 
 

@@ -81,7 +81,9 @@ class GymCopies:
                     metrics[name][i] = _number(f"info[{key!r}]", info.get(key, math.nan))
                 restarts[i] = self._read(env, *env.reset())
         final = _stack(finals)
-        following = _stack([restarts.get(i, finals[i]) for i in range(count)]) if restarts else final
+        following = (
+            _stack([restarts.get(i, finals[i]) for i in range(count)]) if restarts else final
+        )
         return Results(following, final, outcome, metrics)
 
     def snapshot(self) -> np.ndarray:

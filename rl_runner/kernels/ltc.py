@@ -108,7 +108,10 @@ def _kernel_arguments(circuit: Circuit, *sequence: Tensor) -> tuple[Any, ...]:
     inputs, state, first, elapsed = sequence
     # The kernel checks no index, so a wrong shape would read stray memory.
     steps_and_batch, units = inputs.shape[:2], len(circuit.neurons)
-    if state.shape != (inputs.shape[1], units) or not first.shape == elapsed.shape == steps_and_batch:
+    if (
+        state.shape != (inputs.shape[1], units)
+        or not first.shape == elapsed.shape == steps_and_batch
+    ):
         raise ValueError(f"LTC arguments disagree in shape: {[tuple(t.shape) for t in sequence]}")
     sensory, recurrent = (
         ltc_cpu.Synapses(

@@ -1,0 +1,3 @@
+# Proximal policy optimisation, with any network
+defaults:
+  - /schema/algo/ppo@_here_

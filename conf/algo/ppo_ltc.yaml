@@ -1,0 +1,4 @@
+# PPO with network=ltc (default)
+defaults:
+  - ppo
+  - override /network@_global_.network: ltc

@@ -1,0 +1,3 @@
+# @package _global_
+# The CPU
+device: cpu

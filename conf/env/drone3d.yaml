@@ -1,0 +1,5 @@
+# A quadrotor holds a target in gusty wind (default)
+defaults:
+  - /schema/env/drone3d@_here_
+
+name: drone3d

@@ -1,0 +1,3 @@
+# Feed-forward layers
+defaults:
+  - /schema/network/mlp@_here_

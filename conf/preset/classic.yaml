@@ -1,0 +1,3 @@
+# @package _global_
+# The usual set-up elsewhere, for comparison
+preset: classic

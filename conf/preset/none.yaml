@@ -1,0 +1,3 @@
+# @package _global_
+# The schemas' defaults alone
+preset: none

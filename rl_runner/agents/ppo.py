@@ -1,0 +1,243 @@
+"""Proximal policy optimisation, for any core: a feed-forward one just has an empty state."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+
+from rl_runner import spaces
+from rl_runner.agents.optimizers import load_optimizer_state, optimizer_state
+from rl_runner.agents.returns import explained_variance, generalized_advantages
+from rl_runner.agents.schedules import SCHEDULES
+from rl_runner.errors import UserError
+from rl_runner.experience.collector import Collector, Decision
+from rl_runner.experience.rollout import Rollout, Sequences, minibatches, rollout_bytes
+from rl_runner.interfaces import (
+    Accepts,
+    Agent,
+    AgentConfig,
+    BatchedEnv,
+    CoreConfig,
+    Iteration,
+    Observation,
+    Policy,
+    State,
+    TaskSpec,
+)
+from rl_runner.networks.actor_critic import ActorCritic
+from rl_runner.networks.mlp import MlpConfig
+from rl_runner.settings import setting
+
+SCHEDULE_NAMES = tuple(SCHEDULES)
+
+
+@dataclass
+class PpoConfig(AgentConfig):
+    accepts: ClassVar[Accepts] = Accepts(spaces.SIMPLE_SPACES, recurrent=True, masks=True)
+
+    learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
+    lr_schedule: str = setting("linear", "How it falls to 0.", choices=SCHEDULE_NAMES)
+    n_steps: int = setting(128, "Steps of each copy in one rollout.", low=1)
+    batch_size: int = setting(512, "Steps in one minibatch.", low=2)
+    sequence_length: int = setting(
+        32, "Steps that gradients flow through in a recurrent network; at most n_steps.", low=1
+    )
+    n_epochs: int = setting(8, "Passes over each rollout.", low=1)
+    gamma: float = setting(0.99, "Discount for each step.", low=0, high=1)
+    gae_lambda: float = setting(0.95, "Trade of bias for variance in advantages.", low=0, high=1)
+    clip_range: float = setting(0.2, "How far a probability ratio may leave 1.", above=0)
+    clip_schedule: str = setting("constant", "How that falls to 0.", choices=SCHEDULE_NAMES)
+    target_kl: float | None = setting(
+        None, "End an update once a minibatch's KL passes 1.5 times this.", above=0
+    )
+    ent_coef: float = setting(0.0, "Weight of the entropy bonus.", low=0)
+    vf_coef: float = setting(0.5, "Weight of the critic's squared error.", low=0)
+    max_grad_norm: float = setting(0.5, "Limit on the gradient's norm.", above=0)
+    log_std_init: float = setting(
+        -0.5,
+        "Log of the first deviation of Box actions, where the bounds are ±1.",
+        low=-10,
+        high=3,
+        fixed=True,
+    )
+    normalize_advantage: bool = setting(True, "Standardise advantages in each minibatch.")
+    normalize_observation: bool = setting(
+        True, "Standardise observations by running statistics.", fixed=True
+    )
+    normalize_reward: bool = setting(
+        True, "Divide rewards by the deviation of their returns.", fixed=True
+    )
+    critic: str = setting(
+        "same",
+        "The critic's own core: like the actor's, or a 64-64 MLP.",
+        choices=("same", "mlp"),
+        fixed=True,
+    )
+    privileged_critic: bool = setting(
+        True, "Let the critic read the task's privileged view.", fixed=True
+    )
+
+    def length_for(self, recurrent: bool) -> int:
+        return min(self.sequence_length, self.n_steps) if recurrent else 1
+
+    def check_sizes(self, network: CoreConfig, num_envs: int) -> None:
+        length, rollout = self.length_for(network.recurrent), self.n_steps * num_envs
+        if self.n_steps % length:
+            raise UserError(
+                f"algo.n_steps={self.n_steps} is not a whole number of sequences of "
+                f"algo.sequence_length={length}. Change one so that the second divides the first."
+            )
+        if rollout % self.batch_size or self.batch_size % length:
+            sequences = rollout // length
+            small = [n for n in range(1, math.isqrt(sequences) + 1) if sequences % n == 0]
+            fitting = [n * length for n in small] + [rollout // n for n in small]
+            nearest = min(fitting, key=lambda size: (size < 2, abs(size - self.batch_size)))
+            whole = f" and hold whole sequences of {length} steps" if length > 1 else ""
+            raise UserError(
+                f"algo.batch_size={self.batch_size} must divide the rollout of {rollout} steps "
+                f"(algo.n_steps={self.n_steps} x env.num_envs={num_envs}){whole}. "
+                f"Try algo.batch_size={nearest}, or change the rollout."
+            )
+
+    def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
+        critic = network if self.critic == "same" else MlpConfig()
+        return ActorCritic(spec, network, critic, self.privileged_critic, self.log_std_init)
+
+    def memory(self, spec: TaskSpec, policy: ActorCritic, num_envs: int) -> tuple[int, str]:
+        size = rollout_bytes(spec, policy.joint_state_size, self.n_steps, num_envs)
+        return size, "algo.n_steps or env.num_envs"
+
+    def build_agent(self, policy: ActorCritic, env: BatchedEnv, seed: int) -> Agent:
+        return Ppo(self, policy, env, seed)
+
+
+class Targets(NamedTuple):
+    advantages: Tensor  # [T, N]
+    returns: Tensor
+
+
+def clipped_policy_loss(ratio: Tensor, advantages: Tensor, clip_range: float) -> Tensor:
+    clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
+    return -torch.minimum(ratio * advantages, clipped * advantages).mean()
+
+
+class Ppo(Agent):
+    policy: ActorCritic
+
+    def __init__(self, config: PpoConfig, policy: ActorCritic, env: BatchedEnv, seed: int) -> None:
+        self.config = config
+        self.policy = policy
+        self.parameters = list(policy.parameters())
+        device = self.parameters[0].device
+        self.optimizer = torch.optim.Adam(self.parameters, eps=1e-5, fused=True)
+        self.collector = Collector(env, seed, policy.joint_state_size, device)
+        self.reward_sums = torch.zeros(env.num_envs, device=device)
+        if config.normalize_observation:
+            policy.update_statistics(self.collector.observation)
+
+    def iterate(self, progress: float) -> Iteration:
+        rollout = self.collector.collect(self.decide, self.config.n_steps)
+        statistics = self.update(rollout, self.targets(rollout), progress)
+        # Only now: the update must see observations just as the policy that acted saw them.
+        if self.config.normalize_observation:
+            self.policy.update_statistics(rollout.observation)
+        return Iteration(rollout.first.numel(), self.collector.tally.take(), statistics)
+
+    def decide(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
+        head = self.policy.head
+        distribution, value, state = self.policy(observation.at(None), state, first[None])
+        sample = head.sample(distribution[0])
+        log_prob = head.log_prob(distribution[0], sample)
+        notes = {"sample": sample, "log_prob": log_prob, "value": value[0]}
+        return Decision(head.to_action(sample), state, notes)
+
+    @torch.no_grad()
+    def targets(self, rollout: Rollout) -> Targets:
+        config, reward, value = self.config, rollout.reward, rollout.notes["value"]
+        if config.normalize_reward:
+            scaler, ended = self.policy.reward_scaler, rollout.terminated | rollout.truncated
+            self.reward_sums = scaler.update(reward, ended, self.reward_sums, config.gamma)
+            reward = scaler(reward)
+
+        # A successor's value is the next step's, except after a time limit and after the last step.
+        unseen = rollout.truncated.clone()
+        unseen[-1] = True
+        successor, state = rollout.successor.at(unseen).at(None), rollout.state[1:][unseen]
+        never_first = unseen.new_zeros(1, len(state))
+        next_value = value.roll(-1, dims=0)
+        next_value[unseen] = self.policy.values(successor, state, never_first)[0][0]
+
+        ends = rollout.terminated, rollout.truncated
+        advantages = generalized_advantages(
+            reward, value, next_value, *ends, config.gamma, config.gae_lambda
+        )
+        return Targets(advantages, advantages + value)
+
+    def update(self, rollout: Rollout, targets: Targets, progress: float) -> dict[str, float]:
+        config = self.config
+        learning_rate = config.learning_rate * SCHEDULES[config.lr_schedule](progress)
+        clip_range = config.clip_range * SCHEDULES[config.clip_schedule](progress)
+        self.optimizer.param_groups[0]["lr"] = learning_rate
+
+        length = config.length_for(recurrent=self.policy.joint_state_size > 0)
+        epochs = (minibatches(rollout, config.batch_size, length) for _ in range(config.n_epochs))
+        history: list[dict[str, Tensor]] = []
+        for batch in (batch for epoch in epochs for batch in epoch):
+            loss, figures = self.loss(rollout, targets, batch, clip_range)
+            if history and config.target_kl and figures["approx_kl"] > 1.5 * config.target_kl:
+                break
+            self.optimizer.zero_grad()
+            loss.backward()
+            norm = torch.nn.utils.clip_grad_norm_(
+                self.parameters, config.max_grad_norm, foreach=True
+            )
+            self.optimizer.step()
+            history.append(figures | {"grad_norm": norm})
+
+        means = {name: torch.stack([row[name] for row in history]).mean() for name in history[0]}
+        means["explained_variance"] = explained_variance(rollout.notes["value"], targets.returns)
+        exact = {"learning_rate": learning_rate, "clip_range": clip_range, "updates": len(history)}
+        return {name: mean.item() for name, mean in means.items()} | exact
+
+    def loss(
+        self, rollout: Rollout, targets: Targets, batch: Sequences, clip_range: float
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        config, head, take = self.config, self.policy.head, batch.take
+        distribution, value, _ = self.policy(
+            rollout.observation.map(take), batch.take_first(rollout.state), take(rollout.first)
+        )
+        log_prob = head.log_prob(distribution, take(rollout.notes["sample"]))
+        log_ratio = log_prob - take(rollout.notes["log_prob"])
+        ratio = log_ratio.exp()
+        advantages = take(targets.advantages)
+        if config.normalize_advantage:
+            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+
+        policy_loss = clipped_policy_loss(ratio, advantages, clip_range)
+        value_loss = torch.nn.functional.mse_loss(value, take(targets.returns))
+        entropy = head.entropy(distribution)
+        loss = policy_loss + config.vf_coef * value_loss - config.ent_coef * entropy
+        with torch.no_grad():
+            return loss, {
+                "policy_loss": policy_loss.detach(),
+                "value_loss": value_loss.detach(),
+                "entropy": entropy.detach(),
+                "loss": loss.detach(),
+                "approx_kl": (ratio - 1 - log_ratio).mean(),
+                "clip_fraction": ((ratio - 1).abs() > clip_range).float().mean(),
+            }
+
+    def state_dict(self) -> State:
+        return {
+            "optimizer": optimizer_state(self.optimizer),
+            "collector": self.collector.state_dict(),
+            "reward_sums": self.reward_sums,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        load_optimizer_state(self.optimizer, state["optimizer"])
+        self.collector.load_state_dict(state["collector"])
+        if state["collector"]:
+            self.reward_sums.copy_(state["reward_sums"])

@@ -1,0 +1,1 @@
+"""The commands. Only this layer meets Hydra or draws on the terminal."""

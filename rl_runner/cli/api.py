@@ -1,0 +1,69 @@
+"""The two commands as Python functions."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.types import Override
+
+from rl_runner.cli.compose import complete, compose
+from rl_runner.cli.overrides import as_nested, read_overrides
+from rl_runner.errors import UserError, suggest
+from rl_runner.run.config import SCHEMAS
+from rl_runner.run.evaluation import ScoringConfig, score_checkpoint
+from rl_runner.run.plan import Plan, plan_new_run, plan_resume
+from rl_runner.run.training import run_training
+from rl_runner.settings import UnknownKeyError, parse
+
+
+def train(
+    overrides: Sequence[str] | str = (), *, config_dir: str | Path | None = None
+) -> dict[str, Any]:
+    """Do what `rl-train` does, quietly. Returns summary.json's fields, and the folder as "out"."""
+    plan = plan_training(_listed(overrides), os.fspath(config_dir) if config_dir else None)
+    return run_training(plan) | {"out": str(plan.folder.path)}
+
+
+def evaluate(
+    checkpoint: str | Path, overrides: Sequence[str] | str = (), **keys: Any
+) -> dict[str, Any]:
+    """Return what `rl-eval format=json` prints. Its keys come as overrides or as arguments."""
+    named = keys | {"checkpoint": os.fspath(checkpoint)}
+    return score_checkpoint(scoring_config(_listed(overrides), named))
+
+
+def plan_training(arguments: Sequence[str], config_dir: str | None) -> Plan:
+    overrides, command = read_overrides(arguments), train_command(arguments, config_dir)
+    if not any(override.key_or_group == "resume" for override in overrides):
+        return plan_new_run(complete(compose(overrides, config_dir)), command)
+    _refuse_groups(overrides, "A resumed run keeps its own")
+    changes = as_nested(overrides)
+    return plan_resume(str(changes.pop("resume")), changes, command)
+
+
+def train_command(arguments: Sequence[str], config_dir: str | None) -> str:
+    flags = ["--config-dir", config_dir] if config_dir else []
+    return shlex.join(["rl-train", *flags, *arguments])
+
+
+def scoring_config(arguments: Sequence[str], named: dict[str, Any]) -> ScoringConfig:
+    overrides = read_overrides(arguments)
+    _refuse_groups(overrides, "A checkpoint brings its own")
+    try:
+        return parse(ScoringConfig, as_nested(overrides) | named)
+    except UnknownKeyError as error:
+        keys = vars(ScoringConfig())
+        hint = suggest(error.key, keys) or f" The keys are {', '.join(keys)}.KEY."
+        raise UserError(f"{error}{hint}") from None
+
+
+def _refuse_groups(overrides: Sequence[Override], reason: str) -> None:
+    for override in overrides:
+        if (group := override.key_or_group) in SCHEMAS:
+            raise UserError(f"{reason} {group}, so leave out {override.input_line}.")
+
+
+def _listed(overrides: Sequence[str] | str) -> list[str]:
+    return shlex.split(overrides) if isinstance(overrides, str) else list(overrides)

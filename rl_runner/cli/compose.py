@@ -1,0 +1,142 @@
+"""From Hydra overrides to a checked `RunConfig`.
+
+Hydra is given each schema with its values missing, so whatever it composes is something that a
+YAML file or the command line really said. The preset fills the gaps, and then the defaults.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import MISSING as NO_DEFAULT
+from dataclasses import asdict, fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from rl_runner.cli.locations import CONF, GROUPS
+from rl_runner.cli.overrides import as_arguments
+from rl_runner.cli.presets import preset_settings
+from rl_runner.errors import UserError, suggest
+from rl_runner.run.config import SCHEMAS, RunConfig
+from rl_runner.run.folder import new_folder_name
+
+
+def compose(overrides: Sequence[Override], config_dir: str | None = None) -> DictConfig:
+    """Compose conf/train.yaml, with Hydra's own section."""
+    search = [_search_path(config_dir)] if config_dir else []
+    with _own_hydra():
+        try:
+            return hydra.compose(
+                "train", search + as_arguments(overrides), return_hydra_config=True
+            )
+        except MissingConfigException as error:
+            raise _unknown_choice(error) from None
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
+            # If the cause is an unknown key, force it in: our own check knows the nearest one.
+            forced = [_forced(override) for override in overrides]
+            try:
+                complete(hydra.compose("train", search + forced))
+            except UserError:
+                raise
+            except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError):
+                pass
+            raise UserError(_one_line(error)) from None
+
+
+def complete(composed: DictConfig) -> RunConfig:
+    """Fill in what was left unsaid, resolve interpolations, and check the result."""
+    said = composed.copy()
+    with open_dict(said):
+        hydra_run_dir = said.pop("hydra", {}).get("run", {}).get("dir", ".")
+    OmegaConf.set_struct(said, False)
+    try:
+        defaults = _defaults(RunConfig)
+        if hydra_run_dir != ".":
+            defaults["out"] = hydra_run_dir
+        for group, kinds in SCHEMAS.items():
+            schema = kinds.get(OmegaConf.select(said, f"{group}.kind"))
+            defaults[group] = _defaults(schema) if schema else {}
+        keys = ("preset", "algo.kind", "env.name", "network.kind")
+        preset = preset_settings(*(str(OmegaConf.select(said, key)) for key in keys))
+        merged = OmegaConf.merge(defaults, preset, said)
+        values: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)
+    except (OmegaConfBaseException, TypeError) as error:
+        raise UserError(_one_line(error)) from None
+    return RunConfig.from_dict(values)
+
+
+def register_schemas() -> None:
+    store = ConfigStore.instance()
+    store.store("run", _blank(_defaults(RunConfig)), group="schema", package="_global_")
+    for group, kinds in SCHEMAS.items():
+        for kind, schema in kinds.items():
+            store.store(kind, _blank(_defaults(schema)) | {"kind": kind}, group=f"schema/{group}")
+    OmegaConf.register_new_resolver("sweep_folder", _sweep_folder, replace=True, use_cache=True)
+
+
+def _sweep_folder(out: str | None) -> str:
+    return str(Path(out).expanduser() if out else new_folder_name("sweep"))
+
+
+def _defaults(schema: Any) -> dict[str, Any]:
+    values = {
+        entry.name: entry.default_factory()
+        for entry in fields(schema)
+        if entry.default_factory is not NO_DEFAULT
+    }
+    return {k: asdict(v) if is_dataclass(v) else v for k, v in values.items()}  # type: ignore[arg-type]
+
+
+def _blank(values: dict[str, Any]) -> dict[str, Any]:
+    return {k: _blank(v) if isinstance(v, dict) else MISSING for k, v in values.items()}
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """The caller may be a Hydra application itself, so its instance is put aside meanwhile."""
+    theirs = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    register_schemas()
+    try:
+        with hydra.initialize_config_dir(str(CONF), job_name="rl-train", version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = theirs
+
+
+def _search_path(config_dir: str) -> str:
+    if not Path(config_dir).is_dir():
+        raise UserError(f"--config-dir {config_dir} is not a folder.")
+    url = QuotedString(f"file://{Path(config_dir).resolve()}", Quote.single)
+    return f"hydra.searchpath=[{url.with_quotes()}]"
+
+
+def _forced(override: Override) -> str:
+    argument = str(override.input_line)
+    is_plain_key = override.key_or_group not in GROUPS and not argument.startswith(("+", "~"))
+    return f"++{argument}" if is_plain_key else argument
+
+
+def _unknown_choice(error: MissingConfigException) -> UserError:
+    group, _, choice = str(error.missing_cfg_file).rpartition("/")
+    if not error.options:
+        return UserError(f"There is no config file {error.missing_cfg_file}.yaml.")
+    return UserError(
+        f"Unknown choice {group}={choice}.{suggest(choice, error.options)} "
+        f"The choices are {', '.join(error.options)}."
+    )
+
+
+def _one_line(error: Exception) -> str:
+    """Hydra and OmegaConf follow their message with lines about their own internals."""
+    lines = [line.strip() for line in str(error).splitlines()]
+    return " ".join(
+        line for line in lines if not line.startswith(("object_type", "reference_type"))
+    )

@@ -1,0 +1,177 @@
+"""What the terminal shows: a live display, or plain lines when the output is no terminal."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from typing import Any
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.table import Table
+
+from rl_runner.cli.exits import shell_command
+from rl_runner.run.logs import Row
+from rl_runner.run.plan import Plan
+from rl_runner.run.signals import Interrupted
+from rl_runner.run.training import run_training
+from rl_runner.run.trust import outside_code
+
+SECONDS_BETWEEN_LINES = 5.0
+STARTING = "starting (a first run compiles its kernels)"
+
+
+def train_with_display(plan: Plan) -> dict[str, Any]:
+    """Train, then print the score and the command to run next."""
+    trust = bool(outside_code(plan.config.to_dict()))
+    console = _console()
+    display = LiveDisplay(console) if console.is_terminal else PlainDisplay()
+    try:
+        with showing_warnings(), closing(display):
+            summary = run_training(plan, display)
+    except Interrupted as stop:
+        print(f"{stop} To continue:\n{shell_command('rl-train', 'resume', stop.folder, trust)}")
+        raise
+
+    steps, seconds, speed = (summary[key] for key in ("steps", "seconds", "steps_per_second"))
+    print(f"Finished {steps:,} steps in {seconds:,.1f} s, at {speed:,.0f} steps/s.")
+    if result := summary["eval"]:
+        figures = {
+            "score": result["score"],
+            "return_std": result["return_std"],
+            **result["metrics"],
+        }
+        print(f"Best checkpoint, on {result['episodes']} fresh episodes: {_in_a_line(figures)}")
+    print(shell_command("rl-eval", "checkpoint", plan.folder.path, trust), flush=True)
+    return summary
+
+
+class PlainDisplay:
+    def __init__(self) -> None:
+        self.latest: dict[str, float] = {}
+        self.total = self.first_step = 0
+        self.began = self.printed = 0.0
+
+    def begin(self, plan: Plan) -> None:
+        config, self.total = plan.config, plan.config.steps
+        print(
+            f"Training algo={config.algo.kind} network={config.network.kind} env={config.env.name} "
+            f"for {config.steps:,} steps in {plan.folder.path}",
+            flush=True,
+        )
+
+    def write(self, step: int, row: Row) -> None:
+        self.latest |= row
+        if not self.began:  # the first iteration's time is mostly start-up
+            self.began, self.first_step = time.monotonic(), step
+        self.show(step, evaluated="eval/return_mean" in row)
+
+    def show(self, step: int, evaluated: bool) -> None:
+        if evaluated or time.monotonic() - self.printed > SECONDS_BETWEEN_LINES:
+            self.printed = time.monotonic()
+            figures = self.section("rollout")
+            if evaluated:
+                figures["eval_score"] = self.latest.get("eval/score")
+            print(f"{self.status(step)} | {_in_a_line(figures)}".rstrip(" |"), flush=True)
+
+    def status(self, step: int) -> str:
+        text = f"step {step:,}/{self.total:,} | {self.latest['time/steps_per_second']:,.0f} steps/s"
+        if step == self.first_step:
+            return text
+        pace = (time.monotonic() - self.began) / (step - self.first_step)
+        return f"{text} | {timedelta(seconds=round(pace * max(self.total - step, 0)))} left"
+
+    def section(self, name: str) -> dict[str, float | None]:
+        keys = [
+            key for key in self.latest if key.startswith(f"{name}/") and key != "rollout/episodes"
+        ]
+        return {key.removeprefix(f"{name}/"): self.latest[key] for key in keys}
+
+    def close(self) -> None:
+        pass
+
+
+class LiveDisplay(PlainDisplay):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self.bar = Progress(BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}"))
+        self.task = self.bar.add_task(STARTING, total=None)
+        self.live = Live(self.bar, console=console, auto_refresh=False)
+
+    def begin(self, plan: Plan) -> None:
+        super().begin(plan)
+        self.live.start(refresh=True)
+
+    def show(self, step: int, evaluated: bool) -> None:
+        if not evaluated and time.monotonic() - self.printed < 0.25:
+            return
+        self.printed = time.monotonic()
+        self.bar.update(self.task, total=self.total, completed=step, description=self.status(step))
+        training, evaluation = self.section("rollout"), self.section("eval")
+        table = _table("", "training", "evaluation")
+        for name in training | evaluation:
+            table.add_row(name, _number(training.get(name)), _number(evaluation.get(name)))
+        self.live.update(Group(self.bar, table), refresh=True)
+
+    def close(self) -> None:
+        self.live.stop()
+
+
+def print_evaluation(result: Mapping[str, Any]) -> None:
+    baselines = result.get("baselines", {})
+    names = ("score", "return_mean", "return_std", "length_mean")
+    columns = [{name: result[name] for name in names} | result["metrics"], *baselines.values()]
+    table = _table(f"{result['episodes']} episodes, seed {result['seed']}", "policy", *baselines)
+    for name in columns[0]:
+        if not name.endswith("_stderr"):
+            table.add_row(name, *(_with_error(figures, name) for figures in columns))
+    _console().print(table)
+
+
+@contextmanager
+def showing_warnings() -> Iterator[None]:
+    handler = _WarningPrinter(logging.WARNING)
+    logger = logging.getLogger("rl_runner")
+    logger.addHandler(handler)
+    logger.propagate = False  # Hydra gives the root logger a handler during sweeps
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
+
+
+class _WarningPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because the live display swaps it to keep lines above itself.
+        print(f"note: {record.getMessage()}", file=sys.stderr)
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)  # names from configs stay text
+
+
+def _table(label: str, *columns: str) -> Table:
+    table = Table(label, box=None, pad_edge=False)
+    for column in columns:
+        table.add_column(column, justify="right")
+    return table
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _with_error(figures: Mapping[str, Any], name: str) -> str:
+    error = figures.get(f"{name}_stderr")
+    return _number(figures.get(name)) + ("" if error is None else f" ± {error:.2g}")
+
+
+def _in_a_line(figures: Mapping[str, float | None]) -> str:
+    shown = {name: value for name, value in figures.items() if not name.endswith("_stderr")}
+    return ", ".join(f"{name} {_number(value)}" for name, value in shown.items())

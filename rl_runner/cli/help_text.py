@@ -1,0 +1,53 @@
+"""What `--help` prints. It reads only the YAML files' first lines, so it answers at once."""
+
+from rl_runner.cli.locations import CONF, GROUPS
+
+TRAIN = """\
+Train a policy. With no arguments, a liquid network learns to hover a drone in gusty wind.
+
+usage: rl-train [--multirun] [--cfg job] [--config-dir DIR] [GROUP=CHOICE ...] [KEY=VALUE ...]
+
+{choices}
+Common keys:
+  steps=2e6  seed=0  out=FOLDER  threads=1  env.num_envs=64  env.vectorize=subproc
+  algo.learning_rate=3e-4  eval.every=1e5  checkpoint.every=1e5
+  `--cfg job` prints every key of a command with its value, and trains nothing.
+
+Examples:
+  rl-train algo=ppo_ltc env=drone3d
+  rl-train algo=ppo env=drone3d env.wind_scale=15 steps=2e6
+  rl-train --multirun seed=0,1,2 algo.learning_rate=3e-3,1e-2
+  rl-train resume=RUN steps=8e6
+  rl-train init_from=RUN env.wind_scale=15
+"""
+
+EVAL = """\
+Score a checkpoint on fresh episodes.
+
+usage: rl-eval checkpoint=RUN_OR_FILE [KEY=VALUE ...]
+
+  checkpoint=          a run folder, for its best checkpoint, or a .safetensors file
+  episodes=100         how many to play
+  seed=1               decides which episodes they are
+  format=table         or json: one object on standard output
+  deterministic=false  sample the actions
+  max_steps=10000      where an episode is cut, on a task with no time limit
+  env.KEY=VALUE        change the task
+  device=auto          or cpu, cuda
+  threads=1            by default, the cores that this job may use
+  trust=true           let the checkpoint import the modules that it names
+
+Examples:
+  rl-eval checkpoint=outputs/RUN
+  rl-eval checkpoint=outputs/RUN episodes=200 env.wind_scale=15 format=json
+"""
+
+
+def train_help() -> str:
+    lines = []
+    for group in GROUPS:
+        lines.append(f"{group}=")
+        for path in sorted((CONF / group).glob("*.yaml")):
+            comments = path.read_text("utf-8").replace("# @package _global_\n", "").splitlines()
+            lines.append(f"  {path.stem:16}{comments[0].removeprefix('# ')}")
+    return TRAIN.format(choices="\n".join(lines) + "\n")

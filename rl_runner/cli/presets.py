@@ -1,0 +1,27 @@
+"""Presets: settings looked up by algorithm, task and network, in conf/preset/NAME/ALGO/TASK.yaml."""
+
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from rl_runner.cli.locations import CONF
+from rl_runner.errors import UserError
+
+OPTIONAL = ("tuned", "none")  # any other was asked for by name, so it has to exist
+
+
+def preset_settings(preset: str, algo: str, task: str, network: str) -> Any:
+    """A file's `by_network` section holds what is laid on top for one network alone."""
+    files = {(p.parent.name, p.stem): p for p in (CONF / "preset" / preset).glob("*/*.yaml")}
+    if (algo, task) not in files:
+        if preset in OPTIONAL:
+            return {}
+        pairs = ", ".join(f"algo={a} env={t}" for a, t in sorted(files))
+        raise UserError(
+            f"preset={preset} has no settings for algo={algo} env={task}, only for {pairs}. "
+            "Use preset=tuned or preset=none."
+        )
+    settings = OmegaConf.load(files[algo, task])
+    assert isinstance(settings, DictConfig)
+    by_network = settings.pop("by_network", {})
+    return OmegaConf.merge(settings, by_network.get(network, {}))

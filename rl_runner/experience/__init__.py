@@ -1,0 +1,1 @@
+"""Gathering experience from a batched environment, and storing it."""

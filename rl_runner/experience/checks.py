@@ -1,0 +1,36 @@
+"""Catching a broken number where it first appears, before anything learns from it."""
+
+from torch import Tensor
+
+from rl_runner.errors import RunError
+from rl_runner.interfaces import Observation, Step
+
+
+def check_finite(name: str, values: Tensor) -> None:
+    """Raise a RunError naming the first copy whose values[N, ...] hold a NaN or an infinity."""
+    if (
+        values.is_floating_point() and not values.sum().isfinite()
+    ):  # one cheap pass when all is well
+        broken = (~values.isfinite()).nonzero()
+        if len(broken):
+            copy, value = int(broken[0, 0]), values[tuple(broken[0])]
+            raise RunError(f"The {name} of copy {copy} holds {_spell(float(value))}.")
+
+
+def check_observation(observation: Observation) -> None:
+    check_finite("observation", observation.features)
+    if observation.privileged is not None:
+        check_finite("privileged view", observation.privileged)
+    if observation.elapsed is not None and not observation.elapsed.min() >= 0:
+        raise RunError(f"The elapsed time is {float(observation.elapsed.min())}, not 0 or more.")
+
+
+def check_step(step: Step) -> None:
+    check_finite("reward", step.reward)
+    check_observation(step.final_observation)
+    if step.observation is not step.final_observation:
+        check_observation(step.observation)
+
+
+def _spell(value: float) -> str:
+    return "a NaN" if value != value else "an infinity"

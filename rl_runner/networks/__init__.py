@@ -1,0 +1,1 @@
+"""Cores, encoders, action heads and normalisers, and the policies built from them."""

@@ -1,0 +1,137 @@
+"""Action heads: from a core's output to a distribution over actions.
+
+A distribution is a plain tensor of parameters, since `torch.distributions` objects cost more than
+the arithmetic. A sample is in the head's own units, and `to_action` maps it to the task's.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Space
+from torch import Tensor, nn
+
+from rl_runner import spaces
+from rl_runner.networks.layers import orthogonal_linear
+
+INITIAL_GAIN = 0.01  # so that a new policy barely depends on what it sees
+ILLEGAL_LOGIT = -1e9  # finite, because 0 x -inf is NaN in the entropy
+HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+class Head(nn.Module, ABC):
+    @abstractmethod
+    def forward(self, y: Tensor, mask: Tensor | None) -> Tensor:
+        """Return the distribution's parameters for y[..., D]."""
+
+    @abstractmethod
+    def sample(self, parameters: Tensor, deterministic: bool = False) -> Tensor: ...
+
+    @abstractmethod
+    def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        """Return [...], summed over the parts of an action."""
+
+    @abstractmethod
+    def entropy(self, parameters: Tensor) -> Tensor:
+        """Return the mean over the batch, in nats."""
+
+    @abstractmethod
+    def to_action(self, sample: Tensor) -> Tensor:
+        """Map sample[N, K] to action[N, *action_space.shape]."""
+
+
+def build_head(input_size: int, space: Space[Any], log_std_init: float) -> Head:
+    if isinstance(space, Box):
+        return GaussianHead(input_size, space, log_std_init)
+    return CategoricalHead(input_size, space)
+
+
+class Bounds(nn.Module):
+    """Maps [-1, 1] onto a Box, clipping what lies outside."""
+
+    middle: Tensor
+    half_range: Tensor
+
+    def __init__(self, space: Box) -> None:
+        super().__init__()
+        low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+        for name, value in (("middle", (high + low) / 2), ("half_range", (high - low) / 2)):
+            self.register_buffer(name, torch.tensor(value, dtype=torch.float32), persistent=False)
+
+    def forward(self, unit: Tensor) -> Tensor:
+        return self.middle + self.half_range * unit.clamp(-1, 1).view(-1, *self.middle.shape)
+
+
+class GaussianHead(Head):
+    """The parameters are the means; the deviations are learnt apart from the observation."""
+
+    def __init__(self, input_size: int, space: Box, log_std_init: float) -> None:
+        super().__init__()
+        self.mean = orthogonal_linear(input_size, space.low.size, INITIAL_GAIN)
+        self.log_std = nn.Parameter(torch.full((space.low.size,), log_std_init))
+        self.bounds = Bounds(space)
+
+    def forward(self, y: Tensor, mask: Tensor | None) -> Tensor:
+        return self.mean(y)
+
+    def sample(self, parameters: Tensor, deterministic: bool = False) -> Tensor:
+        if deterministic:
+            return parameters
+        return parameters + self.log_std.exp() * torch.randn_like(parameters)
+
+    def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        deviations = (sample - parameters) * (-self.log_std).exp()
+        return -0.5 * deviations.square().sum(-1) - (self.log_std + HALF_LOG_TWO_PI).sum()
+
+    def entropy(self, parameters: Tensor) -> Tensor:
+        return (self.log_std + (0.5 + HALF_LOG_TWO_PI)).sum()
+
+    def to_action(self, sample: Tensor) -> Tensor:
+        return self.bounds(sample)
+
+
+class CategoricalHead(Head):
+    """K independent choices, which covers Discrete, MultiDiscrete and MultiBinary.
+
+    The parameters are log-probabilities[..., K, most options]; missing options count as illegal.
+    """
+
+    columns: Tensor
+    exists: Tensor
+    starts: Tensor
+
+    def __init__(self, input_size: int, space: Space[Any]) -> None:
+        super().__init__()
+        counts, starts = map(torch.from_numpy, spaces.choices(space))
+        self.shape = space.shape or ()
+        self.logits = orthogonal_linear(input_size, int(counts.sum()), INITIAL_GAIN)
+        options = torch.arange(int(counts.max()))
+        exists = options < counts[:, None]
+        columns = ((counts.cumsum(0) - counts)[:, None] + options) * exists
+        for name, value in (("columns", columns), ("exists", exists), ("starts", starts)):
+            self.register_buffer(name, value, persistent=False)
+
+    def forward(self, y: Tensor, mask: Tensor | None) -> Tensor:
+        legal = self.exists if mask is None else self.exists & self._by_choice(mask)
+        return torch.where(legal, self._by_choice(self.logits(y)), ILLEGAL_LOGIT).log_softmax(-1)
+
+    def sample(self, parameters: Tensor, deterministic: bool = False) -> Tensor:
+        if deterministic:
+            return parameters.argmax(-1)
+        # The Gumbel trick. The floor keeps the noise finite, so an illegal option never wins.
+        noise = torch.empty_like(parameters).exponential_().clamp_min(1e-20).log()
+        return (parameters - noise).argmax(-1)
+
+    def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        return parameters.gather(-1, sample.unsqueeze(-1)).sum((-2, -1))
+
+    def entropy(self, parameters: Tensor) -> Tensor:
+        return -(parameters.exp() * parameters).sum((-2, -1)).mean()
+
+    def to_action(self, sample: Tensor) -> Tensor:
+        return (sample + self.starts).view(-1, *self.shape)
+
+    def _by_choice(self, flat: Tensor) -> Tensor:
+        return flat.index_select(-1, self.columns.flatten()).unflatten(-1, self.columns.shape)

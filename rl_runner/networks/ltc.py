@@ -1,0 +1,104 @@
+"""`network=ltc`: a liquid time-constant network that holds only its wiring's real synapses."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from ncps.torch import LTCCell
+from ncps.wirings import AutoNCP
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from rl_runner.errors import UserError
+from rl_runner.interfaces import Core, CoreConfig
+from rl_runner.kernels import ltc
+from rl_runner.settings import setting
+
+
+@dataclass
+class LtcConfig(CoreConfig):
+    units: int = setting(48, "Neurons in all.", low=4, high=4096)
+    motor_units: int = setting(32, "Those that the head reads; at most units - 3.", low=1)
+    sparsity: float = setting(0.5, "AutoNCP's sparsity level.", low=0.1, high=0.9)
+    wiring_seed: int = setting(22222, "Seed of the wiring alone.", low=0, high=2**32 - 1)
+    ode_unfolds: int = setting(6, "Solver steps for each step of the task.", low=1)
+
+    def __post_init__(self) -> None:
+        if self.motor_units > self.units - 3:
+            raise UserError(
+                f"network.motor_units={self.motor_units} does not fit in network.units={self.units}"
+                f": the wiring needs three other neurons. Use at most {self.units - 3} motor units."
+            )
+
+    def build(self, input_size: int) -> Core:
+        wiring = AutoNCP(self.units, self.motor_units, self.sparsity, self.wiring_seed)
+        cell = LTCCell(
+            wiring, input_size, ode_unfolds=self.ode_unfolds, implicit_param_constraints=True
+        )
+        # New synapses respond between about 0.3 and 0.8, so standardised inputs are mapped there.
+        # Voltages move little, so the outputs are magnified.
+        nn.init.constant_(cell.input_w, 0.3)
+        nn.init.constant_(cell.input_b, 0.5)
+        nn.init.constant_(cell.output_w, 3.0)
+        return Ltc(cell)
+
+
+class Ltc(Core):
+    """Computes just what the `ncps` cell that it is made from computes."""
+
+    def __init__(self, cell: LTCCell) -> None:
+        super().__init__()
+        self.state_size, self.output_size = cell.state_size, cell.output_size
+        self.unfolds = cell._ode_unfolds
+        self.input_scale, self.input_shift = _copy(cell.input_w), _copy(cell.input_b)
+        self.output_scale, self.output_shift = _copy(cell.output_w), _copy(cell.output_b)
+        self.capacitance, self.leak = _copy(cell.cm), _copy(cell.gleak)
+        self.rest = _copy(cell.vleak)
+        self.sensory, self.recurrent = Synapses(cell, "sensory_"), Synapses(cell, "")
+
+    def circuit(self) -> ltc.Circuit:
+        neurons = torch.stack([softplus(self.capacitance), softplus(self.leak), self.rest], dim=1)
+        return ltc.Circuit(neurons, self.sensory.packed(), self.recurrent.packed(), self.unfolds)
+
+    def forward(
+        self, x: Tensor, state: Tensor, first: Tensor, elapsed: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        inputs = x * self.input_scale + self.input_shift
+        voltages = ltc.run(self.circuit(), inputs, state, first, elapsed)
+        motor = voltages[..., : self.output_size]
+        return motor * self.output_scale + self.output_shift, voltages[-1]
+
+
+class Synapses(nn.Module):
+    """One of a cell's two sets of synapses. The wiring is a buffer, so checkpoints hold it."""
+
+    source: Tensor
+    target: Tensor
+
+    def __init__(self, cell: LTCCell, prefix: str) -> None:
+        super().__init__()
+        exists = getattr(cell, prefix + "sparsity_mask")
+        self.sources, self.targets = exists.shape
+        target, source = exists.T.nonzero().T.contiguous()
+        self.register_buffer("source", source.clone())
+        self.register_buffer("target", target.clone())
+        self.weight, self.midpoint, self.slope, self.reversal = (
+            _copy(getattr(cell, prefix + name)[source, target])
+            for name in ("w", "mu", "sigma", "erev")
+        )
+        self.register_load_state_dict_post_hook(Synapses._check_wiring)
+
+    def packed(self) -> ltc.Synapses:
+        columns = [softplus(self.weight), self.midpoint, self.slope, self.reversal]
+        return ltc.Synapses(torch.stack(columns, dim=1), self.source, self.target)
+
+    def _check_wiring(self, _unmatched_keys: Any) -> None:
+        """The kernel trusts these indices, so a file must not point it at stray memory."""
+        inside = (self.source >= 0) & (self.source < self.sources)
+        inside &= (self.target >= 0) & (self.target < self.targets)
+        if not inside.all() or (self.target.diff() < 0).any():
+            raise UserError("The checkpoint's LTC wiring does not fit its own network.")
+
+
+def _copy(values: Tensor) -> nn.Parameter:
+    return nn.Parameter(values.detach().clone())

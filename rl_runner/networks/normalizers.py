@@ -1,0 +1,67 @@
+"""Running statistics that bring observations and rewards to a scale near 1.
+
+They change only in `update`, never in a forward pass, so a policy is frozen unless it is training.
+"""
+
+import torch
+from torch import Tensor, nn
+
+CLIP = 10.0  # deviations
+
+
+class Normalizer(nn.Module):
+    """Standardises the last axis. With `size` 1, all entries share one mean and deviation."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x - self.shift) * self.scale).clamp(-CLIP, CLIP)
+
+    @torch.no_grad()
+    def update(self, x: Tensor) -> None:
+        """Merge in the moments of x[..., size], by Chan's parallel formula."""
+        rows = x.reshape(-1, len(self.mean)).double()
+        mean = rows.mean(0)
+        variance = (rows - mean).square_().mean(0)
+        self.count += len(rows)
+        share, gap = len(rows) / self.count, mean - self.mean
+        self.variance += share * (variance - self.variance + (1 - share) * gap.square())
+        self.mean += share * gap
+
+        # An added epsilon would erase inputs on a tiny scale; constant ones are left unscaled.
+        deviation = self.variance.sqrt()
+        varies = deviation > 1e-7 * self.mean.abs() + 1e-30
+        self.shift.copy_(self.mean)
+        self.scale.copy_(torch.where(varies, 1 / deviation, 1.0))
+
+
+class RewardScaler(nn.Module):
+    """Divides rewards by the deviation of their discounted running sum."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sums = Normalizer(1)
+
+    def forward(self, reward: Tensor) -> Tensor:
+        return reward * self.sums.scale
+
+    def update(self, reward: Tensor, ended: Tensor, running: Tensor, gamma: float) -> Tensor:
+        """Take in reward[T, N] and ended[T, N]. Returns the next call's running[N] sums."""
+        sums = []
+        for gained, kept in zip(reward, gamma * ~ended, strict=True):
+            sums.append(running + gained)
+            running = sums[-1] * kept
+        self.sums.update(torch.stack(sums))
+        return running

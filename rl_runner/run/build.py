@@ -1,0 +1,81 @@
+"""From a config to a ready task and agent. Whatever cannot work is refused here."""
+
+import logging
+from contextlib import ExitStack
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+
+from rl_runner.errors import UserError
+from rl_runner.interfaces import Accepts, Agent, BatchedEnv, Policy, TaskSpec
+from rl_runner.run.config import SCHEMAS, RunConfig
+from rl_runner.run.folder import open_checkpoint
+from rl_runner.run.machine import memory_bytes
+from rl_runner.run.randomness import Stream, derive_seed
+from rl_runner.run.weights import load_weights
+
+log = logging.getLogger(__name__)
+
+MOST_UNCHECKED_COPIES = 1024  # more than this are made only once they are known to fit
+
+
+def build_learner(
+    config: RunConfig, device: torch.device, cleanup: ExitStack, from_step: int | None
+) -> tuple[BatchedEnv, Agent]:
+    """`from_step` is None for a new run. `cleanup` is given whatever must be closed."""
+    copies = config.env.num_envs
+    env = config.env.build(copies if copies <= MOST_UNCHECKED_COPIES else 1, training=True)
+    cleanup.callback(env.close)
+    _check_pairing(config, env.spec)
+    torch.manual_seed(derive_seed(config.seed, Stream.AGENT))
+    policy = config.algo.build_policy(env.spec, config.network)
+    _check_memory(config, env.spec, policy, device)
+    if config.init_from and from_step is None:
+        _take_weights(policy, config.init_from, config)
+    if env.num_envs != copies:
+        env = config.env.build(copies, training=True)
+        cleanup.callback(env.close)
+    # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
+    seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0)
+    return env, config.algo.build_agent(policy.to(device), env, seed)
+
+
+def _objection(accepts: Accepts, spec: TaskSpec) -> str | None:
+    if bool(spec.agents) != accepts.multi_agent:
+        return "this task has several agents" if spec.agents else "this task has one agent"
+    if not spec.agents and not isinstance(spec.action_space, accepts.actions):
+        return f"it cannot act in {spec.action_space}"
+    if spec.masked and not accepts.masks:
+        return "it would ignore the task's action mask"
+    return None
+
+
+def _check_pairing(config: RunConfig, spec: TaskSpec) -> None:
+    algo, actions = config.algo, spec.action_space
+    if objection := _objection(algo.accepts, spec):
+        fitting = [
+            f"algo={kind}"
+            for kind, schema in SCHEMAS["algo"].items()
+            if not _objection(schema.accepts, spec)  # type: ignore[attr-defined]
+        ]
+        mend = f"Use {' or '.join(fitting)}" if fitting else "Wrap its actions (env.wrappers)"
+        raise UserError(f"algo={algo.kind} does not fit the task: {objection}. {mend}.")
+    if isinstance(actions, Box) and not np.isfinite([actions.low, actions.high]).all():
+        raise UserError(f"The action space {actions} has no finite bounds. Give it some.")
+
+
+def _check_memory(config: RunConfig, spec: TaskSpec, policy: Policy, device: torch.device) -> None:
+    needed, keys = config.algo.memory(spec, policy, config.env.num_envs)
+    if needed > (available := memory_bytes(device)):
+        raise UserError(
+            f"This run's experience needs about {needed / 1e9:,.1f} GB of memory, and the "
+            f"{device.type.upper()} has {available / 1e9:,.1f} GB. Lower {keys}."
+        )
+
+
+def _take_weights(policy: Policy, source: str, config: RunConfig) -> None:
+    path, checkpoint = open_checkpoint(source, prefer="best")
+    load_weights(policy, checkpoint, path)
+    if checkpoint.config["network"] != config.to_dict()["network"]:
+        log.warning("%s was trained with other settings: %s", path, checkpoint.config["network"])

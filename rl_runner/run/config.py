@@ -1,0 +1,120 @@
+"""The whole config of a run, and the table of what each group can hold."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rl_runner.agents.ppo import PpoConfig
+from rl_runner.envs.drone.config import DroneConfig
+from rl_runner.errors import UserError, suggest
+from rl_runner.interfaces import AgentConfig, CoreConfig, TaskConfig
+from rl_runner.networks.ltc import LtcConfig
+from rl_runner.networks.mlp import MlpConfig
+from rl_runner.settings import UnknownKeyError, parse, setting, walk
+
+SCHEMAS: dict[str, dict[str, type]] = {
+    "algo": {"ppo": PpoConfig},
+    "network": {"mlp": MlpConfig, "ltc": LtcConfig},
+    "env": {"drone3d": DroneConfig},
+}
+DEVICES = ("auto", "cpu", "cuda")
+LARGEST_SEED = 2**63 - 1
+
+
+@dataclass
+class EvalConfig:
+    every: int | None = setting(
+        None, "Steps between evaluations. Null is a tenth of the run; 0 is only at the end.", low=0
+    )
+    episodes: int = setting(20, "Episodes in each; 0 turns evaluation off.", low=0, fixed=True)
+    deterministic: bool = setting(True, "Take the likeliest action, or sample.", fixed=True)
+    max_steps: int = setting(
+        10_000, "Where an episode is cut, on a task with no time limit.", low=1, fixed=True
+    )
+
+
+@dataclass
+class CheckpointConfig:
+    every: int | None = setting(
+        None, "Steps between saves. Null is a tenth of the run, or five minutes if sooner.", low=1
+    )
+    keep: int = setting(2, "Numbered checkpoints to keep, besides last and best.", low=0)
+
+
+@dataclass
+class RunConfig:
+    algo: AgentConfig
+    network: CoreConfig
+    env: TaskConfig
+    eval: EvalConfig = setting(EvalConfig(), "")
+    checkpoint: CheckpointConfig = setting(CheckpointConfig(), "")
+    device: str = setting("auto", "`auto` is CUDA if there is a GPU.", choices=DEVICES)
+    preset: str = setting("tuned", "Which table of settings fills what you leave out.", fixed=True)
+    seed: int = setting(0, "Decides all that is random.", low=0, high=LARGEST_SEED, fixed=True)
+    steps: int = setting(
+        500_000, "Environment steps over all copies, rounded up to a whole iteration.", low=1
+    )
+    threads: int | None = setting(
+        None, "CPU threads. Null is the cores that this job may use.", low=1, high=1024
+    )
+    out: str | None = setting(None, "The run folder. Null is a new one in outputs/.", fixed=True)
+    init_from: str | None = setting(None, "A run or checkpoint to take weights from.", fixed=True)
+    trust: bool = setting(False, "Let a checkpoint's config import the modules that it names.")
+
+    def __post_init__(self) -> None:
+        if self.network.recurrent and not self.algo.accepts.recurrent:
+            raise UserError(
+                f"algo={self.algo.kind} takes only feed-forward networks, and "
+                f"network={self.network.kind} is recurrent. Use network=mlp, or algo=ppo."
+            )
+        self.algo.check_sizes(self.network, self.env.num_envs)
+
+    @property
+    def title(self) -> str:
+        return f"{self.algo.kind}_{self.network.kind}_{self.env.name}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_dict(values: Mapping[str, Any]) -> "RunConfig":
+        """Check plain values. Nothing in them is interpolated or imported."""
+        schemas = {group: _schema(group, values.get(group)) for group in SCHEMAS}
+        try:
+            groups = {name: parse(schema, values[name], name) for name, schema in schemas.items()}
+            return parse(RunConfig, {**values, **groups})
+        except UnknownKeyError as error:
+            raise UserError(f"{error}{_nearest_key(error.key, schemas)}") from None
+
+
+def changed(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return nested `values` with `changes` laid over them."""
+    merged = dict(values)
+    for key, value in changes.items():
+        both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = changed(merged[key], value) if both_sections else value
+    return merged
+
+
+def _schema(group: str, section: Any) -> type:
+    kinds = SCHEMAS[group]
+    kind = section.get("kind") if isinstance(section, Mapping) else None
+    if not isinstance(kind, str) or kind not in kinds:
+        raise UserError(
+            f"{group}.kind is {kind!r}, but this version knows only {', '.join(kinds)}. "
+            f"A file of your own in the {group} group should list one of ours in its defaults."
+        )
+    return kinds[kind]
+
+
+def _nearest_key(unknown: str, schemas: Mapping[str, type]) -> str:
+    sections = {**schemas, "eval": EvalConfig, "checkpoint": CheckpointConfig}
+    keys = [key for name, schema in sections.items() for key, _, _ in walk(schema(), name)]
+    keys += [*RunConfig.__dataclass_fields__, "resume"]
+    section, _, name = unknown.rpartition(".")
+    name = {"lr": "learning_rate", "n_envs": "num_envs", "total_timesteps": "steps"}.get(name, name)
+    if elsewhere := [key for key in keys if key.rpartition(".")[2] == name]:
+        return f" Did you mean {elsewhere[0]}?"
+    siblings = [key for key in keys if key.rpartition(".")[0] == section] or keys
+    listing = ", ".join(key.removeprefix(f"{section}.") for key in siblings)
+    return suggest(unknown, siblings, prefix=f"{section}.") or f" The keys here are: {listing}."

@@ -1,0 +1,49 @@
+"""Choosing a run's best checkpoint, and scoring it on other episodes."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from rl_runner.errors import UserError
+from rl_runner.interfaces import BatchedEnv, Policy
+from rl_runner.run.checkpoint import Checkpoint
+from rl_runner.run.config import RunConfig
+from rl_runner.run.evaluation import SCORING_SEED, evaluate, score
+from rl_runner.run.folder import RunFolder
+from rl_runner.run.randomness import Stream
+from rl_runner.run.weights import restore_policy
+
+log = logging.getLogger(__name__)
+
+
+class Selection:
+    """The best score so far is kept in the best checkpoint itself, so the two cannot disagree."""
+
+    def __init__(self, config: RunConfig, folder: RunFolder, env: BatchedEnv) -> None:
+        self.config, self.folder, self.env = config, folder, env
+        self.best: Checkpoint | None = None
+        if folder.best.exists():
+            try:
+                self.best = Checkpoint.read(folder.best)
+            except UserError as error:
+                log.warning("%s The next evaluation will replace it.", error)
+
+    def consider(self, policy: Policy, candidate: Checkpoint) -> dict[str, Any]:
+        """Evaluate `policy`, and save it as `candidate` unless an earlier one scored higher."""
+        result = evaluate(policy, self.env, self.config.eval, self.config.seed, Stream.SELECTION)
+        # A tie goes to the later policy: on a task with a top score, it is the steadier one.
+        if self.best is None or _rank(result["score"]) >= _rank(self.best.score):
+            self.folder.save_best(replace(candidate, score=result["score"]))
+            self.best = Checkpoint.read(self.folder.best)
+        return result
+
+    def final_score(self, policy: Policy) -> dict[str, Any]:
+        """Score the best checkpoint, on the device of `policy`, just as `rl-eval` would."""
+        if self.best is not None:
+            device = next(policy.parameters()).device
+            policy = restore_policy(self.config, self.best, self.folder.best).to(device)
+        return score(policy, self.env, self.config.eval, SCORING_SEED)
+
+
+def _rank(score: float | None) -> float:
+    return float("-inf") if score is None else score

@@ -1,0 +1,82 @@
+"""A trained policy for use outside the trainer: NumPy in and out, with SB3's `predict`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_runner import spaces
+from rl_runner.errors import UserError
+from rl_runner.interfaces import Observation, Policy, TaskSpec
+from rl_runner.run.config import RunConfig
+from rl_runner.run.folder import open_checkpoint
+from rl_runner.run.machine import choose_device
+from rl_runner.run.trust import check_trust
+from rl_runner.run.weights import restore_policy
+
+
+class TrainedPolicy:
+    def __init__(self, policy: Policy, spec: TaskSpec, device: torch.device) -> None:
+        self.observation_space, self.action_space = spec.observation_space, spec.action_space
+        self._policy = policy.to(device)
+        self._device = device
+        self._flatten = spaces.Flattener(spec.observation_space)
+
+    @torch.no_grad()
+    def predict(
+        self,
+        observation: Any,
+        state: np.ndarray | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+        elapsed: Any = None,
+    ) -> tuple[Any, np.ndarray | None]:
+        """Return the action for one raw observation or a batch, and the state for the next call.
+
+        The state is None for a feed-forward network. It restarts where `episode_start` is true,
+        and otherwise carries on. `elapsed` is the time since the last observation, 1 being usual.
+        """
+        batch = self._flatten.batch_shape(observation)
+        count, state_size = batch[0] if batch else 1, self._policy.state_size
+        features = torch.from_numpy(self._flatten(observation, batch)).view(count, -1)
+        seen = Observation(features.to(self._device))
+        if not seen.features.isfinite().all():
+            raise UserError("The observation holds a NaN or an infinity.")
+        if elapsed is not None:
+            seen = seen._replace(elapsed=self._tensor("elapsed", elapsed, (count,), np.float32))
+        if action_masks is not None:
+            seen = seen._replace(mask=self._mask(action_masks, count))
+        memory = self._tensor(
+            "state", 0 if state is None else state, (count, state_size), np.float32
+        )
+        first = self._tensor("episode_start", episode_start, (count,), np.bool_)
+
+        action, memory = self._policy.act(seen, memory, first, deterministic)
+        actions = spaces.to_actions(self.action_space, action.numpy(force=True))
+        return actions if batch else actions[0], memory.numpy(force=True) if state_size else None
+
+    def _mask(self, masks: Any, count: int) -> Tensor:
+        if not isinstance(self.action_space, spaces.DISCRETE_SPACES):
+            raise UserError(f"action_masks needs discrete actions, not {self.action_space}.")
+        options = spaces.choices(self.action_space)[0].sum()
+        joined = np.concatenate(masks, axis=-1) if isinstance(masks, tuple) else masks
+        return self._tensor("action_masks", joined, (count, options), np.bool_)
+
+    def _tensor(self, name: str, values: Any, shape: tuple[int, ...], dtype: Any) -> Tensor:
+        try:
+            return torch.from_numpy(np.full(shape, values, dtype)).to(self._device)
+        except ValueError:
+            raise UserError(f"{name} has the shape {np.shape(values)}, not {shape}.") from None
+
+
+def load_policy(path: str | Path, *, device: str = "cpu", trust: bool = False) -> TrainedPolicy:
+    """Load a checkpoint file, or a run folder's best checkpoint."""
+    file, checkpoint = open_checkpoint(path, prefer="best")
+    check_trust(file, checkpoint.config, trust)
+    config = RunConfig.from_dict(checkpoint.config | {"device": device})
+    policy = restore_policy(config, checkpoint, file)
+    return TrainedPolicy(policy, checkpoint.spec, choose_device(config.device))

@@ -1,0 +1,221 @@
+"""The one training loop. It never asks which algorithm or task it holds."""
+
+import json
+import logging
+import math
+import time
+import traceback
+from contextlib import ExitStack, closing, suppress
+from typing import Any, Protocol
+
+from rl_runner.errors import RunError, UserError
+from rl_runner.interfaces import Iteration, Stateful
+from rl_runner.run import machine
+from rl_runner.run.build import build_learner
+from rl_runner.run.checkpoint import Checkpoint
+from rl_runner.run.clock import Clock
+from rl_runner.run.evaluation import evaluation_env, task_metrics
+from rl_runner.run.logs import CsvWriter, Row, TensorBoardWriter, Writer, logging_to
+from rl_runner.run.plan import Plan
+from rl_runner.run.randomness import TorchGenerators
+from rl_runner.run.selection import Selection
+from rl_runner.run.signals import StopRequest
+from rl_runner.run.weights import check_same_spaces
+
+log = logging.getLogger(__name__)
+
+LONGEST_UNSAVED_SECONDS = 300  # when checkpoint.every is null
+
+
+class Display(Protocol):
+    def begin(self, plan: Plan) -> None: ...
+
+    def write(self, step: int, row: Row) -> None: ...
+
+
+def run_training(plan: Plan, display: Display | None = None) -> dict[str, Any]:
+    """Carry out a plan, and return its summary. A mistake is found before any file is written."""
+    with ExitStack() as cleanup:
+        cleanup.enter_context(machine.using_threads(plan.config.threads))
+        if plan.checkpoint:
+            cleanup.enter_context(plan.folder.locked())
+        run = Run(plan, cleanup, display)
+        stop = cleanup.enter_context(StopRequest(plan.folder.path))
+        if not plan.checkpoint:
+            cleanup.enter_context(plan.folder.locked())
+            plan.folder.check_free()  # again: another process may have begun here meanwhile
+        try:
+            run.open_folder(cleanup)
+            run.train(stop)
+            return run.finish()
+        except KeyboardInterrupt:
+            log.info("Interrupted at step %d.", run.clock.steps)
+            run.write_summary("interrupted")
+            raise
+        except Exception as error:
+            raise run.fail(error) from error
+
+
+class Run:
+    def __init__(self, plan: Plan, cleanup: ExitStack, display: Display | None) -> None:
+        self.plan, self.config, self.folder = plan, plan.config, plan.folder
+        self.display = display
+        self.clock = Clock()
+        device = machine.choose_device(self.config.device)
+        from_step = plan.checkpoint.steps if plan.checkpoint else None
+        self.env, self.agent = build_learner(self.config, device, cleanup, from_step)
+        self.selection = None
+        if self.config.eval.episodes:
+            env = cleanup.enter_context(closing(evaluation_env(self.config, self.config.eval)))
+            self.selection = Selection(self.config, self.folder, env)
+        self.parts: dict[str, Stateful] = {
+            "policy": self.agent.policy,
+            "agent": self.agent,
+            "generators": TorchGenerators(device),
+            "clock": self.clock,
+        }
+        self.commands = [plan.command]
+        if plan.checkpoint:
+            check_same_spaces(plan.checkpoint.spec, self.env.spec, self.folder.path)
+            self.commands = [*plan.checkpoint.state["commands"], plan.command]
+            for name, part in self.parts.items():
+                part.load_state_dict(plan.checkpoint.state[name])
+        self.origin = {
+            "command": self.commands[0],
+            "resumed_with": self.commands[1:],
+            "git": machine.git_state(),
+            "versions": machine.versions(),
+            "hardware": machine.hardware(device),
+        }
+        self.writers: list[Writer] = []
+        self.saved_steps, self.saved_seconds = -1, 0.0
+
+    def open_folder(self, cleanup: ExitStack) -> None:
+        plan, folder, steps = self.plan, self.folder, self.clock.steps
+        cleanup.enter_context(logging_to(folder.log))
+        self.save()  # first, so that whatever looks like a run can be resumed
+        folder.write_config(self.config.to_dict())
+        self.write_summary("running")
+        self.writers = [
+            cleanup.enter_context(closing(CsvWriter(folder.metrics, steps))),
+            cleanup.enter_context(closing(TensorBoardWriter(folder.tensorboard, steps))),
+        ]
+        if self.display:
+            self.display.begin(plan)
+        log.info("Command: %s", plan.command)
+        if plan.checkpoint:
+            log.info("Resuming from step %d.", steps)
+            for change in plan.changes:
+                log.warning("Changing %s.", change)
+            if not self.env.state_dict():
+                log.warning(
+                    "This task cannot be saved, so its episodes restart. All else carries on."
+                )
+
+    def train(self, stop: StopRequest) -> None:
+        while self.clock.steps < self.config.steps and stop.signal is None:
+            before, began = self.clock.steps, time.perf_counter()
+            iteration = self.agent.iterate(progress=before / self.config.steps)
+            self.check_numbers(iteration)
+            self.clock.count(iteration.steps, time.perf_counter() - began)
+
+            row = self.describe(iteration)
+            if self.selection and self.is_due(self.config.eval.every, before):
+                result = self.selection.consider(self.agent.policy, self.checkpoint("policy"))
+                log.info("Step %d: %s", self.clock.steps, json.dumps(result))
+                figures = {name: result[name] for name in ("score", "return_mean", "length_mean")}
+                row |= _section("eval", figures | result["metrics"])
+            for writer in self.writers:
+                writer.write(self.clock.steps, row)
+            if self.display:
+                self.display.write(self.clock.steps, row)
+
+            every = self.config.checkpoint.every
+            overdue = self.clock.seconds - self.saved_seconds > LONGEST_UNSAVED_SECONDS
+            if self.is_due(every, before) or (every is None and overdue):
+                self.save()
+                self.write_summary("running")
+        if self.saved_steps != self.clock.steps:
+            self.save()
+        stop.raise_if_made()
+
+    def finish(self) -> dict[str, Any]:
+        result = self.selection.final_score(self.agent.policy) if self.selection else None
+        log.info("Finished at step %d: %s", self.clock.steps, json.dumps(result))
+        return self.write_summary("finished", eval=result)
+
+    def fail(self, error: Exception) -> RunError:
+        """Record a fault. Nothing is saved now, so the last good checkpoint stays."""
+        if isinstance(error, RunError | UserError):
+            cause = str(error)
+        elif isinstance(error, OSError):
+            cause = f"Cannot write {error.filename or self.folder.path}: {error.strerror or error}."
+        else:
+            cause = f"{type(error).__name__}: {error}"
+        message = f"The run failed after step {self.clock.steps}. {cause}"
+        log.info("%s\n%s", message, getattr(error, "details", "") or traceback.format_exc())
+        with suppress(OSError):
+            self.write_summary("failed", error=message)
+        if self.saved_steps >= 0:
+            message += (
+                f"\nSee {self.folder.log}. The checkpoint of step {self.saved_steps} is intact."
+            )
+        return RunError(message)
+
+    def is_due(self, every: int | None, before: int) -> bool:
+        """Whether the last iteration passed a multiple of `every` steps, or ended the run."""
+        every = math.ceil(self.config.steps / 10) if every is None else every
+        passed = every > 0 and self.clock.steps // every > before // every
+        return passed or self.clock.steps >= self.config.steps
+
+    def check_numbers(self, iteration: Iteration) -> None:
+        for name, value in iteration.statistics.items():
+            if not math.isfinite(value):
+                raise RunError(f"The {name} is {value}. Try a lower algo.learning_rate.")
+
+    def describe(self, iteration: Iteration) -> dict[str, float]:
+        timing = {"seconds": self.clock.seconds, "steps_per_second": self.clock.steps_per_second}
+        episodes = iteration.episodes
+        played: dict[str, float | None] = {"episodes": len(episodes["return"])}
+        if played["episodes"]:
+            played |= {
+                f"{name}_mean": float(episodes[name].mean()) for name in ("return", "length")
+            }
+            played |= task_metrics(self.env, episodes)
+        learnt = _section("train", iteration.statistics)
+        return _section("time", timing) | _section("rollout", played) | learnt
+
+    def checkpoint(self, *part_names: str) -> Checkpoint:
+        for name, weights in self.agent.policy.named_parameters():
+            if not weights.isfinite().all():
+                raise RunError(f"The weights {name} hold a NaN. Try a lower algo.learning_rate.")
+        state: dict[str, Any] = {name: self.parts[name].state_dict() for name in part_names}
+        state["commands"] = self.commands
+        return Checkpoint(self.config.to_dict(), self.env.spec, self.clock.steps, None, state)
+
+    def save(self) -> None:
+        self.folder.save_last(self.checkpoint(*self.parts), self.config.checkpoint.keep)
+        self.saved_steps, self.saved_seconds = self.clock.steps, self.clock.seconds
+
+    def write_summary(self, status: str, **outcome: Any) -> dict[str, Any]:
+        best = self.selection.best if self.selection else None
+        summary = {
+            "status": status,
+            "steps": self.clock.steps,
+            "seconds": self.clock.seconds,
+            "steps_per_second": self.clock.steps_per_second,
+            "best_steps": best.steps if best else None,
+            "eval": None,
+            **outcome,
+            **self.origin,
+        }
+        self.folder.write_summary(summary)
+        return summary
+
+
+def _section(name: str, figures: Any) -> dict[str, float]:
+    return {
+        f"{name}/{key}": value
+        for key, value in figures.items()
+        if value is not None and not key.endswith("_stderr")
+    }
