@@ -229,4 +229,4 @@ class AgentConfig(ABC):
 
     @abstractmethod
     def build_agent(self, policy: Any, env: BatchedEnv, seed: int) -> Agent:
-        """Make the learner for a policy from `build_policy`, on the device that the policy is on."""
+        """Make the learner for a policy from `build_policy`, on that policy's device."""

@@ -71,7 +71,7 @@ class PpoConfig(AgentConfig):
     )
     critic: str = setting(
         "same",
-        "The critic's own core: like the actor's, or a 64-64 MLP.",
+        "The critic's own core: like the actor's, or a 64-64 ReLU MLP.",
         choices=("same", "mlp"),
         fixed=True,
     )
@@ -102,7 +102,7 @@ class PpoConfig(AgentConfig):
             )
 
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
-        critic = network if self.critic == "same" else MlpConfig()
+        critic = network if self.critic == "same" else MlpConfig(activation="relu")
         return ActorCritic(spec, network, critic, self.privileged_critic, self.log_std_init)
 
     def memory(self, spec: TaskSpec, policy: ActorCritic, num_envs: int) -> tuple[int, str]:

@@ -1,4 +1,4 @@
-"""Presets: settings looked up by algorithm, task and network, in conf/preset/NAME/ALGO/TASK.yaml."""
+"""Presets: settings by algorithm, task and network, in conf/preset/NAME/ALGO/TASK.yaml."""
 
 from typing import Any
 

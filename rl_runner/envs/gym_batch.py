@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rl_runner import spaces
-from rl_runner.envs.gym_copies import Arrays, GymCopies, Recipe, Results
+from rl_runner.envs.gym_copies import Arrays, GymCopies, Recipe
 from rl_runner.envs.seeding import copy_seeds
 from rl_runner.envs.workers import InProcess, Workers
 from rl_runner.errors import RunError, UserError
@@ -73,12 +73,12 @@ class GymBatch(BatchedEnv):
         if not np.isfinite(actions).all():
             raise RunError("The action holds a NaN or an infinity.")
         results = self._call("step", spaces.to_actions(self.spec.action_space, actions))
-        joined = Results(*map(_join, zip(*results, strict=True)))
+        observation, final, outcome, metrics = map(_join, zip(*results, strict=True))
         return Step(
-            observation=Observation(**joined.observation),
-            final_observation=Observation(**joined.final_observation),
-            metrics=joined.metrics,
-            **joined.outcome,
+            Observation(**observation),
+            final_observation=Observation(**final),
+            metrics=metrics,
+            **outcome,
         )
 
     def state_dict(self) -> State:

@@ -36,7 +36,7 @@ class _Failure(NamedTuple):
         return RunError(f"{who} raised {self.message}", details=self.traceback)
 
 
-class _Host(gymnasium.Env[int, Any]):
+class _Host(gymnasium.Env[Any, Any]):
     """Passes method calls to a group, in the guise of the environment that a worker expects."""
 
     observation_space = action_space = gymnasium.spaces.Discrete(1)

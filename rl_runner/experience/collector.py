@@ -9,7 +9,7 @@ from torch import Tensor
 from rl_runner.experience.checks import check_finite, check_observation, check_step
 from rl_runner.experience.rollout import Rollout
 from rl_runner.experience.tally import Tally
-from rl_runner.interfaces import BatchedEnv, Observation, State
+from rl_runner.interfaces import BatchedEnv, Observation, State, Step
 
 
 class Decision(NamedTuple):
@@ -32,6 +32,16 @@ class Collector:
         self.state = torch.zeros(env.num_envs, state_size, device=device)
         self.tally = Tally(env.num_envs)
 
+    def advance(self, action: Tensor) -> Step:
+        """Take one checked and tallied step."""
+        check_finite("action", action)
+        step = self.env.step(action)
+        check_step(step)
+        self.tally.add(step)
+        self.observation = step.observation.map(self._to_device)
+        self.first = self._to_device(step.terminated | step.truncated)
+        return step
+
     @torch.no_grad()
     def collect(self, decide: Decide, n_steps: int) -> Rollout:
         observations, firsts, states, notes, steps = [], [], [self.state], [], []
@@ -39,15 +49,9 @@ class Collector:
             observations.append(self.observation)
             firsts.append(self.first)
             action, self.state, noted = decide(self.observation, self.state, self.first)
-            check_finite("action", action)
-            step = self.env.step(action)
-            check_step(step)
-            self.tally.add(step)
-            self.observation = step.observation.map(self._to_device)
-            self.first = self._to_device(step.terminated | step.truncated)
+            steps.append(self.advance(action))
             states.append(self.state)
             notes.append(noted)
-            steps.append(step)
 
         def stack(values: list[Tensor]) -> Tensor:
             return self._to_device(torch.stack(values))

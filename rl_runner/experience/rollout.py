@@ -15,7 +15,7 @@ OBJECT_BYTES = 8000  # Python's own, for each step of the batch
 
 
 class Rollout(NamedTuple):
-    """T steps of N copies. Observations are raw, and every tensor starts with [T, N] unless noted."""
+    """T steps of N copies. Observations are raw; shapes start with [T, N] unless noted."""
 
     observation: Observation
     first: Tensor  # the observation is an episode's first

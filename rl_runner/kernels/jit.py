@@ -26,7 +26,7 @@ def compiled(function: F) -> F:
 
 def helper(function: F) -> F:
     """Compile a function that only compiled code calls. It may not allocate arrays."""
-    return cast(F, numba.njit(_nrt=False, forceinline=True, **OPTIONS)(function))
+    return cast(F, numba.njit(**OPTIONS | {"_nrt": False, "forceinline": True})(function))
 
 
 @cache

@@ -9,14 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 
 Vector = Any  # how annotations name the type, which exists only in compiled code
 Lowering = tuple[Any, Callable[..., Any]]
+
+intrinsic: Callable[..., Any] = extending.intrinsic  # callers leave out the first argument
 
 _IR_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _IR_INDEX = ir.IntType(32)

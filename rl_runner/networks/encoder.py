@@ -20,7 +20,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.sizes = [flatdim(leaf) for _, leaf in spaces.leaves(space)]
         parts = [
-            PictureEncoder(leaf.shape) if _is_picture(leaf) else VectorEncoder(flatdim(leaf))
+            PictureEncoder(leaf) if _is_picture(leaf) else VectorEncoder(flatdim(leaf))
             for _, leaf in spaces.leaves(space)
         ]
         self.parts: Any = nn.ModuleList(parts)
@@ -48,11 +48,12 @@ class VectorEncoder(nn.Module):
 class PictureEncoder(nn.Module):
     """The shortest of the first and last axes is taken to be the channels."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, space: Box) -> None:
         super().__init__()
-        self.shape = shape if len(shape) == 3 else (1, *shape)
+        self.shape = space.shape if len(space.shape) == 3 else (1, *space.shape)
         self.channels_last = self.shape[2] < self.shape[0]
-        self.normalizer, self.output_size = Normalizer(1), PICTURE_FEATURES
+        self.normalizer = Normalizer(1, scale=1 / 255 if space.dtype == "uint8" else 1.0)
+        self.output_size = PICTURE_FEATURES
         channels, *sides = self._channels_first(torch.empty(1, *self.shape)).shape[1:]
         self.layers = nn.Sequential()
         while max(sides) > 6:

@@ -10,24 +10,29 @@ CLIP = 10.0  # deviations
 
 
 class Normalizer(nn.Module):
-    """Standardises the last axis. With `size` 1, all entries share one mean and deviation."""
+    """Standardises the last axis. With `size` 1, all entries share one mean and deviation.
+
+    Until its first update it only multiplies by `scale`, and clips nothing.
+    """
 
     count: Tensor
     mean: Tensor
     variance: Tensor
     shift: Tensor
     scale: Tensor
+    limit: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, scale: float = 1.0) -> None:
         super().__init__()
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("variance", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("shift", torch.zeros(size))
-        self.register_buffer("scale", torch.ones(size))
+        self.register_buffer("scale", torch.full((size,), scale))
+        self.register_buffer("limit", torch.tensor(torch.inf))
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.shift) * self.scale).clamp(-CLIP, CLIP)
+        return ((x - self.shift) * self.scale).clamp(-self.limit, self.limit)
 
     @torch.no_grad()
     def update(self, x: Tensor) -> None:
@@ -45,6 +50,7 @@ class Normalizer(nn.Module):
         varies = deviation > 1e-7 * self.mean.abs() + 1e-30
         self.shift.copy_(self.mean)
         self.scale.copy_(torch.where(varies, 1 / deviation, 1.0))
+        self.limit.fill_(CLIP)
 
 
 class RewardScaler(nn.Module):

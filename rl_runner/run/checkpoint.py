@@ -113,4 +113,5 @@ def _spec_to_json(spec: TaskSpec) -> dict[str, Any]:
 
 def _spec_from_json(values: dict[str, Any]) -> TaskSpec:
     rebuilt: dict[str, Any] = {name: spaces.from_json(values[name]) for name in SPACE_FIELDS}
-    return TaskSpec(**values | rebuilt | {"agents": tuple(values["agents"])})
+    rebuilt["agents"] = tuple(values["agents"])
+    return TaskSpec(**values | rebuilt)

@@ -81,7 +81,9 @@ class RunConfig:
         """Check plain values. Nothing in them is interpolated or imported."""
         schemas = {group: _schema(group, values.get(group)) for group in SCHEMAS}
         try:
-            groups = {name: parse(schema, values[name], name) for name, schema in schemas.items()}
+            groups: Any = {
+                name: parse(schema, values[name], name) for name, schema in schemas.items()
+            }
             return parse(RunConfig, {**values, **groups})
         except UnknownKeyError as error:
             raise UserError(f"{error}{_nearest_key(error.key, schemas)}") from None

@@ -30,6 +30,7 @@ class DroneBatch(BatchedEnv):
         self.camera = Camera()
 
     def reset(self, seed: int) -> Observation:
+        self.camera = Camera()
         self.drones["generator"] = copy_seeds(seed, self.num_envs)
         features = np.empty((self.num_envs, task.OBSERVATION_SIZE), np.float32)
         privileged = np.empty((self.num_envs, task.PRIVILEGED_SIZE), np.float32)

@@ -48,6 +48,7 @@ class DroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """With options={"stagger": True} the episode's clock starts at a random step."""
         super().reset(seed=seed)
+        self.camera = Camera()
         if seed is not None:
             self.drones["generator"] = seed % 2**63
         features = np.empty((1, task.OBSERVATION_SIZE), np.float32)

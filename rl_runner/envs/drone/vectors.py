@@ -1,4 +1,4 @@
-"""Three-vectors and unit quaternions (w, x, y, z) as tuples, which compiled code keeps in registers."""
+"""Three-vectors and unit quaternions (w, x, y, z) as tuples, for compiled code."""
 
 import math
 from typing import Any
