@@ -7,6 +7,7 @@ defaults:
   - algo: ppo_ltc
   - device: auto
   - preset: tuned
+  - writer: none
   - override hydra/job_logging: none
   - _self_
 

@@ -21,7 +21,6 @@ from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from rl_runner.cli.locations import CONF, GROUPS
-from rl_runner.cli.overrides import as_arguments
 from rl_runner.cli.presets import preset_settings
 from rl_runner.errors import UserError, suggest
 from rl_runner.run.config import SCHEMAS, RunConfig
@@ -31,22 +30,14 @@ from rl_runner.run.folder import new_folder_name
 def compose(overrides: Sequence[Override], config_dir: str | None = None) -> DictConfig:
     """Compose conf/train.yaml, with Hydra's own section."""
     search = [_search_path(config_dir)] if config_dir else []
+    # Every key is let in, because our own check knows the nearest one to an unknown key.
+    arguments = search + [forced(override) for override in overrides]
     with _own_hydra():
         try:
-            return hydra.compose(
-                "train", search + as_arguments(overrides), return_hydra_config=True
-            )
+            return hydra.compose("train", arguments, return_hydra_config=True)
         except MissingConfigException as error:
             raise _unknown_choice(error) from None
         except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-            # If the cause is an unknown key, force it in: our own check knows the nearest one.
-            forced = [_forced(override) for override in overrides]
-            try:
-                complete(hydra.compose("train", search + forced))
-            except UserError:
-                raise
-            except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError):
-                pass
             raise UserError(_one_line(error)) from None
 
 
@@ -118,10 +109,11 @@ def _search_path(config_dir: str) -> str:
     return f"hydra.searchpath=[{url.with_quotes()}]"
 
 
-def _forced(override: Override) -> str:
-    argument = str(override.input_line)
-    is_plain_key = override.key_or_group not in GROUPS and not argument.startswith(("+", "~"))
-    return f"++{argument}" if is_plain_key else argument
+def forced(override: Override) -> str:
+    """Spell an override of a value so that Hydra takes it whether or not the key exists."""
+    argument, key = str(override.input_line), override.key_or_group
+    as_typed = key in GROUPS or key.startswith("hydra") or argument.startswith(("+", "~"))
+    return argument if as_typed or "/" in key or override.package else f"++{argument}"
 
 
 def _unknown_choice(error: MissingConfigException) -> UserError:

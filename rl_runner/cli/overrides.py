@@ -32,10 +32,6 @@ def read_overrides(arguments: Sequence[str], sweeping: bool = False) -> list[Ove
     return overrides
 
 
-def as_arguments(overrides: Sequence[Override]) -> list[str]:
-    return [str(override.input_line) for override in overrides]
-
-
 def as_nested(overrides: Sequence[Override]) -> dict[str, Any]:
     """Turn a.b=1 into {"a": {"b": 1}}, for changes to a config that is stored, not composed."""
     nested: dict[str, Any] = {}

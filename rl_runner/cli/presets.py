@@ -11,17 +11,19 @@ OPTIONAL = ("tuned", "none")  # any other was asked for by name, so it has to ex
 
 
 def preset_settings(preset: str, algo: str, task: str, network: str) -> Any:
-    """A file's `by_network` section holds what is laid on top for one network alone."""
+    """Lay the task's file over any_task.yaml, and each one's `by_network` section over it."""
     files = {(p.parent.name, p.stem): p for p in (CONF / "preset" / preset).glob("*/*.yaml")}
-    if (algo, task) not in files:
-        if preset in OPTIONAL:
-            return {}
+    if (algo, task) not in files and preset not in OPTIONAL:
         pairs = ", ".join(f"algo={a} env={t}" for a, t in sorted(files))
         raise UserError(
             f"preset={preset} has no settings for algo={algo} env={task}, only for {pairs}. "
             "Use preset=tuned or preset=none."
         )
-    settings = OmegaConf.load(files[algo, task])
-    assert isinstance(settings, DictConfig)
-    by_network = settings.pop("by_network", {})
-    return OmegaConf.merge(settings, by_network.get(network, {}))
+    layers = []
+    for pair in ((algo, "any_task"), (algo, task)):
+        if pair in files:
+            settings = OmegaConf.load(files[pair])
+            assert isinstance(settings, DictConfig)
+            by_network = settings.pop("by_network", {})
+            layers += [settings, by_network.get(network, {})]
+    return OmegaConf.merge({}, *layers)

@@ -15,10 +15,10 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 
 from rl_runner.cli.api import train_command
-from rl_runner.cli.compose import complete, compose
+from rl_runner.cli.compose import complete, compose, forced
 from rl_runner.cli.display import train_with_display
 from rl_runner.cli.locations import CONF
-from rl_runner.cli.overrides import as_arguments, read_overrides
+from rl_runner.cli.overrides import read_overrides
 from rl_runner.errors import UserError
 from rl_runner.run.folder import RunFolder
 from rl_runner.run.machine import choose_device
@@ -41,7 +41,7 @@ def run_sweep(arguments: Sequence[str], config_dir: str | None) -> None:
         return _run_job(composed, config_dir)
 
     flags = ["--config-dir", config_dir] if config_dir else []
-    sys.argv[1:] = ["--multirun", *flags, *as_arguments(overrides)]
+    sys.argv[1:] = ["--multirun", *flags, *map(forced, overrides)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors come back here, to become exit codes
     try:
         hydra.main(str(CONF), "train", version_base="1.3")(run_job)()
@@ -67,11 +67,10 @@ def _run_job(composed: DictConfig, config_dir: str | None) -> float | None:
     """Returns the score, which is what a sweeper maximises."""
     job = HydraConfig.get()
     folder = Path(job.sweep.dir, str(job.sweep.subdir))
+    arguments = [argument.removeprefix("++") for argument in job.overrides.task]
     config = replace(complete(composed), out=str(folder))
     try:
-        summary = train_with_display(
-            plan_new_run(config, train_command(job.overrides.task, config_dir))
-        )
+        summary = train_with_display(plan_new_run(config, train_command(arguments, config_dir)))
     except UserError:
         with suppress(OSError):
             folder.rmdir()  # Hydra made it; it goes only if it is still empty

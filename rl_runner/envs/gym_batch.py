@@ -1,5 +1,6 @@
 """The bridge from Gymnasium environments to a batched one."""
 
+import logging
 import os
 from dataclasses import dataclass
 from functools import partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import flatten_space
 from torch import Tensor
 
 from rl_runner import spaces
@@ -16,6 +18,8 @@ from rl_runner.envs.workers import InProcess, Workers
 from rl_runner.errors import RunError, UserError
 from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskConfig
 from rl_runner.settings import setting
+
+log = logging.getLogger(__name__)
 
 USUAL_MOST_WORKERS = 16
 
@@ -64,6 +68,7 @@ class GymBatch(BatchedEnv):
         except BaseException:
             self.close()
             raise
+        self.bounds: Any = flatten_space(self.spec.observation_space)
 
     def reset(self, seed: int) -> Observation:
         return Observation(**_join(self._call("reset", copy_seeds(seed, self.num_envs))))
@@ -74,6 +79,8 @@ class GymBatch(BatchedEnv):
             raise RunError("The action holds a NaN or an infinity.")
         results = self._call("step", spaces.to_actions(self.spec.action_space, actions))
         observation, final, outcome, metrics = map(_join, zip(*results, strict=True))
+        if self.bounds is not None:
+            self._check_bounds(final["features"].numpy())
         return Step(
             Observation(**observation),
             final_observation=Observation(**final),
@@ -91,6 +98,18 @@ class GymBatch(BatchedEnv):
 
     def close(self) -> None:
         self.hosts.close()
+
+    def _check_bounds(self, features: np.ndarray) -> None:
+        """Only a warning, once: many sound tasks stray a little, and nothing here is harmed."""
+        low, high = self.bounds.low.astype(features.dtype), self.bounds.high.astype(features.dtype)
+        outside = (features < low) | (features > high)
+        if outside.any():
+            copy, entry = np.argwhere(outside)[0]
+            log.warning(
+                "Entry %d of the observation is %g, outside the bounds of its declared space %s.",
+                *(entry, features[copy, entry], self.spec.observation_space),
+            )
+            self.bounds = None
 
     def _call(self, method: str, *by_copy: Any) -> list[Any]:
         shares = [tuple(values[group] for values in by_copy) for group in self.groups]

@@ -27,13 +27,16 @@ class Rollout(NamedTuple):
     notes: dict[str, Tensor]  # whatever the agent recorded as it acted
 
 
+def transition_bytes(spec: TaskSpec) -> int:
+    """One step of one copy, with its successor."""
+    features = flatdim(spec.observation_space) * Flattener(spec.observation_space).dtype.itemsize
+    observation = features + 4 * spec.privileged_size
+    return 2 * observation + 4 * flatdim(spec.action_space) + SCALAR_BYTES
+
+
 def rollout_bytes(spec: TaskSpec, state_size: int, n_steps: int, num_envs: int) -> int:
     """The peak, when the steps have been stacked and their pieces are not yet freed."""
-    features = flatdim(spec.observation_space)
-    observation = features * Flattener(spec.observation_space).dtype.itemsize
-    observation += 4 * spec.privileged_size
-    per_copy = 2 * observation + 4 * (state_size + flatdim(spec.action_space)) + SCALAR_BYTES
-    return n_steps * (2 * num_envs * per_copy + OBJECT_BYTES)
+    return n_steps * (2 * num_envs * (transition_bytes(spec) + 4 * state_size) + OBJECT_BYTES)
 
 
 class Sequences:

@@ -1,21 +1,50 @@
 """The whole config of a run, and the table of what each group can hold."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from rl_runner.agents import sb3
 from rl_runner.agents.ppo import PpoConfig
 from rl_runner.envs.drone.config import DroneConfig
+from rl_runner.envs.gym_task import GymConfig
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import AgentConfig, CoreConfig, TaskConfig
 from rl_runner.networks.ltc import LtcConfig
 from rl_runner.networks.mlp import MlpConfig
-from rl_runner.settings import UnknownKeyError, parse, setting, walk
+from rl_runner.networks.recurrent import CfcConfig, GruConfig, LstmConfig
+from rl_runner.run.custom import (
+    CustomCoreConfig,
+    CustomTaskConfig,
+    Target,
+    gather_arguments,
+    spread_arguments,
+)
+from rl_runner.settings import UnknownKeyError, parse, setting
 
 SCHEMAS: dict[str, dict[str, type]] = {
-    "algo": {"ppo": PpoConfig},
-    "network": {"mlp": MlpConfig, "ltc": LtcConfig},
-    "env": {"drone3d": DroneConfig},
+    "algo": {
+        "ppo": PpoConfig,
+        "sac": sb3.SacConfig,
+        "td3": sb3.Td3Config,
+        "ddpg": sb3.DdpgConfig,
+        "dqn": sb3.DqnConfig,
+        "a2c": sb3.A2cConfig,
+        "sb3_ppo": sb3.Sb3PpoConfig,
+    },
+    "network": {
+        "mlp": MlpConfig,
+        "ltc": LtcConfig,
+        "cfc": CfcConfig,
+        "lstm": LstmConfig,
+        "gru": GruConfig,
+    },
+    "env": {"drone3d": DroneConfig, "gym": GymConfig},
+}
+CUSTOM_SCHEMAS: dict[str, type[Target]] = {
+    "network": CustomCoreConfig,
+    "env": CustomTaskConfig,
+    "writer": Target,
 }
 DEVICES = ("auto", "cpu", "cuda")
 LARGEST_SEED = 2**63 - 1
@@ -48,6 +77,7 @@ class RunConfig:
     env: TaskConfig
     eval: EvalConfig = setting(EvalConfig(), "")
     checkpoint: CheckpointConfig = setting(CheckpointConfig(), "")
+    writer: Target | None = setting(None, "A log writer of your own.", fixed=True)
     device: str = setting("auto", "`auto` is CUDA if there is a GPU.", choices=DEVICES)
     preset: str = setting("tuned", "Which table of settings fills what you leave out.", fixed=True)
     seed: int = setting(0, "Decides all that is random.", low=0, high=LARGEST_SEED, fixed=True)
@@ -74,12 +104,22 @@ class RunConfig:
         return f"{self.algo.kind}_{self.network.kind}_{self.env.name}"
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        values = asdict(self)
+        custom = [name for name in CUSTOM_SCHEMAS if isinstance(getattr(self, name), Target)]
+        return values | {name: spread_arguments(values[name]) for name in custom}
 
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "RunConfig":
         """Check plain values. Nothing in them is interpolated or imported."""
-        schemas = {group: _schema(group, values.get(group)) for group in SCHEMAS}
+        values, schemas = dict(values), {}
+        for group in ("writer", *SCHEMAS):
+            section = values.get(group)
+            if group in CUSTOM_SCHEMAS and isinstance(section, Mapping) and "_target_" in section:
+                schemas[group] = CUSTOM_SCHEMAS[group]
+                kind = {"kind": "custom"} if group in SCHEMAS else {}
+                values[group] = gather_arguments(CUSTOM_SCHEMAS[group], section) | kind
+            elif group in SCHEMAS:
+                schemas[group] = _schema(group, section)
         try:
             groups: Any = {
                 name: parse(schema, values[name], name) for name, schema in schemas.items()
@@ -104,14 +144,15 @@ def _schema(group: str, section: Any) -> type:
     if not isinstance(kind, str) or kind not in kinds:
         raise UserError(
             f"{group}.kind is {kind!r}, but this version knows only {', '.join(kinds)}. "
-            f"A file of your own in the {group} group should list one of ours in its defaults."
+            f"A file of your own in the {group} group should list one of ours in its defaults"
+            f"{', or have a _target_' if group in CUSTOM_SCHEMAS else ''}."
         )
     return kinds[kind]
 
 
 def _nearest_key(unknown: str, schemas: Mapping[str, type]) -> str:
     sections = {**schemas, "eval": EvalConfig, "checkpoint": CheckpointConfig}
-    keys = [key for name, schema in sections.items() for key, _, _ in walk(schema(), name)]
+    keys = [f"{name}.{key.name}" for name, schema in sections.items() for key in fields(schema)]
     keys += [*RunConfig.__dataclass_fields__, "resume"]
     section, _, name = unknown.rpartition(".")
     name = {"lr": "learning_rate", "n_envs": "num_envs", "total_timesteps": "steps"}.get(name, name)

@@ -87,6 +87,7 @@ class Run:
             "versions": machine.versions(),
             "hardware": machine.hardware(device),
         }
+        self.make_own_writer = self.config.writer.load() if self.config.writer else None
         self.writers: list[Writer] = []
         self.saved_steps, self.saved_seconds = -1, 0.0
 
@@ -100,6 +101,9 @@ class Run:
             cleanup.enter_context(closing(CsvWriter(folder.metrics, steps))),
             cleanup.enter_context(closing(TensorBoardWriter(folder.tensorboard, steps))),
         ]
+        if self.make_own_writer:
+            writer = self.make_own_writer(folder=folder.path, config=self.config.to_dict())
+            self.writers.append(cleanup.enter_context(closing(writer)))
         if self.display:
             self.display.begin(plan)
         log.info("Command: %s", plan.command)

@@ -1,0 +1,4 @@
+# PPO with network=cfc
+defaults:
+  - ppo
+  - override /network@_global_.network: cfc

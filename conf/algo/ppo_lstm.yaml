@@ -1,0 +1,4 @@
+# PPO with network=lstm
+defaults:
+  - ppo
+  - override /network@_global_.network: lstm

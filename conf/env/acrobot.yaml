@@ -1,0 +1,6 @@
+# Acrobot-v1
+defaults:
+  - gym
+
+name: acrobot
+id: Acrobot-v1

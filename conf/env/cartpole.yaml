@@ -1,0 +1,6 @@
+# CartPole-v1
+defaults:
+  - gym
+
+name: cartpole
+id: CartPole-v1

@@ -1,0 +1,6 @@
+# Pendulum-v1
+defaults:
+  - gym
+
+name: pendulum
+id: Pendulum-v1

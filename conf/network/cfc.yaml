@@ -1,0 +1,3 @@
+# Closed-form continuous-time cell
+defaults:
+  - /schema/network/cfc@_here_

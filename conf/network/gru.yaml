@@ -1,0 +1,3 @@
+# Gated recurrent unit
+defaults:
+  - /schema/network/gru@_here_

@@ -1,0 +1,3 @@
+# Long short-term memory
+defaults:
+  - /schema/network/lstm@_here_

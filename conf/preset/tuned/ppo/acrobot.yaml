@@ -1,0 +1,9 @@
+steps: 1e6
+threads: 1
+env:
+  num_envs: 32
+algo:
+  n_steps: 128
+  batch_size: 1024
+  n_epochs: 4
+  gae_lambda: 0.94

@@ -1,0 +1,10 @@
+steps: 1e5
+threads: 1
+env:
+  num_envs: 16
+algo:
+  n_steps: 32
+  batch_size: 256
+  n_epochs: 10
+  gamma: 0.98
+  gae_lambda: 0.8

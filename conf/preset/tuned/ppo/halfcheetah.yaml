@@ -1,0 +1,12 @@
+steps: 1e6
+threads: 1
+env:
+  num_envs: 16
+algo:
+  n_steps: 128
+  batch_size: 256
+  n_epochs: 10
+  gamma: 0.98
+  gae_lambda: 0.92
+  learning_rate: 5e-4
+  log_std_init: -1.0

@@ -1,0 +1,11 @@
+steps: 1e6
+threads: 1
+env:
+  num_envs: 16
+algo:
+  n_steps: 128
+  batch_size: 256
+  n_epochs: 8
+  gamma: 0.995
+  learning_rate: 5e-4
+  log_std_init: -1.0

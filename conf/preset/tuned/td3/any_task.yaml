@@ -1,0 +1,6 @@
+# SB3's own layer sizes for this algorithm.
+by_network:
+  mlp:
+    network:
+      hidden_sizes: [400, 300]
+      activation: relu

@@ -1,0 +1,66 @@
+"""A user's own core, batched task or log writer, which a `_target_` in their YAML names.
+
+The other keys of such a file are gathered in `arguments`, and passed to the target.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rl_runner.errors import UserError
+from rl_runner.interfaces import BatchedEnv, Core, CoreConfig, TaskConfig
+from rl_runner.settings import setting
+from rl_runner.user_code import blaming, constructor
+
+
+@dataclass
+class Target:
+    _target_: str = setting("", "The dotted name of a class or function.")
+    arguments: dict[str, Any] = setting({}, "All its other keys.")
+
+    def load(self) -> Callable[..., Any]:
+        return constructor(self._target_, self.arguments)
+
+    def make(self, base: type, **given: Any) -> Any:
+        with blaming(f"Cannot make {self._target_}"):
+            made = self.load()(**given)
+        if not isinstance(made, base):
+            raise UserError(f"{self._target_} must give an rl_runner.interfaces.{base.__name__}.")
+        return made
+
+
+@dataclass
+class CustomCoreConfig(Target, CoreConfig):
+    feed_forward: bool = setting(False, "Declare that the core keeps no state.")
+
+    def build(self, input_size: int) -> Core:
+        core = self.make(Core, input_size=input_size)
+        if self.feed_forward and core.state_size:
+            raise UserError(f"{self._target_} has a state, so set network.feed_forward=false.")
+        return core
+
+    @property
+    def recurrent(self) -> bool:
+        return not self.feed_forward
+
+
+@dataclass
+class CustomTaskConfig(Target, TaskConfig):
+    name: str = setting("custom", "The name that run folders know the task by.")
+
+    def build(self, num_envs: int, training: bool) -> BatchedEnv:
+        return self.make(BatchedEnv, num_envs=num_envs)
+
+
+def gather_arguments(schema: type[Target], section: Mapping[str, Any]) -> dict[str, Any]:
+    """From the flat form of a YAML file to the form of `schema`."""
+    ours = schema.__dataclass_fields__.keys() - {"arguments"}
+    arguments = {key: value for key, value in section.items() if key not in ours}
+    return {key: section[key] for key in ours & section.keys()} | {"arguments": arguments}
+
+
+def spread_arguments(section: dict[str, Any]) -> dict[str, Any]:
+    """The reverse of `gather_arguments`."""
+    return {key: value for key, value in section.items() if key != "arguments"} | section[
+        "arguments"
+    ]
