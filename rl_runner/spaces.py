@@ -39,6 +39,12 @@ def choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.ravel(counts).astype(np.int64), np.ravel(space.start).astype(np.int64)
 
 
+def lacks_legal_action(space: Any, masks: np.ndarray) -> bool:
+    """Whether any of masks[N, options] forbids every option of some choice."""
+    counts, _ = choices(space)
+    return not np.logical_or.reduceat(masks, counts.cumsum() - counts, axis=-1).all()
+
+
 class Flattener:
     """Turns observations into rows of numbers. Discrete values become one-hot."""
 

@@ -1,8 +1,9 @@
 """Importing what a user's config names. A stored config gets here only past `run.trust`."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ def import_user_module(name: str) -> None:
         import_module(name)
 
 
-def constructor(target: str, arguments: Mapping[str, Any]) -> Callable[..., Any]:
+def constructor(target: str, arguments: Mapping[str, Any]) -> partial[Any]:
     """Return the class or function that a `_target_` names, with `arguments` already given."""
     import_user_module(target.partition(".")[0])
     with blaming(f"Cannot load {target}"):

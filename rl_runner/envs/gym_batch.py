@@ -71,18 +71,16 @@ class GymBatch(BatchedEnv):
         self.bounds: Any = flatten_space(self.spec.observation_space)
 
     def reset(self, seed: int) -> Observation:
-        return Observation(**_join(self._call("reset", copy_seeds(seed, self.num_envs))))
+        return self._to_act_on(_join(self._call("reset", copy_seeds(seed, self.num_envs))))
 
     def step(self, action: Tensor) -> Step:
-        actions = action.numpy(force=True)
-        if not np.isfinite(actions).all():
-            raise RunError("The action holds a NaN or an infinity.")
-        results = self._call("step", spaces.to_actions(self.spec.action_space, actions))
+        actions = spaces.to_actions(self.spec.action_space, action.numpy(force=True))
+        results = self._call("step", actions)
         observation, final, outcome, metrics = map(_join, zip(*results, strict=True))
         if self.bounds is not None:
             self._check_bounds(final["features"].numpy())
         return Step(
-            Observation(**observation),
+            self._to_act_on(observation),
             final_observation=Observation(**final),
             metrics=metrics,
             **outcome,
@@ -98,6 +96,12 @@ class GymBatch(BatchedEnv):
 
     def close(self) -> None:
         self.hosts.close()
+
+    def _to_act_on(self, parts: dict[str, Tensor]) -> Observation:
+        mask = parts.get("mask")
+        if mask is not None and spaces.lacks_legal_action(self.spec.action_space, mask.numpy()):
+            raise RunError("The action mask leaves no legal action, but the episode goes on.")
+        return Observation(**parts)
 
     def _check_bounds(self, features: np.ndarray) -> None:
         """Only a warning, once: many sound tasks stray a little, and nothing here is harmed."""

@@ -43,7 +43,7 @@ class GymConfig(VectorizedConfig):
                 wrapper.get("_target_") if isinstance(wrapper, dict) else wrapper, str
             ):
                 raise UserError(
-                    f"env.wrappers holds {wrapper}. Each must be a dotted name, or a mapping such as "
+                    f"env.wrappers holds {wrapper}. Each must be a dotted name, or a mapping like "
                     "{_target_: gymnasium.wrappers.FrameStackObservation, stack_size: 4}."
                 )
 

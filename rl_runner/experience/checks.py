@@ -1,5 +1,7 @@
 """Catching a broken number where it first appears, before anything learns from it."""
 
+import math
+
 from torch import Tensor
 
 from rl_runner.errors import RunError
@@ -8,9 +10,8 @@ from rl_runner.interfaces import Observation, Step
 
 def check_finite(name: str, values: Tensor) -> None:
     """Raise a RunError naming the first copy whose values[N, ...] hold a NaN or an infinity."""
-    if (
-        values.is_floating_point() and not values.sum().isfinite()
-    ):  # one cheap pass when all is well
+    # The sum is one cheap pass when all is well.
+    if values.is_floating_point() and not math.isfinite(values.sum()):
         broken = (~values.isfinite()).nonzero()
         if len(broken):
             copy, value = int(broken[0, 0]), values[tuple(broken[0])]
@@ -33,4 +34,4 @@ def check_step(step: Step) -> None:
 
 
 def _spell(value: float) -> str:
-    return "a NaN" if value != value else "an infinity"
+    return "a NaN" if math.isnan(value) else "an infinity"

@@ -31,14 +31,15 @@ def build_learner(
     torch.manual_seed(derive_seed(config.seed, Stream.AGENT))
     policy = config.algo.build_policy(env.spec, config.network)
     _check_memory(config, env.spec, policy, device)
-    if config.init_from and from_step is None:
-        _take_weights(policy, config.init_from, config)
     if env.num_envs != copies:
         env = config.env.build(copies, training=True)
         cleanup.callback(env.close)
     # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
     seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0)
-    return env, config.algo.build_agent(policy.to(device), env, seed)
+    agent = config.algo.build_agent(policy.to(device), env, seed)
+    if config.init_from and from_step is None:
+        _take_weights(policy, config.init_from, config)
+    return env, agent
 
 
 def _objection(accepts: Accepts, spec: TaskSpec) -> str | None:

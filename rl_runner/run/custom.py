@@ -5,6 +5,7 @@ The other keys of such a file are gathered in `arguments`, and passed to the tar
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 from rl_runner.errors import UserError
@@ -18,12 +19,16 @@ class Target:
     _target_: str = setting("", "The dotted name of a class or function.")
     arguments: dict[str, Any] = setting({}, "All its other keys.")
 
-    def load(self) -> Callable[..., Any]:
-        return constructor(self._target_, self.arguments)
+    def load(self, *later: str) -> Callable[..., Any]:
+        """Return the target with its arguments, once it is known to take the `later` ones too."""
+        target = constructor(self._target_, self.arguments)
+        with blaming(f"Cannot make {self._target_}"):
+            signature(target.func).bind(**target.keywords | dict.fromkeys(later))
+        return target
 
     def make(self, base: type, **given: Any) -> Any:
         with blaming(f"Cannot make {self._target_}"):
-            made = self.load()(**given)
+            made = self.load(*given)(**given)
         if not isinstance(made, base):
             raise UserError(f"{self._target_} must give an rl_runner.interfaces.{base.__name__}.")
         return made
@@ -61,6 +66,5 @@ def gather_arguments(schema: type[Target], section: Mapping[str, Any]) -> dict[s
 
 def spread_arguments(section: dict[str, Any]) -> dict[str, Any]:
     """The reverse of `gather_arguments`."""
-    return {key: value for key, value in section.items() if key != "arguments"} | section[
-        "arguments"
-    ]
+    ours = {key: value for key, value in section.items() if key != "arguments"}
+    return ours | section["arguments"]

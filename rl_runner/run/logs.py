@@ -87,10 +87,8 @@ def _cut_events(path: Path, last_step: int) -> None:
         content, start = file.read(), 0
         while start + 12 <= len(content):
             end = start + 16 + struct.unpack_from("<Q", content, start)[0]
-            if (
-                end > len(content)
-                or Event.FromString(content[start + 12 : end - 4]).step > last_step
-            ):
+            event = content[start + 12 : end - 4]
+            if end > len(content) or Event.FromString(event).step > last_step:
                 break
             start = end
         file.truncate(start)

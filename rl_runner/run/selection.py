@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from rl_runner.errors import UserError
-from rl_runner.interfaces import BatchedEnv, Policy
+from rl_runner.interfaces import Policy
 from rl_runner.run.checkpoint import Checkpoint
 from rl_runner.run.config import RunConfig
-from rl_runner.run.evaluation import SCORING_SEED, evaluate, score
+from rl_runner.run.evaluation import SCORING_SEED, evaluate, evaluation_env, score
 from rl_runner.run.folder import RunFolder
 from rl_runner.run.randomness import Stream
 from rl_runner.run.weights import restore_policy
@@ -19,8 +19,15 @@ log = logging.getLogger(__name__)
 class Selection:
     """The best score so far is kept in the best checkpoint itself, so the two cannot disagree."""
 
-    def __init__(self, config: RunConfig, folder: RunFolder, env: BatchedEnv) -> None:
-        self.config, self.folder, self.env = config, folder, env
+    def __init__(self, config: RunConfig, folder: RunFolder) -> None:
+        self.config, self.folder = config, folder
+        try:
+            self.env = evaluation_env(config, config.eval)
+        except UserError as error:
+            raise UserError(
+                f"{error}. That copy was for evaluation: if the simulator allows only one "
+                "instance, set eval.episodes=0 and use rl-eval afterwards."
+            ) from error
         self.best: Checkpoint | None = None
         if folder.best.exists():
             try:
@@ -43,6 +50,9 @@ class Selection:
             device = next(policy.parameters()).device
             policy = restore_policy(self.config, self.best, self.folder.best).to(device)
         return score(policy, self.env, self.config.eval, SCORING_SEED)
+
+    def close(self) -> None:
+        self.env.close()
 
 
 def _rank(score: float | None) -> float:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from rl_runner import spaces
-from rl_runner.errors import UserError
+from rl_runner.errors import RunError, UserError
+from rl_runner.experience.checks import check_observation
 from rl_runner.interfaces import Observation, Policy, TaskSpec
 from rl_runner.run.config import RunConfig
 from rl_runner.run.folder import open_checkpoint
@@ -44,12 +45,14 @@ class TrainedPolicy:
         count, state_size = batch[0] if batch else 1, self._policy.state_size
         features = torch.from_numpy(self._flatten(observation, batch)).view(count, -1)
         seen = Observation(features.to(self._device))
-        if not seen.features.isfinite().all():
-            raise UserError("The observation holds a NaN or an infinity.")
         if elapsed is not None:
             seen = seen._replace(elapsed=self._tensor("elapsed", elapsed, (count,), np.float32))
         if action_masks is not None:
             seen = seen._replace(mask=self._mask(action_masks, count))
+        try:
+            check_observation(seen)
+        except RunError as error:
+            raise UserError(str(error)) from None
         memory = self._tensor(
             "state", 0 if state is None else state, (count, state_size), np.float32
         )
@@ -64,7 +67,10 @@ class TrainedPolicy:
             raise UserError(f"action_masks needs discrete actions, not {self.action_space}.")
         options = spaces.choices(self.action_space)[0].sum()
         joined = np.concatenate(masks, axis=-1) if isinstance(masks, tuple) else masks
-        return self._tensor("action_masks", joined, (count, options), np.bool_)
+        mask = self._tensor("action_masks", joined, (count, options), np.bool_)
+        if spaces.lacks_legal_action(self.action_space, mask.numpy(force=True)):
+            raise UserError("action_masks leaves no legal action.")
+        return mask
 
     def _tensor(self, name: str, values: Any, shape: tuple[int, ...], dtype: Any) -> Tensor:
         try:

@@ -14,7 +14,7 @@ from rl_runner.run import machine
 from rl_runner.run.build import build_learner
 from rl_runner.run.checkpoint import Checkpoint
 from rl_runner.run.clock import Clock
-from rl_runner.run.evaluation import evaluation_env, task_metrics
+from rl_runner.run.evaluation import task_metrics
 from rl_runner.run.logs import CsvWriter, Row, TensorBoardWriter, Writer, logging_to
 from rl_runner.run.plan import Plan
 from rl_runner.run.randomness import TorchGenerators
@@ -66,8 +66,7 @@ class Run:
         self.env, self.agent = build_learner(self.config, device, cleanup, from_step)
         self.selection = None
         if self.config.eval.episodes:
-            env = cleanup.enter_context(closing(evaluation_env(self.config, self.config.eval)))
-            self.selection = Selection(self.config, self.folder, env)
+            self.selection = cleanup.enter_context(closing(Selection(self.config, self.folder)))
         self.parts: dict[str, Stateful] = {
             "policy": self.agent.policy,
             "agent": self.agent,
@@ -87,7 +86,8 @@ class Run:
             "versions": machine.versions(),
             "hardware": machine.hardware(device),
         }
-        self.make_own_writer = self.config.writer.load() if self.config.writer else None
+        writer = self.config.writer
+        self.make_own_writer = writer.load("folder", "config") if writer else None
         self.writers: list[Writer] = []
         self.saved_steps, self.saved_seconds = -1, 0.0
 

@@ -88,6 +88,12 @@ def rotor_force(frame: Airframe, speed: float, airspeed: Vector, thrust_factor: 
 
 
 @helper
+def angular_acceleration(frame: Airframe, rates: Vector, torque: Vector) -> Vector:
+    gyroscopic = cross(rates, multiply(frame.inertia, rates))
+    return divide(subtract(torque, gyroscopic), frame.inertia)
+
+
+@helper
 def fly(drone: Drone, frame: Airframe, commands: PerRotor, dt: float) -> None:
     """Advance by dt seconds in the wind `drone.wind`, with rotor speed commands in rad/s."""
     velocity, rates = read(drone.velocity), read(drone.rates)
@@ -114,9 +120,9 @@ def fly(drone: Drone, frame: Airframe, commands: PerRotor, dt: float) -> None:
 
     mass = frame.mass * drone.mass_factor
     acceleration = add(scale(1 / mass, to_world(attitude, force)), (0.0, 0.0, -GRAVITY))
-    gyroscopic = cross(rates, multiply(frame.inertia, rates))
     new_velocity = add(velocity, scale(dt, acceleration))
-    new_rates = add(rates, scale(dt, divide(subtract(torque, gyroscopic), frame.inertia)))
+    midway_rates = add(rates, scale(dt / 2, angular_acceleration(frame, rates, torque)))
+    new_rates = add(rates, scale(dt, angular_acceleration(frame, midway_rates, torque)))
 
     write(drone.position, add(read(drone.position), scale(dt / 2, add(velocity, new_velocity))))
     write(drone.attitude, turn(attitude, scale(dt / 2, new_rates)))

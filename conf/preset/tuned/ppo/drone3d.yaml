@@ -1,4 +1,5 @@
-steps: 4e6
+steps: 2.5e6
+threads: 1 # the tensors are so small that a second thread costs more than it saves
 env:
   num_envs: 512
 eval:
@@ -7,6 +8,9 @@ algo:
   n_steps: 32
   batch_size: 2048
   n_epochs: 3
+  gamma: 0.98
+  gae_lambda: 0.97
+  ent_coef: 0.003 # without it, exploration dies before the drone has learnt the last decimetres
   learning_rate: 3e-3
   log_std_init: -0.7
   critic: mlp # the privileged view shows it all that a memory could infer
@@ -14,4 +18,4 @@ algo:
 by_network:
   ltc:
     algo:
-      learning_rate: 1e-2
+      learning_rate: 2e-2

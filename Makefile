@@ -1,0 +1,46 @@
+# Each target installs what it needs into .venv, except gpu-check.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: train test lint bench bench-drone bench-gym bench-networks bench-kills gpu-check
+
+train: .venv/base.installed
+	$(BIN)/rl-train $(ARGS)
+
+test: .venv/dev.installed
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench.installed
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.main_job
+
+bench-drone: .venv/base.installed
+	$(BIN)/python -m benchmarks.drone_variants
+
+bench-gym: .venv/box2d.installed .venv/mujoco.installed
+	$(BIN)/python -m benchmarks.gym_scores $(ARGS)
+
+bench-networks: .venv/base.installed
+	$(BIN)/python -m benchmarks.five_networks
+
+bench-kills: .venv/base.installed
+	$(BIN)/python -m benchmarks.kill_stress
+
+# For a GPU machine that may be offline: it uses the active Python, and installs nothing.
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu_check
+
+.venv/base.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/%.installed: .venv/base.installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@

@@ -1,0 +1,105 @@
+"""Each agent must learn tiny tasks whose best return is known."""
+
+import pytest
+import torch
+
+import rl_runner
+from rl_runner.interfaces import Observation
+from tests.helpers import toy, train
+
+RECURRENT = ["ltc", "cfc", "lstm", "gru"]
+QUICK = "eval.every=0 eval.episodes=100 algo.n_steps=16 algo.batch_size=128 algo.n_epochs=4"
+
+
+def learnt(overrides):
+    return train(overrides)["eval"]["return_mean"]
+
+
+def ppo(network, task, steps):
+    rate = 0.03 if network == "ltc" else 0.01
+    return f"algo=ppo network={network} {task} {QUICK} algo.learning_rate={rate} steps={steps}"
+
+
+def first_value(summary, **parts):
+    policy = rl_runner.load_policy(summary["out"], trust=True)._policy
+    seen = Observation(**{name: torch.tensor([[values]]) for name, values in parts.items()})
+    return policy.values(seen, torch.zeros(1, 0), torch.tensor([[True]]))[0].item()
+
+
+@pytest.mark.parametrize(
+    "kind",
+    "huge tiny scalar grid picture discrete multi_discrete multi_binary nested".split(),  # noqa: SIM905
+)
+def test_ppo_reads_each_kind_of_observation(kind):
+    assert learnt(f"algo=ppo {toy('Match', observation=kind)} {QUICK} steps=2048") == 1
+
+
+@pytest.mark.parametrize("kind", ["offset", "lopsided", "matrix", "multi_discrete", "multi_binary"])
+def test_ppo_acts_in_each_kind_of_space(kind):
+    # A constant action earns at most 0.7. The task itself checks that each is inside its space.
+    settings = f"{QUICK} algo.log_std_init=-1.5 steps=3072"
+    assert learnt(f"algo=ppo {toy('Match', action=kind)} {settings}") > 0.95
+
+
+@pytest.mark.parametrize("worth", [1e-9, 1e6])
+def test_the_defaults_learn_at_any_scale_of_reward(worth):
+    task = toy("Match", action="lopsided", worth=worth)
+    assert learnt(f"algo=ppo preset=none {task} eval.every=0 steps=12000") > 0.9 * worth
+
+
+@pytest.mark.parametrize("network", RECURRENT)
+def test_the_defaults_let_a_recurrent_network_remember_a_cue(network):
+    settings = "preset=none steps=12000 eval.every=0 eval.episodes=100"
+    assert learnt(f"algo=ppo network={network} {toy('Cue')} {settings}") == 1
+
+
+def test_an_mlp_cannot_remember_the_cue_though_its_critic_is_told():
+    assert 0.35 < learnt(ppo("mlp", toy("Cue", privileged=True), 8192)) < 0.65
+
+
+@pytest.mark.parametrize(("network", "can"), [("ltc", True), ("cfc", True), ("gru", False)])
+def test_liquid_networks_use_the_elapsed_time(network, can):
+    assert (learnt(ppo(network, toy("Pause"), 6144)) > 0.9) == can
+
+
+def test_a_value_runs_on_past_the_time_limit():
+    settings = "algo.gamma=0.8 algo.normalize_reward=false"
+    summary = train(f"{ppo('mlp', toy('Steady'), 8192)} {settings}")
+    # If the limit of five steps ended the returns, the value would be near 2.3.
+    assert first_value(summary, features=[0.0]) == pytest.approx(5, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("network", "task"), [*((n, "Masked") for n in ["mlp", *RECURRENT]), ("mlp", "MaskedByMethod")]
+)
+def test_a_masked_action_is_never_taken(network, task):
+    assert learnt(ppo(network, toy(task), 2048)) == 5
+
+
+OFF_POLICY = "network.hidden_sizes=[32] algo.batch_size=64 algo.learning_rate=5e-3"
+DETERMINISTIC = (
+    "network.hidden_sizes=[64,64] algo.batch_size=64 algo.gradient_steps=4 algo.action_noise=0.3"
+)
+
+
+@pytest.mark.parametrize(
+    ("algo", "action", "settings"),
+    [
+        ("sac", "lopsided", f"{OFF_POLICY} algo.gradient_steps=2 algo.ent_coef=0.01"),
+        ("td3", "lopsided", DETERMINISTIC),
+        ("ddpg", "matrix", DETERMINISTIC),
+        ("dqn", "offset", OFF_POLICY),
+        ("a2c", "multi_binary", "algo.learning_rate=3e-3"),
+        ("sb3_ppo", "multi_discrete", "algo.n_steps=16 algo.n_epochs=3 algo.learning_rate=3e-3"),
+    ],
+)
+def test_each_stock_algorithm_learns(algo, action, settings):
+    task = toy("Match", observation="discrete", action=action)
+    assert learnt(f"algo={algo} {task} steps=2500 eval.every=0 {settings}") > 0.9
+
+
+def test_a_stock_algorithm_bootstraps_at_the_time_limit():
+    settings = f"{OFF_POLICY} algo.gamma=0.8 algo.target_update_interval=64 eval.every=0"
+    summary = train(f"algo=dqn {toy('Steady')} steps=2500 {settings}")
+    q_network = rl_runner.load_policy(summary["out"], trust=True)._policy.stock.q_net
+    assert q_network(torch.zeros(1, 1)).max().item() == pytest.approx(5, abs=0.2)

@@ -1,0 +1,91 @@
+"""How the groups, presets and the command line combine."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from rl_runner.cli.api import plan_training
+from rl_runner.cli.locations import CONF, GROUPS
+from rl_runner.run.config import SCHEMAS
+
+PRESETS = [p for p in sorted(CONF.glob("preset/*/*/*.yaml")) if p.stem != "any_task"]
+
+
+def config(overrides, config_dir=None):
+    return plan_training(overrides.split(), config_dir).config
+
+
+def test_the_plain_command_is_the_main_job():
+    plain = config("")
+    assert plain == config("algo=ppo_ltc env=drone3d") == config("algo=ppo network=ltc")
+    assert (plain.network.kind, plain.env.vectorize, plain.env.num_envs) == ("ltc", "native", 512)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "network"),
+    [
+        ("algo=ppo", "mlp"),
+        ("algo=ppo_cfc", "cfc"),
+        ("algo=ppo_lstm", "lstm"),
+        ("algo=ppo_ltc network=gru", "gru"),
+    ],
+)
+def test_the_command_line_beats_the_algorithm_in_choosing_a_network(overrides, network):
+    assert config(overrides).network.kind == network
+
+
+def test_the_command_line_beats_a_preset_which_beats_the_defaults():
+    default, tuned = config("preset=none").algo, config("").algo
+    assert default == SCHEMAS["algo"]["ppo"](kind="ppo")
+    assert default.learning_rate != tuned.learning_rate != config("algo=ppo").algo.learning_rate
+    said = config(f"algo.learning_rate={default.learning_rate}").algo
+    assert (said.learning_rate, said.n_steps) == (default.learning_rate, tuned.n_steps)
+
+
+def test_the_classic_preset():
+    classic = config("preset=classic")
+    env, algo = classic.env, classic.algo
+    assert (env.vectorize, env.worker_count(env.num_envs)) == ("subproc", 4)
+    assert (env.wind_scale, env.wind_speed) == (10, 5)
+    assert (algo.learning_rate, algo.n_steps, algo.batch_size) == (1e-3, 2048, 64)
+    assert (algo.n_epochs, algo.gamma, algo.gae_lambda, algo.clip_range) == (10, 0.99, 0.95, 0.2)
+
+
+@pytest.mark.parametrize("path", PRESETS, ids=lambda path: "/".join(path.parts[-3:]))
+def test_every_preset_passes_the_schemas(path):
+    preset, algo = path.parts[-3:-1]
+    settings = yaml.safe_load(path.read_text())
+    for network in {"mlp", *settings.get("by_network", {})}:
+        composed = config(f"preset={preset} algo={algo} env={path.stem} network={network}")
+        assert composed.steps == float(settings["steps"])
+
+
+def test_a_users_yaml_joins_a_group_and_beats_the_preset():
+    Path("mine/algo").mkdir(parents=True)
+    Path("mine/algo/careful.yaml").write_text("defaults: [ppo_ltc]\nlearning_rate: 1e-4\n")
+    composed = config("algo=careful", "mine")
+    assert (composed.algo.learning_rate, composed.network.kind) == (1e-4, "ltc")
+    assert composed.algo.n_steps == config("").algo.n_steps
+
+
+def test_cfg_prints_the_resolved_config_and_trains_nothing(command):
+    ending = command("rl-train", "--cfg", "job", "steps=2e6", "eval.every=${steps}")
+    printed = yaml.safe_load(ending.out)
+    assert printed["steps"] == printed["eval"]["every"] == 2_000_000
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("module", ["train", "evaluate"])
+def test_help_does_not_wait_for_torch(module):
+    program = f"import sys; from rl_runner.cli.{module} import main; main(); print(*sys.modules)"
+    words = subprocess.check_output([sys.executable, "-c", program, "--help"], text=True).split()
+    assert "Examples:" in words
+    assert not {"torch", "numba"} & set(words)
+
+
+def test_help_lists_every_choice(command):
+    listed = set(command("rl-train", "--help").out.split())
+    assert {path.stem for group in GROUPS for path in (CONF / group).glob("*.yaml")} <= listed

@@ -1,0 +1,53 @@
+import sys
+from typing import NamedTuple
+
+import pytest
+import torch
+
+from rl_runner.cli import evaluate as evaluate_command
+from rl_runner.cli import train as train_command
+from tests.helpers import TINY_DRONE, train
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_seed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def drone_run(tmp_path_factory):
+    """A finished run of the main job, which no test may change."""
+    folder = tmp_path_factory.mktemp("shared") / "run"
+    train(f"{TINY_DRONE} out={folder}")
+    return folder
+
+
+class Ending(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(monkeypatch, capfd):
+    """Runs rl-train or rl-eval in this process, which saves importing torch each time."""
+
+    def run(program, *arguments):
+        monkeypatch.setattr(sys, "argv", [program, *map(str, arguments)])
+        capfd.readouterr()
+        code = 0
+        try:
+            {"rl-train": train_command, "rl-eval": evaluate_command}[program].main()
+        except SystemExit as ending:
+            code = ending.code
+        return Ending(code, *capfd.readouterr())
+
+    return run
