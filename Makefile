@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: train test lint bench bench-drone bench-gym bench-networks bench-kills gpu-check
+.PHONY: train test lint bench bench-drone bench-gym bench-networks bench-kills bench-long gpu-check
 
 train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
@@ -31,6 +31,9 @@ bench-networks: .venv/base.installed
 
 bench-kills: .venv/base.installed
 	$(BIN)/python -m benchmarks.kill_stress
+
+bench-long: .venv/base.installed
+	$(BIN)/python -m benchmarks.long_run
 
 # For a GPU machine that may be offline: it uses the active Python, and installs nothing.
 gpu-check:

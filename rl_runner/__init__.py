@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 
 from rl_runner.errors import RunError, UserError
+from rl_runner.version import __version__
 
 if TYPE_CHECKING:
     from rl_runner.cli.api import evaluate, train
     from rl_runner.run.trained_policy import load_policy
 
-__all__ = ["RunError", "UserError", "evaluate", "load_policy", "train"]
+__all__ = ["RunError", "UserError", "__version__", "evaluate", "load_policy", "train"]
 
 # These import torch, which takes seconds that `--help` should not wait for.
 _HOMES = {

@@ -47,10 +47,8 @@ class Features(BaseFeaturesExtractor):
 
     def forward(self, features: Tensor) -> Tensor:
         count = len(features)
-        no_state, never = (
-            features.new_zeros(count, 0),
-            features.new_zeros(1, count, dtype=torch.bool),
-        )
+        no_state = features.new_zeros(count, 0)
+        never = features.new_zeros(1, count, dtype=torch.bool)
         return self.tower(Observation(features[None]), no_state, never)[0][0]
 
 
@@ -75,10 +73,10 @@ class Sb3Policy(Policy):
             options["net_arch"] = network.hidden_sizes
             options["activation_fn"] = ACTIVATIONS[network.activation]
             network = MlpConfig(hidden_sizes=[])
-        dtype = spaces.Flattener(spec.observation_space).dtype
-        ends = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
+        dtype: Any = spaces.Flattener(spec.observation_space).dtype
+        low, high = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
         self.stock = algorithm.policy_aliases["MlpPolicy"](
-            Box(*ends, (flatdim(spec.observation_space),), dtype.type),
+            Box(low, high, (flatdim(spec.observation_space),), dtype),
             actions,
             lambda _: 1.0,  # the algorithm sets the learning rate before each update
             features_extractor_class=Features,

@@ -14,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Everything but the promise of no NaN and no infinity: those must reach the checks that name them.
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 OPTIONS: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy", "nogil": True}
+HELPER_OPTIONS: dict[str, Any] = OPTIONS | {"_nrt": False, "forceinline": True}
 
 
 def compiled(function: F) -> F:
@@ -26,7 +27,7 @@ def compiled(function: F) -> F:
 
 def helper(function: F) -> F:
     """Compile a function that only compiled code calls. It may not allocate arrays."""
-    return cast(F, numba.njit(**OPTIONS | {"_nrt": False, "forceinline": True})(function))
+    return cast(F, numba.njit(**HELPER_OPTIONS)(function))
 
 
 @cache

@@ -22,6 +22,9 @@ class LtcConfig(CoreConfig):
     sparsity: float = setting(0.5, "AutoNCP's sparsity level.", low=0.1, high=0.9)
     wiring_seed: int = setting(22222, "Seed of the wiring alone.", low=0, high=2**32 - 1)
     ode_unfolds: int = setting(6, "Solver steps for each step of the task.", low=1)
+    slowest: float = setting(
+        1.0, "New neurons are from 1 to this many times as slow as those of `ncps`.", low=1
+    )
 
     def __post_init__(self) -> None:
         if self.motor_units > self.units - 3:
@@ -40,6 +43,9 @@ class LtcConfig(CoreConfig):
         nn.init.constant_(cell.input_w, 0.3)
         nn.init.constant_(cell.input_b, 0.5)
         nn.init.constant_(cell.output_w, 3.0)
+        # As `ncps` makes them, neurons keep about a twentieth of their state through one step.
+        with torch.no_grad():
+            cell.cm += self.slowest ** torch.rand_like(cell.cm) - 1
         return Ltc(cell)
 
 

@@ -19,6 +19,8 @@ from rl_runner.run.files import write_atomically
 
 log = logging.getLogger(__name__)
 
+RESERVED_BYTES = 16_384
+
 
 def new_folder_name(title: str) -> Path:
     """A timestamp alone is not unique, and Hydra's grammar would trip on other characters."""
@@ -39,6 +41,7 @@ class RunFolder:
         self.checkpoints = path / "checkpoints"
         self.last = self.checkpoints / "last.safetensors"
         self.best = self.checkpoints / "best.safetensors"
+        self.reserve = path / ".reserve"
         self.sweep_config = path / "multirun.yaml"
 
     def check_free(self) -> None:
@@ -69,6 +72,15 @@ class RunFolder:
         finally:
             lock.release()
 
+    @contextmanager
+    def room_reserved(self) -> Iterator[None]:
+        """Hold a little of the disk meanwhile, so that a run that fills it can still say so."""
+        try:
+            write_atomically(self.reserve, secrets.token_bytes(RESERVED_BYTES))
+            yield
+        finally:
+            self.reserve.unlink(missing_ok=True)
+
     def write_config(self, config: dict[str, Any]) -> None:
         write_atomically(self.config, yaml.safe_dump(config, sort_keys=False).encode())
 
@@ -88,7 +100,8 @@ class RunFolder:
             write_atomically(numbered, content)
         # Any with a higher number belongs to a stretch that a resume has abandoned.
         kept = [path for path in self.numbered() if path <= numbered][:keep]
-        for path in set(self.numbered()) - set(kept):
+        left_by_kills = self.checkpoints.glob(".*.partial")
+        for path in {*self.numbered(), *left_by_kills} - set(kept):
             path.unlink()
 
     def numbered(self) -> list[Path]:

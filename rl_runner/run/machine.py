@@ -12,8 +12,9 @@ from typing import Any
 import torch
 
 from rl_runner.errors import UserError
+from rl_runner.version import __version__
 
-PACKAGES = ("rl-runner", "torch", "numpy", "numba", "gymnasium", "ncps", "stable-baselines3")
+PACKAGES = ("torch", "numpy", "numba", "gymnasium", "ncps", "stable-baselines3")
 
 
 def choose_device(name: str) -> torch.device:
@@ -66,7 +67,8 @@ def hardware(device: torch.device) -> dict[str, Any]:
 
 
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+    own = {"python": platform.python_version(), "rl-runner": __version__}
+    return own | {name: version(name) for name in PACKAGES}
 
 
 def git_state() -> dict[str, Any] | None:

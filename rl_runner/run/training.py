@@ -45,8 +45,9 @@ def run_training(plan: Plan, display: Display | None = None) -> dict[str, Any]:
             cleanup.enter_context(plan.folder.locked())
             plan.folder.check_free()  # again: another process may have begun here meanwhile
         try:
-            run.open_folder(cleanup)
-            run.train(stop)
+            with plan.folder.room_reserved():
+                run.open_folder(cleanup)
+                run.train(stop)
             return run.finish()
         except KeyboardInterrupt:
             log.info("Interrupted at step %d.", run.clock.steps)

@@ -94,11 +94,21 @@ def test_weights_broken_by_the_very_last_update_are_never_saved(command, monkeyp
 
 
 def test_a_full_disk_fails_the_run_and_it_resumes_once_there_is_room(command, monkeypatch):
-    def no_space(_descriptor):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    def used():
+        return sum(path.stat().st_size for path in Path("run").rglob("*"))
+
+    def fill_the_disk(iteration):
+        capacity = used()
+
+        def flush(_descriptor):
+            if used() > capacity:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        full.setattr(os, "fsync", flush)
+        return iteration
 
     with monkeypatch.context() as full:
-        break_after(full, ppo.Ppo, "iterate", 2, lambda i: full.setattr(os, "fsync", no_space) or i)
+        break_after(full, ppo.Ppo, "iterate", 2, fill_the_disk)
         ending = command("rl-train", *f"{TINY_DRONE} {COMMON}".split())
     assert_failed(ending, "No space left on device", saved_steps=256)
     assert not list(Path("run").rglob("*.partial"))

@@ -34,7 +34,7 @@ KEEP_ALL = "checkpoint.every=1 checkpoint.keep=9"
 
 
 def as_if_killed(source, copy):
-    """Copy a run, and return its second checkpoint. The logs then reach past that, as after a kill."""
+    """Copy a run, and return a checkpoint that its logs reach past, as they do after a kill."""
     shutil.copytree(source, copy)
     Path(copy, "checkpoints/best.safetensors").unlink()
     return sorted(Path(copy, "checkpoints").glob("step-*"))[2]

@@ -5,6 +5,5 @@ env:
 algo:
   n_steps: 32
   batch_size: 256
-  n_epochs: 10
-  gamma: 0.98
-  gae_lambda: 0.8
+  n_epochs: 6
+  learning_rate: 1e-3

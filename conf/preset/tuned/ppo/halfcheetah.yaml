@@ -10,3 +10,4 @@ algo:
   gae_lambda: 0.92
   learning_rate: 5e-4
   log_std_init: -1.0
+  critic: mlp

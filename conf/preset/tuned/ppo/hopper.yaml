@@ -9,3 +9,4 @@ algo:
   gamma: 0.995
   learning_rate: 5e-4
   log_std_init: -1.0
+  critic: mlp

@@ -4,8 +4,9 @@ env:
   num_envs: 32
 algo:
   n_steps: 128
-  batch_size: 512
+  batch_size: 1024
   n_epochs: 4
-  gamma: 0.999
+  gamma: 0.995
   gae_lambda: 0.98
-  ent_coef: 0.01
+  ent_coef: 0.003
+  critic: mlp

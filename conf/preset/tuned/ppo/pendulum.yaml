@@ -9,3 +9,4 @@ algo:
   gamma: 0.95
   gae_lambda: 0.9
   learning_rate: 3e-3
+  critic: mlp

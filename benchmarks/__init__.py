@@ -1,0 +1,1 @@
+"""Long learning runs and timings. docs/results.md has their figures."""

@@ -1,0 +1,29 @@
+"""The default run on the drone's other airframe, control mode and variants: one seed each."""
+
+from benchmarks.runs import print_table, score, side_by_side, train
+
+EPISODES = 200
+VARIANTS = (
+    "env.airframe=crazyflie",
+    "env.control=motors",
+    "env.sensor_noise=0.05",
+    "env.mass_spread=0.2 env.thrust_spread=0.2",
+    "env.target_speed=0.5",
+    "preset=classic steps=3e5",
+)
+
+
+def row(overrides: str) -> list[str]:
+    run = train(overrides)
+    result = score(run, EPISODES)
+    distance = result["final_distance"]
+    return [
+        f"`{overrides}`",
+        f"{result['success_rate']:.3f}",
+        "all crash" if distance is None else f"{distance:.3f} m",
+        f"{result['return_mean']:.0f} ± {result['return_std']:.0f}",
+    ]
+
+
+if __name__ == "__main__":
+    print_table(["Run", "Success", "Final distance", "Return"], side_by_side(row, VARIANTS))

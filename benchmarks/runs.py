@@ -1,0 +1,86 @@
+"""What the benchmarks share: running rl-train as a user would, and printing tables."""
+
+import json
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+SEEDS = (0, 1, 2)
+LONGEST_RUN_SECONDS = 600
+
+
+class Finished(NamedTuple):
+    folder: Path
+    summary: dict[str, Any]
+    seconds: float  # of the whole command
+    peak_megabytes: float
+
+
+def command(name: str, overrides: str) -> list[str]:
+    """rl-train or rl-eval in the active Python, where the package need not be installed."""
+    program = f"from rl_runner.cli.{name} import main; main()"
+    return [sys.executable, "-c", program, *shlex.split(overrides)]
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="rl_runner-bench-")
+
+
+def new_folder() -> Path:
+    """An empty folder that lasts until the benchmark ends."""
+    return Path(tempfile.mkdtemp(dir=_scratch().name))
+
+
+def train(overrides: str) -> Finished:
+    folder, began = new_folder(), time.monotonic()
+    limit = ["timeout", str(LONGEST_RUN_SECONDS)]
+    arguments = command("train", f"device=cpu {overrides} out={folder}")
+    with subprocess.Popen([*limit, *arguments], stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.monotonic() - began
+    if status:
+        sys.exit(f"rl-train {overrides} failed, or ran past {LONGEST_RUN_SECONDS} s.")
+    print(f"rl-train {overrides}: {seconds:.0f} s", file=sys.stderr, flush=True)
+    summary = json.loads((folder / "summary.json").read_text())
+    return Finished(folder, summary, seconds, usage.ru_maxrss / 1024)
+
+
+def score(run: Finished, episodes: int, overrides: str = "") -> dict[str, Any]:
+    """rl-eval's figures, flat, on episodes that played no part in choosing the checkpoint."""
+    keys = f"checkpoint={run.folder} episodes={episodes} format=json threads=1 {overrides}"
+    result = json.loads(subprocess.check_output(command("evaluate", keys)))
+    return result | result["metrics"]
+
+
+def side_by_side(work: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
+    """One job to a core, for benchmarks of scores. Timings need the machine to themselves."""
+    _scratch()
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(work, jobs))
+
+
+def spread(values: Sequence[float], digits: int = 0) -> str:
+    return f"{statistics.mean(values):.{digits}f} ± {statistics.stdev(values):.{digits}f}"
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "MISSED"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """As Markdown, ready for the manual."""
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)

@@ -1,0 +1,150 @@
+"""Speed against peers, in one run: the fused LTC against ncps, PPO against sb3-contrib."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from ncps.torch import LTC
+from ncps.wirings import AutoNCP
+from stable_baselines3.common.vec_env import VecEnv
+
+import rl_runner
+from benchmarks.runs import command, print_table, train, verdict
+from rl_runner.networks.ltc import Ltc
+from rl_runner.run.machine import hardware, usable_cores, using_threads
+
+COPIES, STEPS, BATCH, EPOCHS = 512, 32, 2048, 3
+SIZES = f"env.num_envs={COPIES} algo.n_steps={STEPS} algo.batch_size={BATCH} algo.n_epochs={EPOCHS}"
+ROLLOUT = COPIES * STEPS
+ROUNDS = 3  # the two sides take turns, so that a noisy spell cannot favour one
+
+
+def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    def timed() -> float:
+        began = time.perf_counter()
+        work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        return time.perf_counter() - began
+
+    timed()  # it may compile
+    return statistics.median(timed() for _ in range(repeats))
+
+
+def best_over_threads(measure: Callable[[], float]) -> float:
+    """The highest speed of one thread and of all."""
+    speeds = []
+    for threads in {1, usable_cores()}:
+        with using_threads(threads):
+            speeds.append(measure())
+    return max(speeds)
+
+
+def ltc_seconds(device: str = "cpu") -> tuple[float, float]:
+    """Ours, then ncps's: forward and backward on 256 sequences of 32 steps."""
+    theirs = LTC(12, AutoNCP(48, 32), batch_first=False)
+    ours = Ltc(theirs.rnn_cell).to(device)
+    theirs.to(device)
+    with torch.device(device):
+        x, state = torch.rand(32, 256, 12, requires_grad=True), torch.zeros(256, 48)
+        first, elapsed = torch.zeros(32, 256, dtype=torch.bool), torch.ones(32, 256)
+
+    def run_ours() -> None:
+        ours(x, state, first, elapsed)[0].sum().backward()
+
+    def run_theirs() -> None:
+        theirs(x, state)[0].sum().backward()
+
+    return (
+        1 / best_over_threads(lambda: 1 / median_seconds(run_ours, 30)),
+        1 / best_over_threads(lambda: 1 / median_seconds(run_theirs, 5)),
+    )
+
+
+class FreeEnv(VecEnv):
+    """The drone's shapes at no cost. Copies end in turn, each after `episode_steps`, or never."""
+
+    def __init__(self, episode_steps: int | None) -> None:
+        super().__init__(COPIES, Box(-np.inf, np.inf, (12,)), Box(-1, 1, (4,)))
+        self.observation = np.random.default_rng(0).normal(size=(COPIES, 12)).astype(np.float32)
+        self.infos: list[dict[str, Any]] = [{} for _ in range(COPIES)]
+        self.clocks, self.episode_steps = np.arange(COPIES), episode_steps
+
+    def reset(self) -> np.ndarray:
+        return self.observation
+
+    def step_wait(self) -> Any:
+        self.clocks += 1
+        ended = self.clocks % self.episode_steps == 0 if self.episode_steps else self.clocks < 0
+        return self.observation, self.observation[:, 0].copy(), ended, self.infos
+
+    def get_attr(self, *_arguments: Any) -> list[Any]:
+        return [None] * COPIES
+
+    step_async = close = set_attr = env_method = env_is_wrapped = get_attr
+
+
+def peer_speed(episode_steps: int | None) -> float:
+    from sb3_contrib import RecurrentPPO  # here, because the GPU check does without it
+
+    lean = {"lstm_hidden_size": 48, "enable_critic_lstm": False, "net_arch": {"pi": [], "vf": [64]}}
+    sizes = {"n_steps": STEPS, "batch_size": BATCH, "n_epochs": EPOCHS}
+    env = FreeEnv(episode_steps)
+    peer = RecurrentPPO("MlpLstmPolicy", env, policy_kwargs=lean, device="cpu", **sizes)
+
+    def iterate() -> None:
+        peer.learn(ROLLOUT, reset_num_timesteps=False)
+
+    return best_over_threads(lambda: ROLLOUT / median_seconds(iterate, 4))
+
+
+def main() -> None:
+    print(hardware(torch.device("cpu")), end="\n\n")
+    rounds = []
+    for _ in range(ROUNDS):
+        run = train(f"{SIZES} steps={25 * ROLLOUT} eval.every=0")
+        rounds.append((run.summary["steps_per_second"], peer_speed(500), peer_speed(None)))
+    ours, peer, endless_peer = np.median(rounds, axis=0)
+    fused, ncps = ltc_seconds()
+
+    def row(work: str, ours: str, peer: str, ratio: float, target: float) -> list[str]:
+        return [work, ours, peer, f"{ratio:.1f}", f"{target:g}, {verdict(ratio >= target)}"]
+
+    def training(work: str, theirs: float) -> list[str]:
+        return row(work, f"{ours:,.0f} steps/s", f"{theirs:,.0f} steps/s", ours / theirs, 2.5)
+
+    print_table(
+        ["Work", "rl_runner", "Peer", "Ratio", "Target"],
+        [
+            row(
+                "LTC, against ncps",
+                f"{1e3 * fused:.1f} ms",
+                f"{1e3 * ncps:.0f} ms",
+                ncps / fused,
+                30,
+            ),
+            training("Training, against RecurrentPPO", peer),
+            training("The same, if the peer's episodes never end", endless_peer),
+        ],
+    )
+
+    policy, observation = rl_runner.load_policy(run.folder), np.zeros(12, np.float32)
+    state = policy.predict(observation)[1]
+    predicting = median_seconds(lambda: policy.predict(observation, state), 2000)
+    helping = median_seconds(lambda: subprocess.check_output(command("train", "--help")), 5)
+    print_table(
+        ["Work", "Time", "Target"],
+        [
+            ["One `predict`", f"{1e3 * predicting:.2f} ms", f"1 ms, {verdict(predicting < 1e-3)}"],
+            ["`rl-train --help`", f"{helping:.2f} s", f"1 s, {verdict(helping < 1)}"],
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
