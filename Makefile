@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: train test lint bench bench-drone bench-gym bench-networks bench-kills bench-long gpu-check
+.PHONY: train test lint docs bench bench-drone bench-gym bench-networks bench-kills bench-long gpu-check
 
 train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
@@ -15,6 +15,9 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/base.installed
+	$(BIN)/python -m docs.generate_keys
 
 bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.speed

@@ -9,7 +9,9 @@ VARIANTS = (
     "env.sensor_noise=0.05",
     "env.mass_spread=0.2 env.thrust_spread=0.2",
     "env.target_speed=0.5",
-    "preset=classic steps=3e5",
+    "env.hide_velocity=true",
+    "env.hide_velocity=true network.slowest=10",
+    "preset=classic steps=1e5",
 )
 
 

@@ -1,5 +1,6 @@
 """When does a liquid network help? Five networks on the drone, plain and in three harder forms."""
 
+import sys
 from functools import cache
 from typing import Any
 
@@ -33,7 +34,9 @@ def tuning_return(job: tuple[str, float]) -> float:
 
 
 def play_conditions(job: tuple[str, float, int]) -> list[dict[str, Any]]:
-    return [score(trained(*job, task), EPISODES, change) for task, change in CONDITIONS.values()]
+    results = [score(trained(*job, task), EPISODES, change) for task, change in CONDITIONS.values()]
+    print(*job, [(r["return_mean"], r["success_rate"]) for r in results], file=sys.stderr)
+    return results
 
 
 def cell(results: tuple[dict[str, Any], ...]) -> str:

@@ -75,12 +75,12 @@ class Match(gymnasium.Env):
 
 
 class Cue(gymnasium.Env):
-    """Name at the fourth step a coin shown only at the first. Without memory, the return is 0.5."""
+    """Name at the last step a coin shown only at the first. Without memory, the return is 0.5."""
 
     observation_space, action_space = Box(-1, 1, (2,)), Discrete(2)
 
-    def __init__(self, privileged=False):
-        self.privileged = privileged
+    def __init__(self, length=4, privileged=False):
+        self.length, self.privileged = length, privileged
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -89,9 +89,9 @@ class Cue(gymnasium.Env):
 
     def step(self, action):
         self.steps += 1
-        ended = self.steps == 4
+        ended = self.steps == self.length
         reward = float(ended and action == self.side)
-        return np.float32([0, self.steps == 3]), reward, ended, False, self.info()
+        return np.float32([0, self.steps == self.length - 1]), reward, ended, False, self.info()
 
     def info(self):
         return {"privileged": [self.side]} if self.privileged else {}

@@ -23,7 +23,7 @@ class LtcConfig(CoreConfig):
     wiring_seed: int = setting(22222, "Seed of the wiring alone.", low=0, high=2**32 - 1)
     ode_unfolds: int = setting(6, "Solver steps for each step of the task.", low=1)
     slowest: float = setting(
-        1.0, "New neurons are from 1 to this many times as slow as those of `ncps`.", low=1
+        10.0, "New neurons are from 1 to this many times as slow as those of `ncps`.", low=1
     )
 
     def __post_init__(self) -> None:

@@ -15,3 +15,8 @@ algo:
   gae_lambda: 0.95
   clip_range: 0.2
   critic: mlp
+
+by_network:
+  ltc:
+    network:
+      slowest: 1

@@ -13,5 +13,13 @@ algo:
 
 by_network:
   ltc:
+    # A critic that misjudges the cart's speed teaches it to sway, so long real returns replace it.
+    env:
+      num_envs: 32
     algo:
+      n_steps: 128
+      sequence_length: 32
+      batch_size: 1024
+      gae_lambda: 1.0
+      critic: mlp
       learning_rate: 2e-2

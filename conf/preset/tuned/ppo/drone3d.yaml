@@ -17,5 +17,7 @@ algo:
 
 by_network:
   ltc:
+    network:
+      slowest: 1 # slow neurons give it a longer memory, but delay its reactions
     algo:
       learning_rate: 2e-2

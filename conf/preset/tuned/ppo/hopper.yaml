@@ -2,6 +2,8 @@ steps: 1e6
 threads: 1
 env:
   num_envs: 16
+eval:
+  episodes: 5
 algo:
   n_steps: 128
   batch_size: 256

@@ -2,6 +2,8 @@ steps: 1e6
 threads: 1
 env:
   num_envs: 32
+eval:
+  episodes: 32
 algo:
   n_steps: 128
   batch_size: 1024
