@@ -1,0 +1,64 @@
+algo:
+  kind: ppo
+  learning_rate: 0.02
+  lr_schedule: linear
+  n_steps: 4
+  batch_size: 8
+  sequence_length: 32
+  n_epochs: 3
+  gamma: 0.98
+  gae_lambda: 0.97
+  clip_range: 0.2
+  clip_schedule: constant
+  target_kl: null
+  ent_coef: 0.003
+  vf_coef: 0.5
+  max_grad_norm: 0.5
+  log_std_init: -0.7
+  normalize_advantage: true
+  normalize_observation: true
+  normalize_reward: true
+  critic: same
+  privileged_critic: true
+network:
+  kind: ltc
+  units: 8
+  motor_units: 2
+  sparsity: 0.5
+  wiring_seed: 22222
+  ode_unfolds: 6
+  slowest: 1.0
+env:
+  kind: drone3d
+  name: drone3d
+  num_envs: 2
+  vectorize: native
+  workers: null
+  timeout: 60.0
+  airframe: hummingbird
+  control: rates
+  wind_scale: 10.0
+  wind_speed: 5.0
+  interval_jitter: 0.0
+  hide_velocity: false
+  sensor_noise: 0.0
+  mass_spread: 0.0
+  thrust_spread: 0.0
+  target_speed: 0.0
+eval:
+  every: 0
+  episodes: 1
+  deterministic: true
+  max_steps: 10000
+checkpoint:
+  every: null
+  keep: 0
+writer: null
+device: cpu
+preset: tuned
+seed: 0
+steps: 32
+threads: 1
+out: ppo_ltc
+init_from: null
+trust: false
