@@ -2,7 +2,7 @@
 # The order matters: the command line beats the algorithm's choice of network, which beats the task's.
 defaults:
   - schema/run
-  - network: mlp
+  - network: auto
   - env: drone3d
   - algo: ppo_ltc
   - device: auto

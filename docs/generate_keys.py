@@ -23,7 +23,9 @@ and nor can those of `network` and `env`, apart from `env.timeout` and `env.work
 
 def allowed(limits: dict[str, Any]) -> str:
     signs = {"low": "≥", "above": ">", "high": "≤"}
-    bounds = [f"{sign} {limits[name]:g}" for name, sign in signs.items() if limits[name] is not None]
+    bounds = [
+        f"{sign} {limits[name]:g}" for name, sign in signs.items() if limits[name] is not None
+    ]
     return ", ".join([*(f"`{choice}`" for choice in limits["choices"]), *bounds])
 
 

@@ -22,6 +22,7 @@ _HOMES = {
 }
 
 gymnasium.register("rl_runner/Drone3D-v0", "rl_runner.envs.drone.gym_env:DroneEnv")
+gymnasium.register("rl_runner/Trictrac-v0", "rl_runner.envs.trictrac.gym_env:TrictracEnv")
 
 
 def __getattr__(name: str) -> Any:

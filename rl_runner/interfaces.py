@@ -36,7 +36,6 @@ class Observation(NamedTuple):
 
     features: Tensor  # [..., D] the observation space, flattened by `spaces.Flattener`
     mask: Tensor | None = None  # [..., A] true for each legal action
-    action_features: Tensor | None = None  # [..., A, F] what each legal action leads to
     privileged: Tensor | None = None  # [..., P] for a critic or a teacher, never for the actor
     elapsed: Tensor | None = None  # [...] time since the last observation; 1 is a usual step
 
@@ -65,6 +64,21 @@ class Step(NamedTuple):
     partial: Tensor | None = None  # [N] the episode began part-way through, so it is not logged
 
 
+class Positions(NamedTuple):
+    """What a board game can tell from its features alone.
+
+    Features for each legal action are made when they are needed, since storing them, padded to the
+    number of actions, would take gigabytes.
+    """
+
+    size: int  # bytes of one position
+    afterstate_size: int
+    compact: Callable[[Tensor], Tensor]  # features[N, D] -> positions[N, size]
+    expand: Callable[[Tensor], Tensor]  # and back
+    # (features[N, D], rows[K], actions[K]) -> [K, afterstate_size]: where each action leads
+    afterstates: Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
 @dataclass(frozen=True)
 class TaskSpec:
     """All that a policy needs to know of a task. With `agents`, both spaces are Dicts by agent."""
@@ -76,10 +90,23 @@ class TaskSpec:
     agents: tuple[str, ...] = ()
     time_limit: int | None = None  # steps, if the task is known to end by then
     score: str = "return_mean"  # or one of its metrics; higher is better
+    positions: Positions | None = None  # code, so checkpoints take it from the task's config
 
 
 Episodes = dict[str, np.ndarray]  # "return", "length" and each metric: one value per episode
 Metrics = dict[str, float | None]  # None where no episode gave a value
+
+# The other player: (its observation[K], which copies[K], its first move of a game[K]) -> action[K]
+Opponent = Callable[[Observation, Tensor, Tensor], Tensor]
+SELF_PLAY = "self"
+
+
+class Rival(NamedTuple):
+    """A trained opponent that a two-player task needs, and that the run must hand to it."""
+
+    source: str  # a checkpoint's path, or SELF_PLAY for a pool of the learner's frozen copies
+    pool_size: int
+    pool_every: int  # steps
 
 
 class BatchedEnv(ABC):
@@ -87,6 +114,7 @@ class BatchedEnv(ABC):
 
     spec: TaskSpec
     num_envs: int
+    opponent: Opponent | None = None  # set before the first reset, if the config names a `Rival`
 
     @abstractmethod
     def reset(self, seed: int) -> Observation:
@@ -127,6 +155,8 @@ class BatchedEnv(ABC):
 
 @dataclass
 class TaskConfig(ABC):
+    positions: ClassVar[Positions | None] = None
+
     kind: str = setting("", "Which schema this section follows.")
     name: str = setting("", "The name that presets and run folders know the task by.")
     num_envs: int = setting(16, "Copies of the task that train side by side.", low=1)
@@ -137,6 +167,13 @@ class TaskConfig(ABC):
 
     def evaluation_copies(self, episodes: int) -> int:
         return min(episodes, self.num_envs)
+
+    def rival(self) -> Rival | None:
+        return None
+
+    def for_selection(self) -> "TaskConfig":
+        """The task that a run evaluates on, to choose its best checkpoint and to score it."""
+        return self
 
 
 # ---- Core ---------------------------------------------------------------------------------------
@@ -158,9 +195,16 @@ class Core(nn.Module, ABC):
         `Observation`.
         """
 
+    def feed_forward(self, x: Tensor) -> Tensor:
+        """Map x[N, D] to y[N, output_size], for a core with no state."""
+        elapsed = x.new_ones(1, len(x))
+        return self(x[None], x.new_zeros(len(x), 0), elapsed.bool(), elapsed)[0][0]
+
 
 @dataclass
 class CoreConfig(ABC):
+    scores_afterstates: ClassVar[bool] = False  # an actor runs it on each legal action's outcome
+
     kind: str = setting("", "Which schema this section follows.")
 
     @abstractmethod

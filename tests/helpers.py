@@ -18,6 +18,10 @@ DATA = REPOSITORY / "tests" / "data"
 # Four iterations of 128 steps.
 SMALL_PPO = "env.num_envs=8 algo.n_steps=16 algo.batch_size=64 algo.n_epochs=2 steps=512"
 TINY_DRONE = f"{SMALL_PPO} eval.episodes=2 eval.every=256"
+TINY_TRICTRAC = (
+    "env=trictrac env.num_envs=64 network.hidden_sizes=[8] algo.learning_starts=300 "
+    "algo.batch_size=16 eval.episodes=4 steps=1024"
+)
 
 
 def train(overrides, **keywords):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from rl_runner import spaces
+from rl_runner.agents.figures import mean_figures
 from rl_runner.agents.optimizers import load_optimizer_state, optimizer_state
 from rl_runner.agents.returns import explained_variance, generalized_advantages
 from rl_runner.agents.schedules import SCHEDULES
@@ -28,6 +29,7 @@ from rl_runner.interfaces import (
 )
 from rl_runner.networks.actor_critic import ActorCritic
 from rl_runner.networks.mlp import MlpConfig
+from rl_runner.networks.tower import update_statistics
 from rl_runner.settings import setting
 
 SCHEDULE_NAMES = tuple(SCHEDULES)
@@ -135,14 +137,14 @@ class Ppo(Agent):
         self.collector = Collector(env, seed, policy.joint_state_size, device)
         self.reward_sums = torch.zeros(env.num_envs, device=device)
         if config.normalize_observation:
-            policy.update_statistics(self.collector.observation)
+            update_statistics(policy, self.collector.observation)
 
     def iterate(self, progress: float) -> Iteration:
         rollout = self.collector.collect(self.decide, self.config.n_steps)
         statistics = self.update(rollout, self.targets(rollout), progress)
         # Only now: the update must see observations just as the policy that acted saw them.
         if self.config.normalize_observation:
-            self.policy.update_statistics(rollout.observation)
+            update_statistics(self.policy, rollout.observation)
         return Iteration(rollout.first.numel(), self.collector.tally.take(), statistics)
 
     def decide(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
@@ -196,10 +198,13 @@ class Ppo(Agent):
             self.optimizer.step()
             history.append(figures | {"grad_norm": norm})
 
-        means = {name: torch.stack([row[name] for row in history]).mean() for name in history[0]}
-        means["explained_variance"] = explained_variance(rollout.notes["value"], targets.returns)
-        exact = {"learning_rate": learning_rate, "clip_range": clip_range, "updates": len(history)}
-        return {name: mean.item() for name, mean in means.items()} | exact
+        return mean_figures(history) | {
+            "explained_variance": float(
+                explained_variance(rollout.notes["value"], targets.returns)
+            ),
+            "learning_rate": learning_rate,
+            "clip_range": clip_range,
+        }
 
     def loss(
         self, rollout: Rollout, targets: Targets, batch: Sequences, clip_range: float

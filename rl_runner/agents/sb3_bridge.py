@@ -28,9 +28,9 @@ from rl_runner.interfaces import (
     State,
     TaskSpec,
 )
-from rl_runner.networks.actor_critic import Tower
 from rl_runner.networks.heads import Bounds
 from rl_runner.networks.mlp import ACTIVATIONS, MlpConfig
+from rl_runner.networks.tower import Tower, update_statistics
 
 LEAST_ITERATION_STEPS = 200  # SB3 may update at every step, which is too often to log
 COUNTERS = ("num_timesteps", "_n_updates", "_episode_num", "_n_calls")
@@ -46,10 +46,7 @@ class Features(BaseFeaturesExtractor):
         self.tower = tower
 
     def forward(self, features: Tensor) -> Tensor:
-        count = len(features)
-        no_state = features.new_zeros(count, 0)
-        never = features.new_zeros(1, count, dtype=torch.bool)
-        return self.tower(Observation(features[None]), no_state, never)[0][0]
+        return self.tower.feed_forward(features)
 
 
 class Sb3Policy(Policy):
@@ -93,11 +90,6 @@ class Sb3Policy(Policy):
         if self.bounds is not None:
             return self.bounds(chosen)
         return (chosen.view(-1, len(self.starts)) + self.starts).view(-1, *self.action_shape)
-
-    def update_statistics(self, features: Tensor) -> None:
-        for module in self.modules():
-            if isinstance(module, Tower):
-                module.update_statistics(Observation(features))
 
 
 class CollectorVecEnv(VecEnv):
@@ -159,7 +151,7 @@ class Sb3Agent(Agent):
         self.env = CollectorVecEnv(self.collector, policy)
         self.normalize_observation = normalize_observation
         if normalize_observation:
-            policy.update_statistics(self.collector.observation.features)
+            update_statistics(policy, self.collector.observation)
         self.model = algorithm(
             lambda *_, **__: policy.stock, self.env, seed=seed, device=device, **arguments
         )
@@ -173,7 +165,7 @@ class Sb3Agent(Agent):
         model.set_logger(Logger(None, []))
         model.learn(LEAST_ITERATION_STEPS, log_interval=None, reset_num_timesteps=False)
         if self.normalize_observation:
-            self.policy.update_statistics(torch.stack(self.env.seen))
+            update_statistics(self.policy, Observation(torch.stack(self.env.seen)))
         self.env.seen.clear()
 
         logged = {

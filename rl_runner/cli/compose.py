@@ -51,12 +51,14 @@ def complete(composed: DictConfig) -> RunConfig:
         defaults = _defaults(RunConfig)
         if hydra_run_dir != ".":
             defaults["out"] = hydra_run_dir
+        keys = ("preset", "algo.kind", "env.name", "network._target_", "network.kind")
+        preset, algo, task, own_core, network = (OmegaConf.select(said, key) for key in keys)
+        network = "custom" if own_core else network
+        chosen = OmegaConf.merge(preset_settings(str(preset), str(algo), str(task), network), said)
         for group, kinds in SCHEMAS.items():
-            schema = kinds.get(OmegaConf.select(said, f"{group}.kind"))
+            schema = kinds.get(OmegaConf.select(chosen, f"{group}.kind"))
             defaults[group] = _defaults(schema) if schema else {}
-        keys = ("preset", "algo.kind", "env.name", "network.kind")
-        preset = preset_settings(*(str(OmegaConf.select(said, key)) for key in keys))
-        merged = OmegaConf.merge(defaults, preset, said)
+        merged = OmegaConf.merge(defaults, chosen)
         values: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)
     except (OmegaConfBaseException, TypeError) as error:
         raise UserError(_one_line(error)) from None

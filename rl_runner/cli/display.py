@@ -26,7 +26,7 @@ STARTING = "starting (a first run compiles its kernels)"
 
 def train_with_display(plan: Plan) -> dict[str, Any]:
     """Train, then print the score and the command to run next."""
-    trust = bool(outside_code(plan.config.to_dict()))
+    trust = plan.config.trust or bool(outside_code(plan.config.to_dict()))
     console = _console()
     display = LiveDisplay(console) if console.is_terminal else PlainDisplay()
     try:

@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 
 from rl_runner.errors import UserError
 
-PATH_KEYS = ("out", "checkpoint", "resume", "init_from")
+PATH_KEYS = ("out", "checkpoint", "resume", "init_from", "env.opponent")
 
 
 def read_overrides(arguments: Sequence[str], sweeping: bool = False) -> list[Override]:

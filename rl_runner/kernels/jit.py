@@ -20,7 +20,7 @@ HELPER_OPTIONS: dict[str, Any] = OPTIONS | {"_nrt": False, "forceinline": True}
 def compiled(function: F) -> F:
     """Compile a function that Python calls, and cache its machine code on disk."""
     # Numba notices edits to the function's own file only, so it would keep running a stale copy of
-    # helpers from the files beside it. It names cache files after __qualname__.
+    # helpers from the files beside it, and from ours. It names cache files after __qualname__.
     function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
     return cast(F, numba.njit(cache=True, **OPTIONS)(function))
 
@@ -32,5 +32,6 @@ def helper(function: F) -> F:
 
 @cache
 def _digest(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    paths = {*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")}
+    sources = b"".join(path.read_bytes() for path in sorted(paths))
     return hashlib.sha256(sources).hexdigest()[:8]

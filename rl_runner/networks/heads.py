@@ -92,21 +92,33 @@ class GaussianHead(Head):
         return self.bounds(sample)
 
 
+def choose_option(log_probs: Tensor, deterministic: bool) -> Tensor:
+    """Map log_probs[..., options] to the index[...] of the likeliest option, or of a drawn one."""
+    if deterministic:
+        return log_probs.argmax(-1)
+    # The Gumbel trick. The floor keeps the noise finite, so an illegal option never wins.
+    noise = torch.empty_like(log_probs).exponential_().clamp_min(1e-20).log()
+    return (log_probs - noise).argmax(-1)
+
+
 class CategoricalHead(Head):
     """K independent choices, which covers Discrete, MultiDiscrete and MultiBinary.
 
     The parameters are log-probabilities[..., K, most options]; missing options count as illegal.
+    With no `input_size`, what it is given is already the logits.
     """
 
     columns: Tensor
     exists: Tensor
     starts: Tensor
 
-    def __init__(self, input_size: int, space: Space[Any]) -> None:
+    def __init__(self, input_size: int | None, space: Space[Any]) -> None:
         super().__init__()
         counts, starts = map(torch.from_numpy, spaces.choices(space))
         self.shape = space.shape or ()
-        self.logits = orthogonal_linear(input_size, int(counts.sum()), INITIAL_GAIN)
+        self.logits: nn.Module = nn.Identity()
+        if input_size is not None:
+            self.logits = orthogonal_linear(input_size, int(counts.sum()), INITIAL_GAIN)
         options = torch.arange(int(counts.max()))
         exists = options < counts[:, None]
         columns = ((counts.cumsum(0) - counts)[:, None] + options) * exists
@@ -118,11 +130,7 @@ class CategoricalHead(Head):
         return torch.where(legal, self._by_choice(self.logits(y)), ILLEGAL_LOGIT).log_softmax(-1)
 
     def sample(self, parameters: Tensor, deterministic: bool = False) -> Tensor:
-        if deterministic:
-            return parameters.argmax(-1)
-        # The Gumbel trick. The floor keeps the noise finite, so an illegal option never wins.
-        noise = torch.empty_like(parameters).exponential_().clamp_min(1e-20).log()
-        return (parameters - noise).argmax(-1)
+        return choose_option(parameters, deterministic)
 
     def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
         return parameters.gather(-1, sample.unsqueeze(-1)).sum((-2, -1))

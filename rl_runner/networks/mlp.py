@@ -38,3 +38,6 @@ class Mlp(Core):
         self, x: Tensor, state: Tensor, first: Tensor, elapsed: Tensor
     ) -> tuple[Tensor, Tensor]:
         return self.layers(x), state
+
+    def feed_forward(self, x: Tensor) -> Tensor:
+        return self.layers(x)

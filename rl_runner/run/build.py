@@ -12,6 +12,7 @@ from rl_runner.interfaces import Accepts, Agent, BatchedEnv, Policy, TaskSpec
 from rl_runner.run.config import SCHEMAS, RunConfig
 from rl_runner.run.folder import open_checkpoint
 from rl_runner.run.machine import memory_bytes
+from rl_runner.run.opponents import FrozenOpponent, seat_opponent
 from rl_runner.run.randomness import Stream, derive_seed
 from rl_runner.run.weights import load_weights
 
@@ -22,7 +23,7 @@ MOST_UNCHECKED_COPIES = 1024  # more than this are made only once they are known
 
 def build_learner(
     config: RunConfig, device: torch.device, cleanup: ExitStack, from_step: int | None
-) -> tuple[BatchedEnv, Agent]:
+) -> tuple[BatchedEnv, Agent, FrozenOpponent | None]:
     """`from_step` is None for a new run. `cleanup` is given whatever must be closed."""
     copies = config.env.num_envs
     env = config.env.build(copies if copies <= MOST_UNCHECKED_COPIES else 1, training=True)
@@ -34,12 +35,13 @@ def build_learner(
     if env.num_envs != copies:
         env = config.env.build(copies, training=True)
         cleanup.callback(env.close)
+    opponent = seat_opponent(config.env, env, policy, config.trust)
     # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
     seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0)
     agent = config.algo.build_agent(policy.to(device), env, seed)
     if config.init_from and from_step is None:
         _take_weights(policy, config.init_from, config)
-    return env, agent
+    return env, agent, opponent
 
 
 def _objection(accepts: Accepts, spec: TaskSpec) -> str | None:

@@ -108,6 +108,7 @@ def _checksum(contents: str, tensors: dict[str, Tensor]) -> str:
 
 def _spec_to_json(spec: TaskSpec) -> dict[str, Any]:
     values = {entry.name: getattr(spec, entry.name) for entry in fields(spec)}
+    del values["positions"]
     return values | {name: spaces.to_json(values[name]) for name in SPACE_FIELDS}
 
 

@@ -6,10 +6,13 @@ from typing import Any
 
 from rl_runner.agents import sb3
 from rl_runner.agents.ppo import PpoConfig
+from rl_runner.agents.sac_discrete import SacDiscreteConfig
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.envs.gym_task import GymConfig
+from rl_runner.envs.trictrac.config import TrictracConfig
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import AgentConfig, CoreConfig, TaskConfig
+from rl_runner.networks.afterstate import AfterstateConfig
 from rl_runner.networks.ltc import LtcConfig
 from rl_runner.networks.mlp import MlpConfig
 from rl_runner.networks.recurrent import CfcConfig, GruConfig, LstmConfig
@@ -25,6 +28,7 @@ from rl_runner.settings import UnknownKeyError, parse, setting
 SCHEMAS: dict[str, dict[str, type]] = {
     "algo": {
         "ppo": PpoConfig,
+        "sac_discrete": SacDiscreteConfig,
         "sac": sb3.SacConfig,
         "td3": sb3.Td3Config,
         "ddpg": sb3.DdpgConfig,
@@ -38,8 +42,9 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "cfc": CfcConfig,
         "lstm": LstmConfig,
         "gru": GruConfig,
+        "afterstate": AfterstateConfig,
     },
-    "env": {"drone3d": DroneConfig, "gym": GymConfig},
+    "env": {"drone3d": DroneConfig, "trictrac": TrictracConfig, "gym": GymConfig},
 }
 CUSTOM_SCHEMAS: dict[str, type[Target]] = {
     "network": CustomCoreConfig,
@@ -96,6 +101,11 @@ class RunConfig:
             raise UserError(
                 f"algo={self.algo.kind} takes only feed-forward networks, and "
                 f"network={self.network.kind} is recurrent. Use network=mlp, or algo=ppo."
+            )
+        if self.network.scores_afterstates and not self.env.positions:
+            raise UserError(
+                f"network={self.network.kind} needs a board game that shows where each action "
+                f"leads, and env={self.env.name} does not. Use network=mlp, or env=trictrac."
             )
         self.algo.check_sizes(self.network, self.env.num_envs)
 

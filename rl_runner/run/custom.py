@@ -4,7 +4,7 @@ The other keys of such a file are gathered in `arguments`, and passed to the tar
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from inspect import signature
 from typing import Any
 
@@ -59,7 +59,7 @@ class CustomTaskConfig(Target, TaskConfig):
 
 def gather_arguments(schema: type[Target], section: Mapping[str, Any]) -> dict[str, Any]:
     """From the flat form of a YAML file to the form of `schema`."""
-    ours = schema.__dataclass_fields__.keys() - {"arguments"}
+    ours = {entry.name for entry in fields(schema)} - {"arguments"}
     arguments = {key: value for key, value in section.items() if key not in ours}
     return {key: section[key] for key in ours & section.keys()} | {"arguments": arguments}
 

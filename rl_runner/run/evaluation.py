@@ -14,10 +14,11 @@ from torch import Tensor
 from rl_runner.errors import UserError
 from rl_runner.experience.checks import check_finite, check_observation, check_step
 from rl_runner.experience.tally import Tally
-from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, Policy
+from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, Policy, TaskConfig
 from rl_runner.run.config import DEVICES, LARGEST_SEED, EvalConfig, RunConfig, changed
 from rl_runner.run.folder import open_checkpoint
 from rl_runner.run.machine import choose_device, using_threads
+from rl_runner.run.opponents import seat_opponent
 from rl_runner.run.randomness import Stream, derive_seed
 from rl_runner.run.trust import check_trust
 from rl_runner.run.weights import check_same_spaces, restore_policy
@@ -57,13 +58,14 @@ def score_checkpoint(request: ScoringConfig) -> dict[str, Any]:
     asked = {name: getattr(request, name) for name in ("episodes", "deterministic", "max_steps")}
     settings = replace(config.eval, **{k: value for k, value in asked.items() if value is not None})
     policy = restore_policy(config, checkpoint, path).to(device)
-    with using_threads(request.threads), closing(evaluation_env(config, settings)) as env:
+    with using_threads(request.threads), closing(evaluation_env(config.env, settings)) as env:
         check_same_spaces(checkpoint.spec, env.spec, path)
+        seat_opponent(config.env, env, policy, request.trust)
         return score(policy, env, settings, request.seed)
 
 
-def evaluation_env(config: RunConfig, settings: EvalConfig) -> BatchedEnv:
-    return config.env.build(config.env.evaluation_copies(settings.episodes), training=False)
+def evaluation_env(task: TaskConfig, settings: EvalConfig) -> BatchedEnv:
+    return task.build(task.evaluation_copies(settings.episodes), training=False)
 
 
 def score(policy: Policy, env: BatchedEnv, settings: EvalConfig, seed: int) -> dict[str, Any]:

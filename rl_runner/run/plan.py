@@ -40,9 +40,10 @@ def plan_resume(source: str, overrides: Mapping[str, Any], command: str) -> Plan
             f"{path} is not the last or a numbered checkpoint in a run's folder, so it cannot be "
             f"resumed. Name the run folder, or start a new run with init_from={path}."
         )
-    check_trust(path, checkpoint.config, trust=overrides.get("trust") is True)
-    stored = RunConfig.from_dict(checkpoint.config)
-    config = RunConfig.from_dict(changed(checkpoint.config, overrides))
+    trust = overrides.get("trust") is True
+    check_trust(path, checkpoint.config, trust)
+    values = checkpoint.config | {"trust": trust}  # a file cannot vouch for those that it names
+    stored, config = RunConfig.from_dict(values), RunConfig.from_dict(changed(values, overrides))
     changes = _changes(stored, config, folder)
     if config.steps != stored.steps and config.steps < checkpoint.steps:
         raise UserError(

@@ -10,6 +10,7 @@ from rl_runner.run.checkpoint import Checkpoint
 from rl_runner.run.config import RunConfig
 from rl_runner.run.evaluation import SCORING_SEED, evaluate, evaluation_env, score
 from rl_runner.run.folder import RunFolder
+from rl_runner.run.opponents import seat_opponent
 from rl_runner.run.randomness import Stream
 from rl_runner.run.weights import restore_policy
 
@@ -19,15 +20,17 @@ log = logging.getLogger(__name__)
 class Selection:
     """The best score so far is kept in the best checkpoint itself, so the two cannot disagree."""
 
-    def __init__(self, config: RunConfig, folder: RunFolder) -> None:
+    def __init__(self, config: RunConfig, folder: RunFolder, policy: Policy) -> None:
         self.config, self.folder = config, folder
+        task = config.env.for_selection()
         try:
-            self.env = evaluation_env(config, config.eval)
+            self.env = evaluation_env(task, config.eval)
         except UserError as error:
             raise UserError(
                 f"{error}. That copy was for evaluation: if the simulator allows only one "
                 "instance, set eval.episodes=0 and use rl-eval afterwards."
             ) from error
+        seat_opponent(task, self.env, policy, config.trust)
         self.best: Checkpoint | None = None
         if folder.best.exists():
             try:

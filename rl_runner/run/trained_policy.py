@@ -22,7 +22,7 @@ class TrainedPolicy:
     def __init__(self, policy: Policy, spec: TaskSpec, device: torch.device) -> None:
         self.observation_space, self.action_space = spec.observation_space, spec.action_space
         self._policy = policy.to(device)
-        self._device = device
+        self._device, self._masked = device, spec.masked
         self._flatten = spaces.Flattener(spec.observation_space)
 
     @torch.no_grad()
@@ -49,6 +49,8 @@ class TrainedPolicy:
             seen = seen._replace(elapsed=self._tensor("elapsed", elapsed, (count,), np.float32))
         if action_masks is not None:
             seen = seen._replace(mask=self._mask(action_masks, count))
+        elif self._masked:
+            raise UserError("This policy was trained with action masks, so pass action_masks=.")
         try:
             check_observation(seen)
         except RunError as error:

@@ -64,16 +64,20 @@ class Run:
         self.clock = Clock()
         device = machine.choose_device(self.config.device)
         from_step = plan.checkpoint.steps if plan.checkpoint else None
-        self.env, self.agent = build_learner(self.config, device, cleanup, from_step)
+        self.env, self.agent, self.opponent = build_learner(self.config, device, cleanup, from_step)
         self.selection = None
         if self.config.eval.episodes:
-            self.selection = cleanup.enter_context(closing(Selection(self.config, self.folder)))
+            self.selection = cleanup.enter_context(
+                closing(Selection(self.config, self.folder, self.agent.policy))
+            )
         self.parts: dict[str, Stateful] = {
             "policy": self.agent.policy,
             "agent": self.agent,
             "generators": TorchGenerators(device),
             "clock": self.clock,
         }
+        if self.opponent:
+            self.parts["opponent"] = self.opponent
         self.commands = [plan.command]
         if plan.checkpoint:
             check_same_spaces(plan.checkpoint.spec, self.env.spec, self.folder.path)
@@ -120,6 +124,8 @@ class Run:
     def train(self, stop: StopRequest) -> None:
         while self.clock.steps < self.config.steps and stop.signal is None:
             before, began = self.clock.steps, time.perf_counter()
+            if self.opponent:
+                self.opponent.follow(self.agent.policy, before)
             iteration = self.agent.iterate(progress=before / self.config.steps)
             self.check_numbers(iteration)
             self.clock.count(iteration.steps, time.perf_counter() - began)

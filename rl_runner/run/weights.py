@@ -1,5 +1,6 @@
 """Putting a checkpoint's weights into a policy, naming whatever does not fit."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,8 @@ def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path) -> None:
 def restore_policy(config: RunConfig, checkpoint: Checkpoint, path: Path) -> Policy:
     """Rebuild a trained policy on the CPU, leaving the caller's random numbers undisturbed."""
     with torch.random.fork_rng(devices=[]):
-        policy = config.algo.build_policy(checkpoint.spec, config.network)
+        spec = replace(checkpoint.spec, positions=config.env.positions)
+        policy = config.algo.build_policy(spec, config.network)
     load_weights(policy, checkpoint, path)
     return policy.eval()
 

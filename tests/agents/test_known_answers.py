@@ -1,11 +1,13 @@
 """Each agent must learn tiny tasks whose best return is known."""
 
+import math
+
 import pytest
 import torch
 
 import rl_runner
 from rl_runner.interfaces import Observation
-from tests.helpers import toy, train
+from tests.helpers import rows_of, toy, train
 
 RECURRENT = ["ltc", "cfc", "lstm", "gru"]
 QUICK = "eval.every=0 eval.episodes=100 algo.n_steps=16 algo.batch_size=128 algo.n_epochs=4"
@@ -96,6 +98,37 @@ DETERMINISTIC = (
 def test_each_stock_algorithm_learns(algo, action, settings):
     task = toy("Match", observation="discrete", action=action)
     assert learnt(f"algo={algo} {task} steps=2500 eval.every=0 {settings}") > 0.9
+
+
+SAC_DISCRETE = f"algo=sac_discrete {OFF_POLICY} algo.learning_starts=100 eval.every=0"
+
+
+@pytest.mark.parametrize(
+    ("task", "best"),
+    [
+        (toy("Match", action="offset", observation="huge"), 1),
+        (toy("Match", action="multi_discrete"), 1),
+        (f"{toy('Match', observation='picture')} algo.learning_rate=1e-3", 1),
+        (toy("Match", action="multi_binary"), 1),
+        (toy("Masked"), 5),
+    ],
+)
+def test_discrete_sac_learns(task, best):
+    assert learnt(f"{SAC_DISCRETE} {task} steps=2048") == best
+
+
+def test_discrete_sac_finds_the_soft_value_past_the_time_limit():
+    fixed = "algo.ent_coef=0.5 algo.target_entropy_share=null algo.gamma=0.8 algo.tau=0.3"
+    summary = train(f"{SAC_DISCRETE} {toy('Steady')} {fixed} network.activation=tanh steps=4096")
+    # Each later step adds the entropy of a fair coin, at a temperature of a half.
+    expected = 1 + 0.8 * (1 + 0.5 * math.log(2)) / (1 - 0.8)
+    assert rows_of(summary["out"])[-1]["train/q"] == pytest.approx(expected, abs=0.1)
+
+
+def test_discrete_sac_steers_its_entropy_to_a_share_of_the_legal_actions():
+    settings = "algo.target_entropy_share=0.8 algo.gamma=0 algo.ent_coef=1.5 steps=8192"
+    last = rows_of(train(f"{SAC_DISCRETE} {toy('Masked')} {settings}")["out"])[-1]
+    assert last["train/entropy"] == pytest.approx(0.8 * math.log(3), abs=0.05)
 
 
 def test_a_stock_algorithm_bootstraps_at_the_time_limit():

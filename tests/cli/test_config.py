@@ -31,9 +31,13 @@ def test_the_plain_command_is_the_main_job():
         ("algo=ppo_cfc", "cfc"),
         ("algo=ppo_lstm", "lstm"),
         ("algo=ppo_ltc network=gru", "gru"),
+        ("algo=sac_discrete env=trictrac", "afterstate"),
+        ("algo=sac_discrete env=trictrac network=mlp", "mlp"),
+        ("algo=sac_discrete env=trictrac preset=classic", "mlp"),
+        ("algo=ppo_lstm env=trictrac", "lstm"),
     ],
 )
-def test_the_command_line_beats_the_algorithm_in_choosing_a_network(overrides, network):
+def test_the_command_line_then_the_algorithm_then_the_preset_choose_the_network(overrides, network):
     assert config(overrides).network.kind == network
 
 

@@ -16,6 +16,7 @@ from rl_runner.run.checkpoint import Checkpoint
 from tests.helpers import (
     SMALL_PPO,
     TINY_DRONE,
+    TINY_TRICTRAC,
     assert_same_tensors,
     policy_of,
     rows_of,
@@ -29,7 +30,10 @@ CONFIGS = {p.stem: plan_training([f"algo={p.stem}"], None).config for p in CONF.
 STOCK = sorted(name for name, config in CONFIGS.items() if isinstance(config.algo, Sb3Config))
 OURS = sorted(CONFIGS.keys() - STOCK)
 # By family. A new one fails here until it is given four short iterations on a task of our own.
-SHORT_RUNS = {"ppo": f"{TINY_DRONE} algo.n_steps=64 steps=2048 eval.every=1536"}
+SHORT_RUNS = {
+    "ppo": f"{TINY_DRONE} algo.n_steps=64 steps=2048 eval.every=1536",
+    "sac_discrete": f"{TINY_TRICTRAC} steps=2048 eval.every=1536 algo.buffer_size=700",
+}
 KEEP_ALL = "checkpoint.every=1 checkpoint.keep=9"
 
 
@@ -53,6 +57,8 @@ def assert_same_run(this, that):
         *((algo, "") for algo in OURS),
         ("ppo", "network=gru algo.critic=same env.interval_jitter=0.5 env.sensor_noise=0.1"),
         ("ppo_ltc", "env.vectorize=subproc env.workers=2"),
+        ("sac_discrete", "env.opponent=self env.pool_every=500 env.pool_size=2"),
+        ("ppo_lstm", "env=trictrac env.opponent=self env.pool_every=500"),
     ],
 )
 def test_our_algorithms_resume_bit_for_bit_in_a_copied_folder(algo, settings):
@@ -62,7 +68,7 @@ def test_our_algorithms_resume_bit_for_bit_in_a_copied_folder(algo, settings):
     train(f"resume={checkpoint}")
     assert_same_run("whole", "copy")
     events = EventAccumulator("copy/tensorboard", purge_orphaned_data=False).Reload()
-    assert [e.step for e in events.Scalars("train/loss")] == [r["step"] for r in rows_of("whole")]
+    assert [e.step for e in events.Scalars("time/seconds")] == [r["step"] for r in rows_of("whole")]
 
 
 @pytest.mark.parametrize("algo", STOCK)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner.envs import records
 from rl_runner.envs.drone import task
 from rl_runner.envs.drone.gym_env import action_space, observation_space
 from rl_runner.envs.drone.picture import Camera
@@ -65,11 +66,10 @@ class DroneBatch(BatchedEnv):
         return self.camera.draw(self.drones[0])
 
     def state_dict(self) -> State:
-        return {name: torch.from_numpy(self.drones[name].copy()) for name in DRONE.names or ()}
+        return records.to_state(self.drones)
 
     def load_state_dict(self, state: State) -> None:
-        for name in DRONE.names or ():
-            self.drones[name] = state[name].numpy()
+        records.load_state(self.drones, state)
 
     def _observation(self, features: np.ndarray, privileged: np.ndarray) -> Observation:
         elapsed = (self.drones["interval"] / task.CONTROL_INTERVAL).astype(np.float32)

@@ -10,8 +10,8 @@ from rl_runner.envs.drone import task
 from rl_runner.envs.drone.picture import Camera
 from rl_runner.envs.drone.settings import DroneSettings
 from rl_runner.envs.drone.state import DRONE
-from rl_runner.errors import UserError, suggest
-from rl_runner.settings import UnknownKeyError, parse
+from rl_runner.envs.gym_arguments import read_arguments
+from rl_runner.errors import UserError
 
 INFO_METRICS = dict(zip(task.METRICS, ("is_success", "crashed", "final_distance"), strict=True))
 
@@ -31,12 +31,7 @@ class DroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     metadata = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012 (Gymnasium's type)
 
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
-        if render_mode not in (None, "rgb_array"):
-            raise UserError(f"render_mode must be None or 'rgb_array', not {render_mode!r}.")
-        try:
-            self.task = parse(DroneSettings, settings).task()
-        except UnknownKeyError as error:
-            raise UserError(f"{error}{suggest(error.key, vars(DroneSettings()))}") from None
+        self.task = read_arguments(DroneSettings, render_mode, settings).task()
         self.observation_space, self.action_space = observation_space(), action_space()
         self.render_mode = render_mode
         self.drones = np.zeros(1, DRONE)

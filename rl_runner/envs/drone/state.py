@@ -1,11 +1,8 @@
-"""Everything that changes in one drone, as a record, and the random generator kept inside it."""
+"""Everything that changes in one drone, as a record."""
 
-import math
 from typing import Any
 
 import numpy as np
-
-from rl_runner.kernels.jit import helper
 
 WAVES = 6
 
@@ -36,25 +33,3 @@ DRONE = np.dtype(
     ],
     align=True,
 )
-
-
-@helper
-def uniform(drone: Drone, low: float, high: float) -> float:
-    """SplitMix64. With a stream each, a drone's episodes do not depend on the rest of its batch."""
-    bits = np.uint64(drone.generator) + np.uint64(0x9E3779B97F4A7C15)
-    drone.generator = np.int64(bits)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return low + (high - low) * float(bits >> np.uint64(11)) * 2.0**-53
-
-
-@helper
-def angle(drone: Drone) -> float:
-    return uniform(drone, 0.0, 2 * math.pi)
-
-
-@helper
-def normal(drone: Drone, deviation: float) -> float:
-    radius = math.sqrt(-2 * math.log(1 - uniform(drone, 0.0, 1.0)))
-    return deviation * radius * math.cos(angle(drone))

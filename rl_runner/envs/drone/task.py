@@ -15,7 +15,7 @@ from rl_runner.envs.drone.physics import (
     fly,
     speed_for,
 )
-from rl_runner.envs.drone.state import Drone, angle, normal, uniform
+from rl_runner.envs.drone.state import Drone
 from rl_runner.envs.drone.vectors import (
     dot,
     norm,
@@ -28,6 +28,7 @@ from rl_runner.envs.drone.vectors import (
 )
 from rl_runner.envs.drone.wind import draw_wind, update_wind
 from rl_runner.kernels.jit import compiled, helper
+from rl_runner.kernels.random import angle, below, normal, uniform
 
 CONTROL_INTERVAL = 0.02  # s
 SUBSTEPS = 4
@@ -74,7 +75,7 @@ def begin_episode(drone: Drone, task: Task, stagger: bool) -> None:
     drone.time, drone.interval, drone.final_distance_sum = 0.0, CONTROL_INTERVAL, 0.0
     draw_wind(drone, task.wind_scale, task.wind_speed)
     update_wind(drone)
-    drone.clock = drone.head_start = int(uniform(drone, 0.0, EPISODE_STEPS)) if stagger else 0
+    drone.clock = drone.head_start = below(drone, EPISODE_STEPS) if stagger else 0
 
 
 @helper

@@ -1,0 +1,5 @@
+# Grand Trictrac, against env.opponent
+defaults:
+  - /schema/env/trictrac@_here_
+
+name: trictrac

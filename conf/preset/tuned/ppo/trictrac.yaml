@@ -1,0 +1,15 @@
+default_network: afterstate
+steps: 5e5
+env:
+  num_envs: 256
+  point_reward: 0.05
+eval:
+  episodes: 200
+algo:
+  n_steps: 16
+  batch_size: 512
+  n_epochs: 2
+  gamma: 0.9
+  gae_lambda: 0.8
+  ent_coef: 0.01
+  normalize_observation: false # they already run from 0 to 1

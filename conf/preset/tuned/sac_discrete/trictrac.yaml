@@ -1,0 +1,16 @@
+default_network: afterstate
+steps: 3e5
+env:
+  num_envs: 64
+  point_reward: 0.05
+eval:
+  episodes: 200
+algo:
+  gamma: 0.9
+  learning_starts: 2000
+  normalize_observation: false # they already run from 0 to 1
+
+by_network:
+  mlp:
+    network:
+      hidden_sizes: [256, 256]

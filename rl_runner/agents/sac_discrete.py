@@ -1,0 +1,197 @@
+"""Soft actor-critic for discrete actions. Every expectation is an exact sum over the legal ones."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from rl_runner import spaces
+from rl_runner.agents.figures import mean_figures
+from rl_runner.agents.optimizers import load_optimizer_state, optimizer_state
+from rl_runner.agents.schedules import SCHEDULES
+from rl_runner.experience.collector import Collector, Decision
+from rl_runner.experience.replay import Replay, Transitions, replay_bytes
+from rl_runner.experience.rollout import rollout_bytes
+from rl_runner.interfaces import (
+    Accepts,
+    Agent,
+    AgentConfig,
+    BatchedEnv,
+    CoreConfig,
+    Iteration,
+    Observation,
+    Policy,
+    State,
+    TaskSpec,
+)
+from rl_runner.networks.soft_actor_critic import SoftActorCritic
+from rl_runner.networks.tower import update_statistics
+from rl_runner.settings import setting
+
+LEAST_ITERATION_STEPS = 512  # updates are too frequent to log one by one
+
+
+@dataclass
+class SacDiscreteConfig(AgentConfig):
+    accepts: ClassVar[Accepts] = Accepts(spaces.DISCRETE_SPACES, masks=True)
+
+    learning_rate: float = setting(1e-3, "AdamW's step size at the start.", above=0)
+    lr_schedule: str = setting("linear", "How it falls to 0.", choices=tuple(SCHEDULES))
+    weight_decay: float = setting(0.01, "AdamW's, on the networks' weights.", low=0)
+    gamma: float = setting(0.99, "Discount for each step.", low=0, high=1)
+    tau: float = setting(
+        0.02, "Share of the online weights that a target takes at each update.", above=0, high=1
+    )
+    batch_size: int = setting(128, "Steps in one minibatch.", low=1)
+    buffer_size: int = setting(200_000, "Steps that the replay holds.", low=1, fixed=True)
+    learning_starts: int = setting(1000, "Steps of random legal actions before any update.", low=0)
+    train_freq: int = setting(1, "Steps of each copy between updates.", low=1)
+    gradient_steps: int = setting(1, "Minibatches in each update.", low=1)
+    ent_coef: float = setting(0.02, "The temperature at the start.", above=0, fixed=True)
+    target_entropy_share: float | None = setting(
+        0.3,
+        "The entropy aimed at, as a share of log(legal actions). Null holds the temperature.",
+        low=0,
+        high=1,
+    )
+    max_grad_norm: float | None = setting(10.0, "Limit on each network's gradient norm.", above=0)
+    max_grad_value: float | None = setting(None, "Limit on each entry of a gradient.", above=0)
+    normalize_observation: bool = setting(
+        True, "Standardise observations by running statistics.", fixed=True
+    )
+
+    def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
+        return SoftActorCritic(spec, network, self.ent_coef)
+
+    def memory(self, spec: TaskSpec, policy: Policy, num_envs: int) -> tuple[int, str]:
+        size = replay_bytes(spec, self.buffer_size) + rollout_bytes(
+            spec, 0, self.train_freq, num_envs
+        )
+        return size, "algo.buffer_size or env.num_envs"
+
+    def build_agent(self, policy: SoftActorCritic, env: BatchedEnv, seed: int) -> Agent:
+        return SacDiscrete(self, policy, env, seed)
+
+
+def entropy(log_probs: Tensor) -> Tensor:
+    """Map log_probs[B, A] to [B]. An illegal action's probability is 0, so it adds nothing."""
+    return -(log_probs.exp() * log_probs).sum(-1)
+
+
+def soft_value(log_probs: Tensor, q: Tensor, temperature: Tensor) -> Tensor:
+    """The policy's expected q[B, A], with its entropy bonus: [B]."""
+    return (log_probs.exp() * (q - temperature * log_probs)).sum(-1)
+
+
+def critic_loss(q: Tensor, batch: Transitions, next_value: Tensor, gamma: float) -> Tensor:
+    """The squared error of each critic's q[2, B] at the action taken, summed over the two."""
+    target = batch.reward + gamma * ~batch.terminated * next_value
+    return (q - target).square().mean(-1).sum()
+
+
+def actor_loss(log_probs: Tensor, q: Tensor, temperature: Tensor) -> Tensor:
+    return -soft_value(log_probs, q.detach(), temperature.detach()).mean()
+
+
+def temperature_loss(
+    log_temperature: Tensor, entropy: Tensor, legal: Tensor, share: float
+) -> Tensor:
+    """The target is each state's own: one based on all actions may be out of reach."""
+    return log_temperature * (entropy.detach() - share * legal.sum(-1).log()).mean()
+
+
+class SacDiscrete(Agent):
+    policy: SoftActorCritic
+
+    def __init__(
+        self, config: SacDiscreteConfig, policy: SoftActorCritic, env: BatchedEnv, seed: int
+    ) -> None:
+        self.config, self.policy = config, policy
+        self.device = policy.log_temperature.device
+        self.networks = [list(network.parameters()) for network in (policy.actor, *policy.critics)]
+        groups: list[dict[str, Any]] = [{"params": weights} for weights in self.networks]
+        groups.append({"params": [policy.log_temperature], "weight_decay": 0.0})
+        self.optimizer = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
+        self.collector = Collector(env, seed, 0, self.device)
+        self.replay = Replay(env.spec, config.buffer_size)
+
+    def iterate(self, progress: float) -> Iteration:
+        config, replay, before = self.config, self.replay, self.replay.added
+        learning_rate = config.learning_rate * SCHEDULES[config.lr_schedule](progress)
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate
+
+        history = []
+        while replay.added - before < LEAST_ITERATION_STEPS:
+            rollout = self.collector.collect(self.decide, config.train_freq)
+            replay.add(rollout, rollout.notes["index"])
+            if config.normalize_observation:
+                update_statistics(self.policy, rollout.observation)
+            if replay.added > config.learning_starts:
+                for _ in range(config.gradient_steps):
+                    history.append(self.update(replay.sample(config.batch_size, self.device)))
+        statistics = mean_figures(history) | {"learning_rate": learning_rate}
+        return Iteration(replay.added - before, self.collector.tally.take(), statistics)
+
+    def decide(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
+        actions = self.policy.actions
+        if self.replay.added < self.config.learning_starts:
+            index = actions.legal(observation).float().multinomial(1).squeeze(1)
+        else:
+            index = self.policy.choose(observation, deterministic=False)
+        return Decision(actions.to_action(index), state, {"index": index})
+
+    def update(self, batch: Transitions) -> dict[str, Tensor]:
+        """The three losses share no weights, so one backward pass and one step serve them all."""
+        config, policy = self.config, self.policy
+        seen, legal = batch.observation.features, policy.actions.legal(batch.observation)
+        following, next_legal = batch.successor.features, policy.actions.legal(batch.successor)
+        with torch.no_grad():
+            temperature = policy.log_temperature.exp()
+            next_q = _all_q(policy.targets, following, next_legal).amin(0)
+            next_value = soft_value(policy.log_probs(following, next_legal), next_q, temperature)
+            q = _all_q(policy.critics, seen, legal).amin(0)
+        taken = torch.zeros_like(legal).scatter_(1, batch.action[:, None], True)
+        taken_q = _all_q(policy.critics, seen, taken)[:, torch.arange(len(seen)), batch.action]
+        log_probs = policy.log_probs(seen, legal)
+        entropies = entropy(log_probs.detach())
+
+        losses = {
+            "critic_loss": critic_loss(taken_q, batch, next_value, config.gamma),
+            "actor_loss": actor_loss(log_probs, q, temperature),
+        }
+        if (share := config.target_entropy_share) is not None:
+            losses["ent_coef_loss"] = temperature_loss(
+                policy.log_temperature, entropies, legal, share
+            )
+        self.optimizer.zero_grad()
+        torch.stack(list(losses.values())).sum().backward()
+        for weights in self.networks:
+            if config.max_grad_norm:
+                nn.utils.clip_grad_norm_(weights, config.max_grad_norm, foreach=True)
+            if config.max_grad_value:
+                nn.utils.clip_grad_value_(weights, config.max_grad_value, foreach=True)
+        self.optimizer.step()
+        with torch.no_grad():
+            targets, online = list(policy.targets.parameters()), list(policy.critics.parameters())
+            torch._foreach_lerp_(targets, online, config.tau)  # type: ignore[arg-type]
+        figures = {"ent_coef": temperature, "entropy": entropies.mean(), "q": taken_q.mean()}
+        return {name: value.detach() for name, value in (losses | figures).items()}
+
+    def state_dict(self) -> State:
+        return {
+            "optimizer": optimizer_state(self.optimizer),
+            "collector": self.collector.state_dict(),
+            "replay": self.replay.state_dict(),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        load_optimizer_state(self.optimizer, state["optimizer"])
+        self.collector.load_state_dict(state["collector"])
+        self.replay.load_state_dict(state["replay"])
+
+
+def _all_q(critics: Any, features: Tensor, legal: Tensor) -> Tensor:
+    """Return [2, B, A], which means something only where `legal` is set."""
+    return torch.stack([critic.of_legal(features, legal) for critic in critics])

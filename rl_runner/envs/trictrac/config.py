@@ -1,0 +1,45 @@
+"""`env=trictrac`: the task's settings, and the opponent that the run must find for it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+from rl_runner.envs.trictrac.batch import TrictracBatch
+from rl_runner.envs.trictrac.players import PLAYERS
+from rl_runner.envs.trictrac.positions import POSITIONS
+from rl_runner.envs.trictrac.settings import TrictracSettings
+from rl_runner.errors import UserError, suggest
+from rl_runner.interfaces import SELF_PLAY, BatchedEnv, Positions, Rival, TaskConfig
+from rl_runner.settings import setting
+
+MOST_EVALUATION_COPIES = 1024
+
+
+@dataclass
+class TrictracConfig(TrictracSettings, TaskConfig):
+    positions: ClassVar[Positions | None] = POSITIONS
+
+    vectorize: str = setting("native", "One compiled batch.", choices=("native",))
+    pool_size: int = setting(8, "Frozen copies that `self` keeps.", low=1)
+    pool_every: int = setting(20_000, "Steps between additions to them.", low=1)
+
+    def build(self, num_envs: int, training: bool) -> BatchedEnv:
+        names = (*PLAYERS, SELF_PLAY)
+        if self.opponent not in names and not Path(self.opponent).expanduser().exists():
+            raise UserError(
+                f"env.opponent={self.opponent} is none of {', '.join(names)}, and there is no run "
+                f"folder or checkpoint at that path.{suggest(self.opponent, names)}"
+            )
+        return TrictracBatch(self, num_envs)
+
+    def evaluation_copies(self, episodes: int) -> int:
+        return min(episodes, MOST_EVALUATION_COPIES)
+
+    def rival(self) -> Rival | None:
+        if self.opponent in PLAYERS:
+            return None
+        return Rival(self.opponent, self.pool_size, self.pool_every)
+
+    def for_selection(self) -> TaskConfig:
+        """Against itself, every policy wins half its games."""
+        return replace(self, opponent="random") if self.opponent == SELF_PLAY else self

@@ -1,0 +1,138 @@
+"""One game as a record: marking, and the turn from one decision to the next."""
+
+from typing import Any
+
+import numpy as np
+
+from rl_runner.envs.trictrac.checkers import NO_CHECKERS, START, Checkers
+from rl_runner.envs.trictrac.jans import count_jans, points_for
+from rl_runner.envs.trictrac.plays import GO, Plays, Roll, find_legal_plays, list_actions, result_of
+from rl_runner.kernels.jit import helper
+from rl_runner.kernels.random import below
+
+AGENT, OPPONENT = 0, 1  # the seats, which index each pair below
+WINNING_HOLES = 12
+POINTS_IN_A_HOLE = 12
+MOST_ACTIONS = 256  # 15 x 16 boards at most, and Go
+
+Game = Any  # one record of this type
+GAME = np.dtype(
+    [
+        ("checkers", "i8", (2, 2)),
+        ("holes", "i8", 2),  # counted up to WINNING_HOLES
+        ("points", "i8", 2),
+        ("bredouille", "i1", 2),  # Numba has no arrays of booleans in a record
+        ("rolls", "i8", 2),  # in this setting
+        ("marked", "i8", 2),  # all the points ever marked, for the reward
+        ("seat", "i8"),  # whose decision it is
+        ("high", "i8"),
+        ("low", "i8"),
+        ("owed", "i8"),  # what the other side will mark from this roll
+        ("may_go", "?"),
+        ("actions", "i2", MOST_ACTIONS),  # the legal ones
+        ("action_count", "i8"),
+        ("decisions", "i8"),  # the agent's
+        ("opponent", "i8"),  # one of players.py's, for this game
+        ("opponent_has_played", "?"),
+        ("generator", "i8"),
+    ],
+    align=True,
+)
+
+
+@helper
+def checkers_of(game: Game, seat: int) -> Checkers:
+    return game.checkers[seat, 0], game.checkers[seat, 1]
+
+
+@helper
+def place(game: Game, seat: int, checkers: Checkers) -> None:
+    game.checkers[seat, 0], game.checkers[seat, 1] = checkers
+
+
+@helper
+def roll_of(game: Game) -> Roll:
+    return Roll(checkers_of(game, game.seat), checkers_of(game, 1 - game.seat), game.high, game.low)
+
+
+@helper
+def is_over(game: Game) -> bool:
+    return max(game.holes[AGENT], game.holes[OPPONENT]) >= WINNING_HOLES
+
+
+@helper
+def mark(game: Game, seat: int, points: int) -> int:
+    """Mark points for a side, and return the holes that they gain."""
+    other = 1 - seat
+    game.marked[seat] += points
+    holes, game.points[seat] = divmod(game.points[seat] + points, POINTS_IN_A_HOLE)
+    if holes == 0:
+        if points and game.points[other]:
+            game.bredouille[other] = False
+        return 0
+    gained = 2 * holes if game.bredouille[seat] else 2 * holes - 1
+    game.holes[seat] = min(game.holes[seat] + gained, WINNING_HOLES)
+    game.points[other] = 0
+    game.bredouille[seat] = game.bredouille[other] = True
+    return gained
+
+
+@helper
+def new_setting(game: Game) -> None:
+    for seat in (AGENT, OPPONENT):
+        place(game, seat, START)
+        game.rolls[seat] = 0
+
+
+@helper
+def go(game: Game) -> None:
+    new_setting(game)
+    for seat in (AGENT, OPPONENT):
+        game.points[seat], game.bredouille[seat] = 0, True
+
+
+@helper
+def throw_dice(game: Game) -> None:
+    one, other = 1 + below(game, 6), 1 + below(game, 6)
+    game.high, game.low = max(one, other), min(one, other)
+
+
+@helper
+def begin_game(game: Game) -> None:
+    """Up to the first throw, which is never a doublet. `begin_turn` comes next."""
+    go(game)
+    for seat in (AGENT, OPPONENT):
+        game.holes[seat] = game.marked[seat] = 0
+    game.seat, game.decisions = below(game, 2), 0
+    throw_dice(game)
+    while game.high == game.low:
+        throw_dice(game)
+
+
+@helper
+def begin_turn(game: Game, plays: Plays) -> None:
+    """With the dice thrown: I mark my points, and may then have to decide."""
+    roll = roll_of(game)
+    game.rolls[game.seat] += 1
+    find_legal_plays(plays, roll)
+    mine, game.owed = points_for(roll, count_jans(roll, game.rolls[game.seat], plays))
+    game.may_go = mark(game, game.seat, mine) > 0 and not is_over(game)
+    game.action_count = list_actions(plays, roll, game.actions)
+    if game.may_go:
+        game.actions[game.action_count] = GO
+        game.action_count += 1
+
+
+@helper
+def end_turn(game: Game, action: int) -> None:
+    """I go, or I play and he marks. After going or bearing off my last checker, I roll again."""
+    if action == GO:
+        go(game)
+        return
+    result = result_of(roll_of(game), action)
+    place(game, game.seat, result)
+    mark(game, 1 - game.seat, game.owed)
+    if result == NO_CHECKERS and not is_over(game):
+        new_setting(game)
+    else:
+        game.seat = 1 - game.seat

@@ -1,0 +1,105 @@
+"""Positions, and the observations and afterstates made from them, on any device.
+
+A position is 46 small integers, from the side of the player to act. Every entry of an observation
+is one of them, shifted, scaled and clamped to [0, 1], so each way is one matrix product.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rl_runner.envs.trictrac.checkers import ALL_CHECKERS, CORNER, FIELDS, HIS_CORNER, OFF
+from rl_runner.envs.trictrac.plays import GO
+from rl_runner.interfaces import Positions
+
+# Where each part of a position starts.
+BOARD = 0  # my fields 1 to 24: my checkers are positive, and his negative
+HIGH, LOW = 24, 30  # the dice, one-hot
+MY_MARKS, HIS_MARKS = 36, 40
+POINTS, HOLES, BREDOUILLE, ROLLS = range(4)  # within the marks
+OWED, MAY_GO = 44, 45
+POSITION_SIZE = 46
+MOST_ROLLS, MOST_OWED = 3, 24  # what an observation tells apart
+
+# For each entry of an observation: (its entry of the position, sign, shift, divisor).
+ENTRIES = [
+    *(
+        (BOARD + field, sign, shift, divisor)
+        for sign in (1, -1)
+        for field in range(FIELDS)
+        for shift, divisor in ((0, 1), (1, 1), (2, 1), (3, 12))
+    ),
+    *((face, 1, 0, 1) for face in range(HIGH, MY_MARKS)),
+    *(
+        (marks + part, 1, 0, divisor)
+        for marks in (MY_MARKS, HIS_MARKS)
+        for part, divisor in enumerate((12, 12, 1, MOST_ROLLS))
+    ),
+    (OWED, 1, 0, MOST_OWED),
+    (MAY_GO, 1, 0, 1),
+]
+OBSERVATION_SIZE = len(ENTRIES)
+WITHOUT_DICE = [i for i, (source, *_) in enumerate(ENTRIES) if not HIGH <= source < MY_MARKS]
+
+
+class _Tables(NamedTuple):
+    observing: tuple[Tensor, Tensor]  # the bias and the weights
+    observing_without_dice: tuple[Tensor, Tensor]
+    recovering: Tensor
+    steps: Tensor  # [die - 1, origin, POSITION_SIZE] what a step adds to a position
+    puissance: Tensor  # what turns two checkers on his corner into two on mine
+    after_going: Tensor
+    kept_by_going: Tensor
+
+
+@cache
+def _tables(device: torch.device) -> _Tables:
+    weights = torch.zeros(POSITION_SIZE, OBSERVATION_SIZE)
+    bias, recovering = torch.zeros(OBSERVATION_SIZE), torch.zeros(OBSERVATION_SIZE, POSITION_SIZE)
+    for entry, (source, sign, shift, divisor) in enumerate(ENTRIES):
+        weights[source, entry], bias[entry] = sign / divisor, -shift / divisor
+        recovering[entry, source] = sign * divisor
+
+    unit = torch.eye(POSITION_SIZE)
+    on_field = torch.zeros(OFF + 6, POSITION_SIZE)  # 0 is no step, and from OFF on is no field
+    on_field[1:OFF] = unit[BOARD : BOARD + FIELDS]
+    steps = torch.stack([on_field[die : OFF + die] - on_field[:OFF] for die in range(1, 7)])
+    steps[:, 0] = 0
+    flags = unit[[MY_MARKS + BREDOUILLE, HIS_MARKS + BREDOUILLE, MAY_GO]].sum(0)
+    return _Tables(
+        (bias.to(device), weights.to(device)),
+        (bias[WITHOUT_DICE].to(device), weights[:, WITHOUT_DICE].to(device)),
+        recovering.to(device),
+        steps.to(device),
+        2 * (on_field[CORNER] - on_field[HIS_CORNER]).to(device),
+        (ALL_CHECKERS * (on_field[1] - on_field[FIELDS]) + flags).to(device),
+        unit[[MY_MARKS + HOLES, HIS_MARKS + HOLES]].sum(0).to(device),
+    )
+
+
+def expand(positions: Tensor) -> Tensor:
+    bias, weights = _tables(positions.device).observing
+    return torch.addmm(bias, positions.float(), weights).clamp_(0, 1)
+
+
+def compact(features: Tensor) -> Tensor:
+    return (features @ _tables(features.device).recovering).round_().to(torch.int8)
+
+
+def afterstates(features: Tensor, rows: Tensor, actions: Tensor) -> Tensor:
+    """The observation after each action, with no dice. Its last entry says whether that was Go."""
+    tables, position = _tables(features.device), compact(features).float()
+    position[:, MAY_GO] = 0
+    high, low = (position[:, die : die + 6].argmax(1)[rows] for die in (HIGH, LOW))
+    position = position[rows]
+    high_origin, low_origin = actions.div(25, rounding_mode="floor") % 25, actions % 25
+    played = position + tables.steps[high, high_origin] + tables.steps[low, low_origin]
+    played += (played[:, [BOARD + HIS_CORNER - 1]] == 2) * tables.puissance
+    gone = tables.after_going + tables.kept_by_going * position
+    bias, weights = tables.observing_without_dice
+    return torch.addmm(bias, gone.where(actions[:, None] == GO, played), weights).clamp_(0, 1)
+
+
+POSITIONS = Positions(POSITION_SIZE, len(WITHOUT_DICE), compact, expand, afterstates)
