@@ -2,7 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: train test lint docs bench bench-drone bench-gym bench-networks bench-kills bench-long gpu-check
+.PHONY: train test lint docs gpu-check
+.PHONY: bench bench-drone bench-gym bench-networks bench-trictrac bench-kills bench-long
 
 train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
@@ -31,6 +32,9 @@ bench-gym: .venv/box2d.installed .venv/mujoco.installed
 
 bench-networks: .venv/base.installed
 	$(BIN)/python -m benchmarks.five_networks
+
+bench-trictrac: .venv/base.installed
+	$(BIN)/python -m benchmarks.trictrac $(ARGS)
 
 bench-kills: .venv/base.installed
 	$(BIN)/python -m benchmarks.kill_stress

@@ -14,6 +14,7 @@ TARGETS = {
     "algo=ppo env=lunarlander steps=1e6": 220,
     "algo=sac env=pendulum steps=2e4": -180,
     "algo=td3 env=pendulum steps=2e4": -180,
+    "algo=sac_discrete env=cartpole steps=1e5": 475,
     "algo=ppo_ltc env=cartpole_novel steps=5e5": 450,
     "algo=ppo_cfc env=cartpole_novel steps=5e5": 450,
     "algo=ppo_lstm env=cartpole_novel steps=5e5": 450,

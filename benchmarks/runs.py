@@ -17,7 +17,6 @@ from typing import Any, NamedTuple, TypeVar
 T = TypeVar("T")
 
 SEEDS = (0, 1, 2)
-LONGEST_RUN_SECONDS = 600
 
 
 class Finished(NamedTuple):
@@ -43,15 +42,15 @@ def new_folder() -> Path:
     return Path(tempfile.mkdtemp(dir=_scratch().name))
 
 
-def train(overrides: str) -> Finished:
+def train(overrides: str, most_seconds: int = 600) -> Finished:
     folder, began = new_folder(), time.monotonic()
-    limit = ["timeout", str(LONGEST_RUN_SECONDS)]
+    limit = ["timeout", str(most_seconds)]
     arguments = command("train", f"device=cpu {overrides} out={folder}")
     with subprocess.Popen([*limit, *arguments], stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.monotonic() - began
     if status:
-        sys.exit(f"rl-train {overrides} failed, or ran past {LONGEST_RUN_SECONDS} s.")
+        sys.exit(f"rl-train {overrides} failed, or ran past {most_seconds} s.")
     print(f"rl-train {overrides}: {seconds:.0f} s", file=sys.stderr, flush=True)
     summary = json.loads((folder / "summary.json").read_text())
     return Finished(folder, summary, seconds, usage.ru_maxrss / 1024)

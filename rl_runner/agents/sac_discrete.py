@@ -76,12 +76,12 @@ class SacDiscreteConfig(AgentConfig):
 
 def entropy(log_probs: Tensor) -> Tensor:
     """Map log_probs[B, A] to [B]. An illegal action's probability is 0, so it adds nothing."""
-    return -(log_probs.exp() * log_probs).sum(-1)
+    return -(log_probs.softmax(-1) * log_probs).sum(-1)
 
 
 def soft_value(log_probs: Tensor, q: Tensor, temperature: Tensor) -> Tensor:
     """The policy's expected q[B, A], with its entropy bonus: [B]."""
-    return (log_probs.exp() * (q - temperature * log_probs)).sum(-1)
+    return (log_probs.softmax(-1) * (q - temperature * log_probs)).sum(-1)
 
 
 def critic_loss(q: Tensor, batch: Transitions, next_value: Tensor, gamma: float) -> Tensor:
@@ -145,16 +145,15 @@ class SacDiscrete(Agent):
     def update(self, batch: Transitions) -> dict[str, Tensor]:
         """The three losses share no weights, so one backward pass and one step serve them all."""
         config, policy = self.config, self.policy
-        seen, legal = batch.observation.features, policy.actions.legal(batch.observation)
-        following, next_legal = batch.successor.features, policy.actions.legal(batch.successor)
         with torch.no_grad():
+            menu, next_menu = policy.menu(batch.observation), policy.menu(batch.successor)
             temperature = policy.log_temperature.exp()
-            next_q = _all_q(policy.targets, following, next_legal).amin(0)
-            next_value = soft_value(policy.log_probs(following, next_legal), next_q, temperature)
-            q = _all_q(policy.critics, seen, legal).amin(0)
-        taken = torch.zeros_like(legal).scatter_(1, batch.action[:, None], True)
-        taken_q = _all_q(policy.critics, seen, taken)[:, torch.arange(len(seen)), batch.action]
-        log_probs = policy.log_probs(seen, legal)
+            next_q = torch.minimum(*(target.of_menu(next_menu) for target in policy.targets))
+            next_value = soft_value(policy.log_probs(next_menu), next_q, temperature)
+            q = torch.minimum(*(critic.of_menu(menu) for critic in policy.critics))
+        taken = batch.observation.features, batch.action
+        taken_q = torch.stack([critic.of_actions(*taken) for critic in policy.critics])
+        log_probs = policy.log_probs(menu)
         entropies = entropy(log_probs.detach())
 
         losses = {
@@ -163,7 +162,7 @@ class SacDiscrete(Agent):
         }
         if (share := config.target_entropy_share) is not None:
             losses["ent_coef_loss"] = temperature_loss(
-                policy.log_temperature, entropies, legal, share
+                policy.log_temperature, entropies, menu.legal, share
             )
         self.optimizer.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
@@ -175,7 +174,7 @@ class SacDiscrete(Agent):
         self.optimizer.step()
         with torch.no_grad():
             targets, online = list(policy.targets.parameters()), list(policy.critics.parameters())
-            torch._foreach_lerp_(targets, online, config.tau)  # type: ignore[arg-type]
+            torch._foreach_lerp_(targets, online, config.tau)
         figures = {"ent_coef": temperature, "entropy": entropies.mean(), "q": taken_q.mean()}
         return {name: value.detach() for name, value in (losses | figures).items()}
 
@@ -190,8 +189,3 @@ class SacDiscrete(Agent):
         load_optimizer_state(self.optimizer, state["optimizer"])
         self.collector.load_state_dict(state["collector"])
         self.replay.load_state_dict(state["replay"])
-
-
-def _all_q(critics: Any, features: Tensor, legal: Tensor) -> Tensor:
-    """Return [2, B, A], which means something only where `legal` is set."""
-    return torch.stack([critic.of_legal(features, legal) for critic in critics])

@@ -17,6 +17,7 @@ Examples:
   rl-train algo=ppo_ltc env=drone3d
   rl-train algo=ppo env=drone3d env.wind_scale=15 steps=2e6
   rl-train algo=sac env=pendulum
+  rl-train algo=sac_discrete env=trictrac
   rl-train algo=ppo network=cfc env=gym env.id=my_module:MyTask-v0 +env.kwargs.size=3
   rl-train --multirun seed=0,1,2 algo.learning_rate=3e-3,1e-2
   rl-train resume=RUN steps=8e6
@@ -42,6 +43,7 @@ usage: rl-eval checkpoint=RUN_OR_FILE [KEY=VALUE ...]
 Examples:
   rl-eval checkpoint=outputs/RUN
   rl-eval checkpoint=outputs/RUN episodes=200 env.wind_scale=15 format=json
+  rl-eval checkpoint=outputs/RUN env.opponent=outputs/OTHER_RUN
 """
 
 

@@ -1,8 +1,9 @@
 """`network=afterstate`: one MLP scores the position that each legal action leads to."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from rl_runner.interfaces import CoreConfig, Observation, TaskSpec
@@ -19,8 +20,16 @@ class AfterstateConfig(MlpConfig):
     activation: str = setting("relu", "Applied after each layer.", choices=tuple(ACTIVATIONS))
 
 
+class Menu(NamedTuple):
+    """The actions to score in each of N states, in W slots."""
+
+    inputs: Tensor  # what a network reads to score them
+    actions: Tensor  # [N, W] the action in each slot
+    legal: Tensor  # [N, W] the slots that count
+
+
 class AfterstateScores(nn.Module):
-    """Has a tower's signature, and gives a score[..., A] for each action: 0 where it is masked."""
+    """Only legal actions cost anything, and a menu is only as wide as its longest list."""
 
     def __init__(self, spec: TaskSpec, core: CoreConfig, gain: float) -> None:
         super().__init__()
@@ -29,16 +38,34 @@ class AfterstateScores(nn.Module):
         self.core = core.build(spec.positions.afterstate_size)
         self.score = orthogonal_linear(self.core.output_size, 1, gain)
 
+    def menu(self, features: Tensor, mask: Tensor) -> Menu:
+        """For features[N, D] and mask[N, A]."""
+        rows, actions = mask.nonzero(as_tuple=True)
+        counts = rows.bincount(minlength=len(mask))
+        legal = torch.arange(int(counts.max()), device=mask.device) < counts[:, None]
+        return Menu(self.afterstates(features, rows, actions), _spread(actions, legal), legal)
+
+    def of_menu(self, menu: Menu) -> Tensor:
+        """Return [N, W]."""
+        return _spread(self._score(menu.inputs), menu.legal)
+
+    def of_actions(self, features: Tensor, actions: Tensor) -> Tensor:
+        """Return [N], for one action in each state."""
+        rows = torch.arange(len(actions), device=actions.device)
+        return self._score(self.afterstates(features, rows, actions))
+
     def forward(
         self, observation: Observation, state: Tensor, first: Tensor
     ) -> tuple[Tensor, Tensor]:
-        features, mask = observation.features, observation.mask
+        """As a tower, with a score[T, N, A] for each action: 0 where it is masked."""
+        features, mask = observation.features.flatten(0, 1), observation.mask
         assert mask is not None
-        scores = self.of_legal(features.flatten(0, -2), mask.flatten(0, -2))
-        return scores.view(mask.shape), state
+        inputs = self.afterstates(features, *mask.flatten(0, 1).nonzero(as_tuple=True))
+        return _spread(self._score(inputs), mask), state
 
-    def of_legal(self, features: Tensor, mask: Tensor) -> Tensor:
-        """Map features[N, D] and mask[N, A] to [N, A]. Only legal actions cost anything."""
-        rows, actions = mask.nonzero(as_tuple=True)
-        scores = self.score(self.core.feed_forward(self.afterstates(features, rows, actions)))
-        return scores.new_zeros(mask.shape).index_put((rows, actions), scores.squeeze(-1))
+    def _score(self, afterstates: Tensor) -> Tensor:
+        return self.score(self.core.feed_forward(afterstates)).squeeze(-1)
+
+
+def _spread(values: Tensor, places: Tensor) -> Tensor:
+    return values.new_zeros(places.shape).masked_scatter(places, values)

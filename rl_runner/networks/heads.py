@@ -136,7 +136,8 @@ class CategoricalHead(Head):
         return parameters.gather(-1, sample.unsqueeze(-1)).sum((-2, -1))
 
     def entropy(self, parameters: Tensor) -> Tensor:
-        return -(parameters.exp() * parameters).sum((-2, -1)).mean()
+        # The floor is only for speed: exp is many times slower where it underflows.
+        return -(parameters.clamp_min(-80).exp() * parameters).sum((-2, -1)).mean()
 
     def to_action(self, sample: Tensor) -> Tensor:
         return (sample + self.starts).view(-1, *self.shape)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from typing import Any
 
 import torch
 from gymnasium.spaces import Space
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 from rl_runner import spaces
 from rl_runner.errors import UserError
 from rl_runner.interfaces import CoreConfig, Observation, Policy, TaskSpec
-from rl_runner.networks.afterstate import AfterstateScores
+from rl_runner.networks.afterstate import AfterstateScores, Menu
 from rl_runner.networks.heads import ILLEGAL_LOGIT, INITIAL_GAIN, choose_option
 from rl_runner.networks.layers import orthogonal_linear
 from rl_runner.networks.tower import Tower
@@ -26,7 +27,7 @@ class JointActions(nn.Module):
     columns: Tensor  # [A, K] where a task's mask holds those
     starts: Tensor
 
-    def __init__(self, space: Space[object]) -> None:
+    def __init__(self, space: Space[Any]) -> None:
         super().__init__()
         counts, starts = map(torch.from_numpy, spaces.choices(space))
         self.count, self.shape = math.prod(counts.tolist()), space.shape or ()
@@ -52,15 +53,21 @@ class JointActions(nn.Module):
 
 
 class FlatScores(nn.Module):
-    """One output for each action."""
+    """One output for each action, behind the methods of `AfterstateScores`."""
 
     def __init__(self, spec: TaskSpec, core: CoreConfig, actions: int, gain: float) -> None:
         super().__init__()
         self.tower = Tower(spec, core)
         self.scores = orthogonal_linear(self.tower.core.output_size, actions, gain)
 
-    def of_legal(self, features: Tensor, mask: Tensor) -> Tensor:
-        return self.scores(self.tower.feed_forward(features))
+    def menu(self, features: Tensor, mask: Tensor) -> Menu:
+        return Menu(features, torch.arange(mask.shape[1], device=mask.device).expand_as(mask), mask)
+
+    def of_menu(self, menu: Menu) -> Tensor:
+        return self.scores(self.tower.feed_forward(menu.inputs))
+
+    def of_actions(self, features: Tensor, actions: Tensor) -> Tensor:
+        return self.scores(self.tower.feed_forward(features)).gather(1, actions[:, None]).squeeze(1)
 
 
 class SoftActorCritic(Policy):
@@ -75,18 +82,23 @@ class SoftActorCritic(Policy):
             return FlatScores(spec, core, self.actions.count, gain)
 
         self.actor = scorer(INITIAL_GAIN)
-        self.critics = nn.ModuleList([scorer(CRITIC_GAIN), scorer(CRITIC_GAIN)])
+        self.critics: Any = nn.ModuleList([scorer(CRITIC_GAIN), scorer(CRITIC_GAIN)])
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(temperature)))
 
-    def log_probs(self, features: Tensor, legal: Tensor) -> Tensor:
-        """Return [N, A]. Illegal actions get a finite value, whose exponential is exactly 0."""
-        return self.actor.of_legal(features, legal).where(legal, ILLEGAL_LOGIT).log_softmax(-1)
+    def menu(self, observation: Observation) -> Menu:
+        """Made once for a batch, and read by all five networks."""
+        return self.actor.menu(observation.features, self.actions.legal(observation))
+
+    def log_probs(self, menu: Menu) -> Tensor:
+        """Return [N, W]. Illegal slots get a finite value, whose probability is exactly 0."""
+        return self.actor.of_menu(menu).where(menu.legal, ILLEGAL_LOGIT).log_softmax(-1)
 
     def choose(self, observation: Observation, deterministic: bool) -> Tensor:
         """Return the index[N] of a joint action."""
-        log_probs = self.log_probs(observation.features, self.actions.legal(observation))
-        return choose_option(log_probs, deterministic)
+        menu = self.menu(observation)
+        slot = choose_option(self.log_probs(menu), deterministic)
+        return menu.actions.gather(1, slot[:, None]).squeeze(1)
 
     def act(
         self, observation: Observation, state: Tensor, first: Tensor, deterministic: bool

@@ -48,7 +48,10 @@ class TrictracBatch(BatchedEnv):
         if not len(ended):
             return step
         self.deal(ended)
-        return step._replace(observation=self.observe(self.everyone))
+        following, dealt = step.observation.map(torch.clone), self.observe(ended)
+        for part, new in zip(following[:2], dealt[:2], strict=True):
+            part[ended] = new
+        return step._replace(observation=following)
 
     def step_without_dealing(self, action: Tensor) -> Step:
         games, before = self.games, self._standing()

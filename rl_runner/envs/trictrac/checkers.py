@@ -3,6 +3,8 @@
 Each side counts its fields from its own talon, so my field f is his field 25 - f.
 """
 
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from rl_runner.kernels.jit import helper
 
 Checkers = tuple[int, int]  # fields 1 to 12, and 13 to 24
@@ -90,8 +92,15 @@ def all_home(side: Checkers) -> bool:
 
 
 @helper
+def next_occupied(side: Checkers, after: int) -> int:
+    """The first later field that holds a checker, or OFF."""
+    field = after + 1
+    if field <= CORNER and from_field(side, field) == 0:
+        field = HIS_CORNER
+    bits = from_field(side, field)
+    return field + trailing_zeros(bits) // 4 if bits else OFF
+
+
+@helper
 def rearmost(side: Checkers) -> int:
-    field = TALON
-    while field < OFF and count(side, field) == 0:
-        field += 1
-    return field
+    return next_occupied(side, 0)

@@ -14,7 +14,6 @@ from rl_runner.envs.trictrac.checkers import (
     OFF,
     RETURN_JAN,
     SMALL_JAN,
-    TALON,
     Checkers,
     added,
     all_home,
@@ -24,6 +23,7 @@ from rl_runner.envs.trictrac.checkers import (
     has_pair,
     his_count,
     moved,
+    next_occupied,
     occupies,
     rearmost,
 )
@@ -73,8 +73,6 @@ def play_at(plays: Plays, index: int) -> Play:
 @helper
 def may_step(mine: Checkers, his: Checkers, origin: int, die: int) -> bool:
     target = origin + die
-    if count(mine, origin) == 0:
-        return False
     if target < OFF:
         return his_count(his, target) == 0
     return all_home(mine) and (target == OFF or origin == rearmost(mine))
@@ -146,15 +144,25 @@ def consider(plays: Plays, roll: Roll, play: Play) -> None:
 
 
 @helper
+def consider_second_steps(plays: Plays, roll: Roll, begun: Play, die: int) -> None:
+    midway, first, first_die, _ = begun
+    origin = rearmost(midway)
+    while origin < OFF:
+        if may_step(midway, roll.his, origin, die):
+            result = moved(midway, origin, origin + die)
+            consider(plays, roll, Play(result, first, first_die, origin))
+        origin = next_occupied(midway, origin)
+
+
+@helper
 def consider_sequences(plays: Plays, roll: Roll, first_die: int, second_die: int) -> None:
-    for first in range(TALON, OFF):
-        if may_step(roll.mine, roll.his, first, first_die):
-            midway = moved(roll.mine, first, first + first_die)
-            consider(plays, roll, Play(midway, first, first_die, 0))
-            for second in range(TALON, OFF):
-                if may_step(midway, roll.his, second, second_die):
-                    result = moved(midway, second, second + second_die)
-                    consider(plays, roll, Play(result, first, first_die, second))
+    origin = rearmost(roll.mine)
+    while origin < OFF:
+        if may_step(roll.mine, roll.his, origin, first_die):
+            begun = Play(moved(roll.mine, origin, origin + first_die), origin, first_die, 0)
+            consider(plays, roll, begun)
+            consider_second_steps(plays, roll, begun, second_die)
+        origin = next_occupied(roll.mine, origin)
 
 
 @helper

@@ -1,0 +1,64 @@
+"""Trictrac: the engine's speed, the default run, other learners, and self-play.
+
+Arguments pick among the parts: engine, default, others, self_play.
+"""
+
+import sys
+import time
+
+import torch
+
+from benchmarks.runs import SEEDS, Finished, print_table, score, side_by_side, train, verdict
+from rl_runner.envs.trictrac.config import TrictracConfig
+
+GAMES = 1000
+DEFAULT = "algo=sac_discrete env=trictrac"
+OTHERS = (f"{DEFAULT} network=mlp", f"{DEFAULT} preset=classic steps=1e4", "algo=ppo env=trictrac")
+SELF_PLAY = f"{DEFAULT} env.opponent=self steps=2e6"
+SELF_PLAY_SECONDS = 1200
+HEADER = ["Run", "Whole command", "Peak memory", "Against `random`", "Against `heuristic`"]
+
+
+def engine() -> None:
+    """Through the batched task, with its observations and masks. Only the agent's are counted."""
+    torch.set_num_threads(1)
+    env = TrictracConfig(opponent="random").build(1024, training=True)
+    observation, random = env.reset(0), env.baselines()["random"]
+    env.step(random(observation))  # it may compile
+    began = time.perf_counter()
+    for _ in range(1000):
+        observation = env.step(random(observation)).observation
+    speed = 1000 * env.num_envs / (time.perf_counter() - began)
+    print(f"{speed:,.0f} of the agent's decisions a second, and as many of its opponent's.")
+    print(f"Target of 200,000 for both sides together: {verdict(2 * speed >= 200_000)}.\n")
+
+
+def against(run: Finished, opponent: object) -> str:
+    result = score(run, GAMES, f"env.opponent={opponent}")
+    error = 100 * result["win_rate_stderr"]
+    return f"{result['win_rate']:.1%} ± {error:.1f} ({result['hole_difference']:+.1f})"
+
+
+def row(name: str, run: Finished) -> list[str]:
+    cost = f"{run.seconds:.0f} s", f"{run.peak_megabytes:.0f} MB"
+    return [f"`{name}`", *cost, against(run, "random"), against(run, "heuristic")]
+
+
+def default() -> None:
+    print_table(HEADER, [row(f"seed={s}", train(f"{DEFAULT} seed={s}")) for s in SEEDS])
+
+
+def others() -> None:
+    print_table(HEADER, side_by_side(lambda line: row(line, train(f"{line} threads=1")), OTHERS))
+
+
+def self_play() -> None:
+    run = train(SELF_PLAY, SELF_PLAY_SECONDS)
+    cells = [*row(SELF_PLAY, run), against(run, train(f"{DEFAULT} seed=0").folder)]
+    print_table([*HEADER, "Against the default run"], [cells])
+
+
+if __name__ == "__main__":
+    for part in (engine, default, others, self_play):
+        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            part()
