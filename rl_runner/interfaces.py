@@ -260,8 +260,8 @@ class AgentConfig(ABC):
 
     kind: str = setting("", "Which schema this section follows.", fixed=True)
 
-    def check_sizes(self, network: CoreConfig, num_envs: int) -> None:  # noqa: B027 (optional)
-        """Raise a UserError if these settings do not fit the network or the number of copies."""
+    def fit_sizes(self, network: CoreConfig, num_envs: int) -> None:  # noqa: B027 (optional)
+        """Fill in the sizes that were left null, and raise a UserError for any that do not fit."""
 
     @abstractmethod
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:

@@ -1,6 +1,5 @@
 """Proximal policy optimisation, for any core: a feed-forward one just has an empty state."""
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -12,9 +11,9 @@ from rl_runner.agents.figures import mean_figures
 from rl_runner.agents.optimizers import load_optimizer_state, optimizer_state
 from rl_runner.agents.returns import explained_variance, generalized_advantages
 from rl_runner.agents.schedules import SCHEDULES
-from rl_runner.errors import UserError
 from rl_runner.experience.collector import Collector, Decision
 from rl_runner.experience.rollout import Rollout, Sequences, minibatches, rollout_bytes
+from rl_runner.experience.sizes import fit_batch, fit_length
 from rl_runner.interfaces import (
     Accepts,
     Agent,
@@ -42,9 +41,15 @@ class PpoConfig(AgentConfig):
     learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
     lr_schedule: str = setting("linear", "How it falls to 0.", choices=SCHEDULE_NAMES)
     n_steps: int = setting(128, "Steps of each copy in one rollout.", low=1)
-    batch_size: int = setting(512, "Steps in one minibatch.", low=2)
-    sequence_length: int = setting(
-        32, "Steps that gradients flow through in a recurrent network; at most n_steps.", low=1
+    batch_size: int | None = setting(
+        None, "Steps in one minibatch. Null is the fitting size nearest to n_minibatches.", low=2
+    )
+    n_minibatches: int = setting(4, "In one rollout, if batch_size is null.", low=1, fixed=True)
+    sequence_length: int | None = setting(
+        None,
+        "Steps that gradients flow through in a recurrent network. Null is the longest that fits, "
+        "from 8 to 32.",
+        low=1,
     )
     n_epochs: int = setting(8, "Passes over each rollout.", low=1)
     gamma: float = setting(0.99, "Discount for each step.", low=0, high=1)
@@ -81,27 +86,14 @@ class PpoConfig(AgentConfig):
         True, "Let the critic read the task's privileged view.", fixed=True
     )
 
-    def length_for(self, recurrent: bool) -> int:
-        return min(self.sequence_length, self.n_steps) if recurrent else 1
-
-    def check_sizes(self, network: CoreConfig, num_envs: int) -> None:
-        length, rollout = self.length_for(network.recurrent), self.n_steps * num_envs
-        if self.n_steps % length:
-            raise UserError(
-                f"algo.n_steps={self.n_steps} is not a whole number of sequences of "
-                f"algo.sequence_length={length}. Change one so that the second divides the first."
-            )
-        if rollout % self.batch_size or self.batch_size % length:
-            sequences = rollout // length
-            small = [n for n in range(1, math.isqrt(sequences) + 1) if sequences % n == 0]
-            fitting = [n * length for n in small] + [rollout // n for n in small]
-            nearest = min(fitting, key=lambda size: (size < 2, abs(size - self.batch_size)))
-            whole = f" and hold whole sequences of {length} steps" if length > 1 else ""
-            raise UserError(
-                f"algo.batch_size={self.batch_size} must divide the rollout of {rollout} steps "
-                f"(algo.n_steps={self.n_steps} x env.num_envs={num_envs}){whole}. "
-                f"Try algo.batch_size={nearest}, or change the rollout."
-            )
+    def fit_sizes(self, network: CoreConfig, num_envs: int) -> None:
+        length = 1
+        if network.recurrent:
+            length = fit_length(self.sequence_length, self.n_steps, self.batch_size)
+            self.sequence_length = length
+        self.batch_size = fit_batch(
+            self.batch_size, self.n_minibatches, self.n_steps, num_envs, length
+        )
 
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
         critic = network if self.critic == "same" else MlpConfig(activation="relu")
@@ -183,7 +175,9 @@ class Ppo(Agent):
         clip_range = config.clip_range * SCHEDULES[config.clip_schedule](progress)
         self.optimizer.param_groups[0]["lr"] = learning_rate
 
-        length = config.length_for(recurrent=self.policy.joint_state_size > 0)
+        length = config.sequence_length if self.policy.joint_state_size else 1
+        assert config.batch_size  # `fit_sizes` has filled in both
+        assert length
         epochs = (minibatches(rollout, config.batch_size, length) for _ in range(config.n_epochs))
         history: list[dict[str, Tensor]] = []
         for batch in (batch for epoch in epochs for batch in epoch):

@@ -82,7 +82,7 @@ class Sb3PpoConfig(OnPolicyConfig):
     clip_range: float = setting(0.2, "How far a probability ratio may leave 1.", above=0)
     target_kl: float | None = setting(None, "End an update at 1.5 times this KL.", above=0)
 
-    def check_sizes(self, network: CoreConfig, num_envs: int) -> None:
+    def fit_sizes(self, network: CoreConfig, num_envs: int) -> None:
         if self.batch_size > self.n_steps * num_envs:
             raise UserError(
                 f"algo.batch_size={self.batch_size} is more than the rollout, algo.n_steps="

@@ -107,7 +107,7 @@ class RunConfig:
                 f"network={self.network.kind} needs a board game that shows where each action "
                 f"leads, and env={self.env.name} does not. Use network=mlp, or env=trictrac."
             )
-        self.algo.check_sizes(self.network, self.env.num_envs)
+        self.algo.fit_sizes(self.network, self.env.num_envs)
 
     @property
     def title(self) -> str:

@@ -43,10 +43,26 @@ def test_the_command_line_then_the_algorithm_then_the_preset_choose_the_network(
 
 def test_the_command_line_beats_a_preset_which_beats_the_defaults():
     default, tuned = config("preset=none").algo, config("").algo
-    assert default == SCHEMAS["algo"]["ppo"](kind="ppo")
+    assert default == SCHEMAS["algo"]["ppo"](kind="ppo", batch_size=512, sequence_length=32)
     assert default.learning_rate != tuned.learning_rate != config("algo=ppo").algo.learning_rate
     said = config(f"algo.learning_rate={default.learning_rate}").algo
     assert (said.learning_rate, said.n_steps) == (default.learning_rate, tuned.n_steps)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "batch_size", "sequence_length"),
+    [
+        ("", 2048, 32),
+        ("env.num_envs=4", 32, 32),
+        ("env.num_envs=100 algo.n_steps=48", 600, 24),
+        ("algo.batch_size=16", 16, 16),
+        ("algo.n_steps=4", 256, 4),
+        ("algo=ppo env.num_envs=1 algo.n_steps=37", 37, None),
+    ],
+)
+def test_sizes_left_unsaid_are_chosen_to_fit(overrides, batch_size, sequence_length):
+    algo = config(overrides).algo
+    assert (algo.batch_size, algo.sequence_length) == (batch_size, sequence_length)
 
 
 def test_the_classic_preset():

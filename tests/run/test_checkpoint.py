@@ -103,8 +103,8 @@ def test_every_format_has_a_stored_run():
 def test_a_run_of_a_released_format_acts_as_it_did_and_resumes(source):
     shutil.copytree(source, "run")
     policy, state = rl_runner.load_policy("run"), None
-    for observation, expected in json.loads((source / "expected.json").read_text()):
-        action, state = policy.predict(np.array(observation), state)
+    for observation, mask, expected in json.loads((source / "expected.json").read_text()):
+        action, state = policy.predict(np.array(observation), state, action_masks=mask)
         np.testing.assert_allclose(action, expected, rtol=1e-4, atol=1e-6)
     longer = summary_of("run")["steps"] + 1
     assert train(f"resume=run steps={longer}")["steps"] >= longer

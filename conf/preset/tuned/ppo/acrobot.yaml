@@ -6,6 +6,6 @@ eval:
   episodes: 32
 algo:
   n_steps: 128
-  batch_size: 1024
+  n_minibatches: 4
   n_epochs: 4
   gae_lambda: 0.94

@@ -4,6 +4,6 @@ env:
   num_envs: 16
 algo:
   n_steps: 32
-  batch_size: 256
+  n_minibatches: 2
   n_epochs: 6
   learning_rate: 1e-3

@@ -5,7 +5,7 @@ env:
 algo:
   n_steps: 32
   sequence_length: 16
-  batch_size: 512
+  n_minibatches: 4
   n_epochs: 4
   gamma: 0.98
   gae_lambda: 0.9
@@ -19,7 +19,7 @@ by_network:
     algo:
       n_steps: 128
       sequence_length: 32
-      batch_size: 1024
+      n_minibatches: 4
       gae_lambda: 1.0
       critic: mlp
       learning_rate: 2e-2

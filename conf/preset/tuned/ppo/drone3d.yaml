@@ -6,7 +6,7 @@ eval:
   episodes: 100
 algo:
   n_steps: 32
-  batch_size: 2048
+  n_minibatches: 8
   n_epochs: 3
   gamma: 0.98
   gae_lambda: 0.97

@@ -6,7 +6,7 @@ eval:
   episodes: 5
 algo:
   n_steps: 128
-  batch_size: 256
+  n_minibatches: 8
   n_epochs: 10
   gamma: 0.98
   gae_lambda: 0.92

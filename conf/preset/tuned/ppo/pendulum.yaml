@@ -4,7 +4,7 @@ env:
   num_envs: 16
 algo:
   n_steps: 64
-  batch_size: 256
+  n_minibatches: 4
   n_epochs: 10
   gamma: 0.95
   gae_lambda: 0.9

@@ -5,7 +5,7 @@ env:
 algo:
   n_steps: 32
   sequence_length: 16
-  batch_size: 512
+  n_minibatches: 4
   n_epochs: 4
   gamma: 0.95
   gae_lambda: 0.9

@@ -1,5 +1,6 @@
 default_network: afterstate
 steps: 5e5
+threads: 1
 env:
   num_envs: 256
   point_reward: 0.05
@@ -7,7 +8,7 @@ eval:
   episodes: 200
 algo:
   n_steps: 16
-  batch_size: 512
+  n_minibatches: 8
   n_epochs: 2
   gamma: 0.9
   gae_lambda: 0.8

@@ -1,5 +1,6 @@
 default_network: afterstate
 steps: 3e5
+threads: 1
 env:
   num_envs: 64
   point_reward: 0.05

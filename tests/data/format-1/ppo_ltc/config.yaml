@@ -4,7 +4,8 @@ algo:
   lr_schedule: linear
   n_steps: 4
   batch_size: 8
-  sequence_length: 32
+  n_minibatches: 8
+  sequence_length: 4
   n_epochs: 3
   gamma: 0.98
   gae_lambda: 0.97
