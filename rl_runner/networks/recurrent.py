@@ -1,10 +1,9 @@
-"""`network=lstm`, `gru` and `cfc`: library cells, stepped in a loop that resets their state."""
+"""`network=lstm` and `gru`: PyTorch's cells, stepped in a loop that resets their state."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
 
 import torch
-from ncps.torch import CfCCell
 from torch import Tensor, nn
 
 from rl_runner.interfaces import Core, CoreConfig
@@ -27,16 +26,6 @@ class GruConfig(CoreConfig):
         return Gru(nn.GRUCell(input_size, self.units), self.units, self.units)
 
 
-@dataclass
-class CfcConfig(CoreConfig):
-    units: int = setting(48, "Size of the hidden state.", low=1)
-    backbone_units: int = setting(64, "Width of the layer before the gates.", low=1)
-
-    def build(self, input_size: int) -> Core:
-        cell = CfCCell(input_size, self.units, backbone_units=self.backbone_units)
-        return Cfc(cell, self.units, self.units)
-
-
 class Stepwise(Core):
     """The output is the first `output_size` numbers of the state."""
 
@@ -46,30 +35,25 @@ class Stepwise(Core):
         self.output_size, self.state_size = output_size, state_size
 
     @abstractmethod
-    def step(self, x: Tensor, state: Tensor, elapsed: Tensor) -> Tensor:
-        """Return the next state, for x[N, D] and elapsed[N, 1]."""
+    def step(self, x: Tensor, state: Tensor) -> Tensor:
+        """Return the next state, for x[N, D]."""
 
     def forward(
         self, x: Tensor, state: Tensor, first: Tensor, elapsed: Tensor
     ) -> tuple[Tensor, Tensor]:
         carried = (~first).unsqueeze(-1).to(x.dtype)
         states = []
-        for x_now, kept, interval in zip(x, carried, elapsed.unsqueeze(-1), strict=True):
-            state = self.step(x_now, state * kept, interval)
+        for x_now, kept in zip(x, carried, strict=True):
+            state = self.step(x_now, state * kept)
             states.append(state)
         return torch.stack(states)[..., : self.output_size], state
 
 
 class Lstm(Stepwise):
-    def step(self, x: Tensor, state: Tensor, elapsed: Tensor) -> Tensor:
+    def step(self, x: Tensor, state: Tensor) -> Tensor:
         return torch.cat(self.cell(x, state.chunk(2, dim=-1)), dim=-1)
 
 
 class Gru(Stepwise):
-    def step(self, x: Tensor, state: Tensor, elapsed: Tensor) -> Tensor:
+    def step(self, x: Tensor, state: Tensor) -> Tensor:
         return self.cell(x, state)
-
-
-class Cfc(Stepwise):
-    def step(self, x: Tensor, state: Tensor, elapsed: Tensor) -> Tensor:
-        return self.cell(x, state, elapsed)[1]

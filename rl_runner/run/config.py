@@ -13,9 +13,10 @@ from rl_runner.envs.trictrac.config import TrictracConfig
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import AgentConfig, CoreConfig, TaskConfig
 from rl_runner.networks.afterstate import AfterstateConfig
+from rl_runner.networks.cfc import CfcConfig
 from rl_runner.networks.ltc import LtcConfig
 from rl_runner.networks.mlp import MlpConfig
-from rl_runner.networks.recurrent import CfcConfig, GruConfig, LstmConfig
+from rl_runner.networks.recurrent import GruConfig, LstmConfig
 from rl_runner.run.custom import (
     CustomCoreConfig,
     CustomTaskConfig,

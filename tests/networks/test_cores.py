@@ -50,3 +50,11 @@ def test_a_wiring_that_points_outside_its_network_is_refused():
     weights["recurrent.source"][0] = 48
     with pytest.raises(UserError, match="wiring"):
         core.load_state_dict(weights)
+
+
+def test_the_cfc_is_that_of_ncps():
+    core, x, state, first, elapsed = make("cfc")
+    ours, _ = core(x, state, first, elapsed)
+    for t in range(6):
+        y, state = core.cell(x[t], state, elapsed[t, :, None])
+        torch.testing.assert_close(ours[t], y)
