@@ -14,7 +14,7 @@ from rl_runner.envs.trictrac.config import TrictracConfig
 GAMES = 1000
 DEFAULT = "algo=sac_discrete env=trictrac"
 OTHERS = (f"{DEFAULT} network=mlp", f"{DEFAULT} preset=classic steps=1e4", "algo=ppo env=trictrac")
-SELF_PLAY = f"{DEFAULT} env.opponent=self steps=2.8e6"
+SELF_PLAY = f"{DEFAULT} env.opponent=self steps=1.6e6"
 SELF_PLAY_SECONDS = 1200
 HEADER = ["Run", "Whole command", "Peak memory", "Against `random`", "Against `heuristic`"]
 

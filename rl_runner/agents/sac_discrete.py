@@ -48,9 +48,9 @@ class SacDiscreteConfig(AgentConfig):
     learning_starts: int = setting(1000, "Steps of random legal actions before any update.", low=0)
     train_freq: int = setting(1, "Steps of each copy between updates.", low=1)
     gradient_steps: int = setting(1, "Minibatches in each update.", low=1)
-    ent_coef: float = setting(0.02, "The temperature at the start.", above=0, fixed=True)
+    ent_coef: float = setting(0.2, "The temperature at the start.", above=0, fixed=True)
     target_entropy_share: float | None = setting(
-        0.3,
+        0.7,
         "The entropy aimed at, as a share of log(legal actions). Null holds the temperature.",
         low=0,
         high=1,

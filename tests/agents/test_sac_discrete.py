@@ -70,7 +70,7 @@ def test_an_update_learns_from_the_smaller_target_and_then_moves_both(device):
         scores.score.bias.data.fill_(value)
 
     batch = agent.replay.sample(32, torch.device(device))
-    bonus = 0.02 * batch.successor.mask.sum(1).log()  # a new actor is nearly uniform
+    bonus = 0.2 * batch.successor.mask.sum(1).log()  # a new actor is nearly uniform
     target = batch.reward + 0.5 * ~batch.terminated * (10 + bonus)
     loss = agent.update(batch)["critic_loss"].item()
     assert loss == pytest.approx(2 * target.square().mean().item(), rel=1e-4)

@@ -1,4 +1,5 @@
 # The defaults of mmai/trictrac, whose 1,000 games hold about this many decisions of the agent.
+# The masks and the entropy target are ours.
 steps: 4e4
 env:
   num_envs: 1
@@ -16,6 +17,8 @@ algo:
   learning_starts: 32
   max_grad_norm: null
   max_grad_value: 100
+  ent_coef: 0.02
+  target_entropy_share: 0.3
   normalize_observation: false
 
 by_network:

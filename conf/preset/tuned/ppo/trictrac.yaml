@@ -1,5 +1,5 @@
 default_network: afterstate
-steps: 5e5
+steps: 3e5
 threads: 1
 env:
   num_envs: 256
