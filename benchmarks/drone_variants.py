@@ -1,9 +1,10 @@
-"""The default run on the drone's other airframe, control mode and variants: one seed each."""
+"""The default run in workers, and on the drone's other forms: one seed each."""
 
 from benchmarks.runs import print_table, score, side_by_side, train
 
 EPISODES = 200
 VARIANTS = (
+    "env.vectorize=subproc",
     "env.airframe=crazyflie",
     "env.control=motors",
     "env.sensor_noise=0.05",
@@ -16,7 +17,7 @@ VARIANTS = (
 
 
 def row(overrides: str) -> list[str]:
-    run = train(overrides)
+    run = train(overrides, most_seconds=1200)
     result = score(run, EPISODES)
     distance = result["final_distance"]
     return [

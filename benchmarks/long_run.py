@@ -35,7 +35,7 @@ def saving_share() -> float:
 def main() -> None:
     train("steps=1")  # fills the kernels' cache: compiling takes memory too
     usual = train("")
-    longer = train(f"steps={10 * usual.summary['steps']}")
+    longer = train(f"steps={10 * usual.summary['steps']}", most_seconds=1800)
     share, growth = saving_share(), longer.peak_megabytes / usual.peak_megabytes - 1
     memory = f"{usual.peak_megabytes:.0f} MB, then {longer.peak_megabytes:.0f} MB ({growth:+.1%})"
     print_table(
