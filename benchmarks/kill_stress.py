@@ -16,17 +16,18 @@ from rl_runner.run.checkpoint import Checkpoint
 
 KILLS = 50
 ROLLOUT = 512 * 32
-# Long enough to outlast the kills, each of which leaves time for an iteration or two.
-RUN = f"steps={150 * ROLLOUT} checkpoint.every=1 eval.every={2 * ROLLOUT} eval.episodes=8"
+ITERATIONS = 120  # enough to outlast the kills, each of which leaves time for about one
+RUN = f"steps={ITERATIONS * ROLLOUT} checkpoint.every=1 eval.every={2 * ROLLOUT} eval.episodes=8"
 
 
 def wait_for(condition: Callable[[], bool], process: subprocess.Popen[bytes]) -> None:
     while not condition():
         if process.poll() is not None:
             sys.exit(f"The run ended by itself, with code {process.returncode}.")
+        time.sleep(0.001)
 
 
-def kill_once(overrides: str, folder: Path, during_save: bool, chance: random.Random) -> bool:
+def kill_once(overrides: str, folder: Path, delay: float, during_save: bool) -> bool:
     """Returns whether the kill left a checkpoint half-written."""
     started = time.time_ns()
 
@@ -39,7 +40,7 @@ def kill_once(overrides: str, folder: Path, during_save: bool, chance: random.Ra
     with subprocess.Popen(command("train", overrides), stdout=subprocess.DEVNULL) as process:
         try:
             wait_for(lambda: is_new("checkpoints/last.safetensors"), process)
-            time.sleep(chance.uniform(0, 1))
+            time.sleep(delay)
             if during_save:
                 wait_for(lambda: is_new("checkpoints/.*.partial"), process)
         finally:
@@ -59,15 +60,18 @@ def outcome(folder: Path) -> tuple[dict[str, torch.Tensor], list[dict[str, str]]
 
 
 def main() -> None:
+    whole = train(RUN)
+    iteration_seconds = whole.summary["seconds"] / ITERATIONS
     folder, chance, half_written = new_folder(), random.Random(0), 0
     for kill in range(KILLS):
         overrides = f"resume={folder}" if kill else f"device=cpu {RUN} out={folder}"
-        half_written += kill_once(overrides, folder, kill % 2 == 1, chance)
+        delay = chance.uniform(0, 2 * iteration_seconds)
+        half_written += kill_once(overrides, folder, delay, during_save=kill % 2 == 1)
         steps = [Checkpoint.read(path).steps for path in folder.glob("checkpoints/*.safetensors")]
         print(f"kill {kill + 1}: all {len(steps)} checkpoints load, up to step {max(steps):,}")
     subprocess.run(command("train", f"resume={folder}"), stdout=subprocess.DEVNULL, check=True)
 
-    (tensors, rows), (unbroken, unbroken_rows) = outcome(folder), outcome(train(RUN).folder)
+    (tensors, rows), (unbroken, unbroken_rows) = outcome(folder), outcome(whole.folder)
     torch.testing.assert_close(tensors, unbroken, rtol=0, atol=0)
     if rows != unbroken_rows:
         sys.exit("metrics.csv differs from the unbroken run's.")
