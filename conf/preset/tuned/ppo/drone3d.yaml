@@ -11,7 +11,7 @@ algo:
   gamma: 0.98
   gae_lambda: 0.97
   ent_coef: 0.003 # without it, exploration dies before the drone has learnt the last decimetres
-  learning_rate: 3e-3
+  learning_rate: 1e-2
   log_std_init: -0.7
   critic: mlp # the privileged view shows it all that a memory could infer
 
