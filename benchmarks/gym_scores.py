@@ -24,7 +24,8 @@ TARGETS = {
 PUBLISHED = {
     "algo=ppo env=halfcheetah steps=1e6": "5819 ± 664",
     "algo=ppo env=hopper steps=1e6": "2410 ± 10",
-    "algo=ppo_ltc env=pendulum_novel steps=5e5": "-218 ± 140",
+    "algo=ppo network=gru env=pendulum_novel steps=3e5": "-218 ± 140",
+    "algo=ppo_ltc env=pendulum_novel steps=3e5": "-218 ± 140",
 }
 
 
