@@ -1,6 +1,7 @@
 """Proximal policy optimisation, for any core: a feed-forward one just has an empty state."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from rl_runner.agents.figures import mean_figures
 from rl_runner.agents.optimizers import load_optimizer_state, optimizer_state
 from rl_runner.agents.returns import explained_variance, generalized_advantages
 from rl_runner.agents.schedules import SCHEDULES
+from rl_runner.agents.side_by_side import Both, side_by_side
 from rl_runner.experience.collector import Collector, Decision
 from rl_runner.experience.rollout import Rollout, Sequences, minibatches, rollout_bytes
 from rl_runner.experience.sizes import fit_batch, fit_length
@@ -32,6 +34,8 @@ from rl_runner.networks.tower import update_statistics
 from rl_runner.settings import setting
 
 SCHEDULE_NAMES = tuple(SCHEDULES)
+
+Figures = dict[str, Tensor]
 
 
 @dataclass
@@ -110,6 +114,7 @@ class PpoConfig(AgentConfig):
 class Targets(NamedTuple):
     advantages: Tensor  # [T, N]
     returns: Tensor
+    values: Tensor  # the critic's, before the update
 
 
 def clipped_policy_loss(ratio: Tensor, advantages: Tensor, clip_range: float) -> Tensor:
@@ -132,24 +137,30 @@ class Ppo(Agent):
             update_statistics(policy, self.collector.observation)
 
     def iterate(self, progress: float) -> Iteration:
-        rollout = self.collector.collect(self.decide, self.config.n_steps)
-        statistics = self.update(rollout, self.targets(rollout), progress)
-        # Only now: the update must see observations just as the policy that acted saw them.
-        if self.config.normalize_observation:
-            update_statistics(self.policy, rollout.observation)
+        both: Both[Figures]
+        with side_by_side(self.collector.device) as both:
+            rollout = self.collector.collect(self.decide, self.config.n_steps)
+            statistics = self.update(rollout, self.targets(rollout), progress, both)
+            # Only now: the update must see observations just as the policy that acted saw them.
+            if self.config.normalize_observation:
+                update_statistics(self.policy, rollout.observation)
         return Iteration(rollout.first.numel(), self.collector.tally.take(), statistics)
 
     def decide(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
-        head = self.policy.head
-        distribution, value, state = self.policy(observation.at(None), state, first[None])
-        sample = head.sample(distribution[0])
-        log_prob = head.log_prob(distribution[0], sample)
-        notes = {"sample": sample, "log_prob": log_prob, "value": value[0]}
-        return Decision(head.to_action(sample), state, notes)
+        policy, seen = self.policy, (observation.at(None), state, first[None])
+        distribution, state = policy.distributions(*seen)
+        sample = policy.head.sample(distribution[0])
+        notes = {"sample": sample, "log_prob": policy.head.log_prob(distribution[0], sample)}
+        if policy.critic.core.state_size:  # one with no state can value the whole rollout later
+            value, critic_state = policy.values(*seen)
+            notes["value"], state = value[0], torch.cat([state, critic_state], -1)
+        return Decision(policy.head.to_action(sample), state, notes)
 
     @torch.no_grad()
     def targets(self, rollout: Rollout) -> Targets:
-        config, reward, value = self.config, rollout.reward, rollout.notes["value"]
+        config, reward, value = self.config, rollout.reward, rollout.notes.get("value")
+        if value is None:
+            value = self.stateless_values(rollout)
         if config.normalize_reward:
             scaler, ended = self.policy.reward_scaler, rollout.terminated | rollout.truncated
             self.reward_sums = scaler.update(reward, ended, self.reward_sums, config.gamma)
@@ -167,9 +178,19 @@ class Ppo(Agent):
         advantages = generalized_advantages(
             reward, value, next_value, *ends, config.gamma, config.gae_lambda
         )
-        return Targets(advantages, advantages + value)
+        return Targets(advantages, advantages + value, value)
 
-    def update(self, rollout: Rollout, targets: Targets, progress: float) -> dict[str, float]:
+    def stateless_values(self, rollout: Rollout) -> Tensor:
+        """A minibatch's worth at a time, which bounds the memory."""
+        steps, copies = rollout.first.shape
+        stride = max((self.config.batch_size or 1) // copies, 1)
+        spans = [slice(start, start + stride) for start in range(0, steps, stride)]
+        parts = [(rollout.observation.at(s), rollout.state[0], rollout.first[s]) for s in spans]
+        return torch.cat([self.policy.values(*part)[0] for part in parts])
+
+    def update(
+        self, rollout: Rollout, targets: Targets, progress: float, both: Both[Figures]
+    ) -> dict[str, float]:
         config = self.config
         learning_rate = config.learning_rate * SCHEDULES[config.lr_schedule](progress)
         clip_range = config.clip_range * SCHEDULES[config.clip_schedule](progress)
@@ -179,34 +200,36 @@ class Ppo(Agent):
         assert config.batch_size  # `fit_sizes` has filled in both
         assert length
         epochs = (minibatches(rollout, config.batch_size, length) for _ in range(config.n_epochs))
-        history: list[dict[str, Tensor]] = []
+        history: list[Figures] = []
         for batch in (batch for epoch in epochs for batch in epoch):
-            loss, figures = self.loss(rollout, targets, batch, clip_range)
-            if history and config.target_kl and figures["approx_kl"] > 1.5 * config.target_kl:
-                break
             self.optimizer.zero_grad()
-            loss.backward()
+            actor, critic = both(  # they share no weights
+                partial(self.actor_gradient, rollout, targets, batch, clip_range),
+                partial(self.critic_gradient, rollout, targets, batch),
+            )
+            if history and config.target_kl and actor["approx_kl"] > 1.5 * config.target_kl:
+                break
             norm = torch.nn.utils.clip_grad_norm_(
                 self.parameters, config.max_grad_norm, foreach=True
             )
             self.optimizer.step()
-            history.append(figures | {"grad_norm": norm})
+            history.append(
+                actor | critic | {"loss": actor["loss"] + critic["loss"], "grad_norm": norm}
+            )
 
         return mean_figures(history) | {
-            "explained_variance": float(
-                explained_variance(rollout.notes["value"], targets.returns)
-            ),
+            "explained_variance": float(explained_variance(targets.values, targets.returns)),
             "learning_rate": learning_rate,
             "clip_range": clip_range,
         }
 
-    def loss(
+    def actor_gradient(
         self, rollout: Rollout, targets: Targets, batch: Sequences, clip_range: float
-    ) -> tuple[Tensor, dict[str, Tensor]]:
+    ) -> Figures:
         config, head, take = self.config, self.policy.head, batch.take
-        distribution, value, _ = self.policy(
-            rollout.observation.map(take), batch.take_first(rollout.state), take(rollout.first)
-        )
+        seen = rollout.observation._replace(privileged=None).map(take)
+        state, first = batch.take_first(rollout.state), take(rollout.first)
+        distribution, _ = self.policy.distributions(seen, state, first)
         log_prob = head.log_prob(distribution, take(rollout.notes["sample"]))
         log_ratio = log_prob - take(rollout.notes["log_prob"])
         ratio = log_ratio.exp()
@@ -215,18 +238,27 @@ class Ppo(Agent):
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
         policy_loss = clipped_policy_loss(ratio, advantages, clip_range)
-        value_loss = torch.nn.functional.mse_loss(value, take(targets.returns))
         entropy = head.entropy(distribution)
-        loss = policy_loss + config.vf_coef * value_loss - config.ent_coef * entropy
+        loss = policy_loss - config.ent_coef * entropy
+        loss.backward()
         with torch.no_grad():
-            return loss, {
+            return {
                 "policy_loss": policy_loss.detach(),
-                "value_loss": value_loss.detach(),
                 "entropy": entropy.detach(),
                 "loss": loss.detach(),
                 "approx_kl": (ratio - 1 - log_ratio).mean(),
                 "clip_fraction": ((ratio - 1).abs() > clip_range).float().mean(),
             }
+
+    def critic_gradient(self, rollout: Rollout, targets: Targets, batch: Sequences) -> Figures:
+        seen = rollout.observation._replace(mask=None).map(batch.take)
+        value, _ = self.policy.values(
+            seen, batch.take_first(rollout.state), batch.take(rollout.first)
+        )
+        value_loss = torch.nn.functional.mse_loss(value, batch.take(targets.returns))
+        loss = self.config.vf_coef * value_loss
+        loss.backward()
+        return {"value_loss": value_loss.detach(), "loss": loss.detach()}
 
     def state_dict(self) -> State:
         return {

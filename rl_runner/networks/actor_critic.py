@@ -1,6 +1,5 @@
 """An actor and a state-value critic, each with its own encoder and core."""
 
-import torch
 from torch import Tensor
 
 from rl_runner.interfaces import CoreConfig, Observation, Policy, TaskSpec
@@ -38,17 +37,16 @@ class ActorCritic(Policy):
     def act(
         self, observation: Observation, state: Tensor, first: Tensor, deterministic: bool
     ) -> tuple[Tensor, Tensor]:
-        y, state = self.actor(observation.at(None), state, first[None])
-        sample = self.head.sample(self.head(y[0], observation.mask), deterministic)
+        distribution, state = self.distributions(observation.at(None), state, first[None])
+        sample = self.head.sample(distribution[0], deterministic)
         return self.head.to_action(sample), state
 
-    def forward(
+    def distributions(
         self, observation: Observation, joint_state: Tensor, first: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """For a sequence[T, N], return the distributions, values[T, N] and the last joint state."""
+    ) -> tuple[Tensor, Tensor]:
+        """For a sequence[T, N], return the head's parameters and the actor's last state."""
         y, actor_state = self.actor(observation, joint_state[:, : self.state_size], first)
-        values, critic_state = self.values(observation, joint_state, first)
-        return self.head(y, observation.mask), values, torch.cat([actor_state, critic_state], -1)
+        return self.head(y, observation.mask), actor_state
 
     def values(
         self, observation: Observation, joint_state: Tensor, first: Tensor

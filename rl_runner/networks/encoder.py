@@ -27,6 +27,8 @@ class Encoder(nn.Module):
         self.output_size: int = sum(part.output_size for part in parts)
 
     def forward(self, features: Tensor) -> Tensor:
+        if len(self.sizes) == 1:
+            return self.parts[0](features)
         pieces = zip(self.parts, features.split(self.sizes, dim=-1), strict=True)
         return torch.cat([part(piece) for part, piece in pieces], dim=-1)
 

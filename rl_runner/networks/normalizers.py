@@ -32,7 +32,7 @@ class Normalizer(nn.Module):
         self.register_buffer("limit", torch.tensor(torch.inf))
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.shift) * self.scale).clamp(-self.limit, self.limit)
+        return (x - self.shift).mul_(self.scale).clamp_(-self.limit, self.limit)
 
     @torch.no_grad()
     def update(self, x: Tensor) -> None:

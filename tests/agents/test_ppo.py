@@ -7,7 +7,7 @@ from rl_runner.agents.ppo import PpoConfig, clipped_policy_loss
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.experience.rollout import minibatches
 from rl_runner.run.config import SCHEMAS
-from tests.helpers import SMALL_PPO, rows_of, toy, train
+from tests.helpers import SMALL_PPO, TINY_DRONE, assert_same_tensors, policy_of, rows_of, toy, train
 
 NETWORKS = list(SCHEMAS["network"])
 
@@ -36,16 +36,17 @@ def test_every_ratio_is_one_before_the_first_update(network, device, monkeypatch
     with torch.no_grad():
         policy.head.mean.weight.normal_(0, 0.2)  # so that a wrong state would show
 
-    def checking_update(rollout, *others):
+    def checking_update(rollout, targets, *others):
         for batch in minibatches(rollout, 512, length=8):
             observation, first = rollout.observation.map(batch.take), batch.take(rollout.first)
-            distribution, value, _ = policy(observation, batch.take_first(rollout.state), first)
+            seen = observation, batch.take_first(rollout.state), first
+            distribution, value = policy.distributions(*seen)[0], policy.values(*seen)[0]
             noted = {name: batch.take(notes) for name, notes in rollout.notes.items()}
             ratio = (policy.head.log_prob(distribution, noted["sample"]) - noted["log_prob"]).exp()
             torch.testing.assert_close(ratio, torch.ones_like(ratio), rtol=0, atol=1e-4)
-            torch.testing.assert_close(value, noted["value"], rtol=0, atol=1e-4)
+            torch.testing.assert_close(value, batch.take(targets.values), rtol=0, atol=1e-4)
             checked.append(bool(first[1:].any()))
-        return update(rollout, *others)
+        return update(rollout, targets, *others)
 
     monkeypatch.setattr(agent, "update", checking_update)
     for _ in range(3):
@@ -71,11 +72,14 @@ def test_the_actor_never_sees_the_privileged_view():
     agent = make_agent("ltc")
     seen, state, first = agent.collector.observation, agent.collector.state, agent.collector.first
     changed = seen._replace(privileged=seen.privileged + 1)
-    (means, values, _), (other_means, other_values, _) = (
-        agent.policy(observation.at(None), state, first[None]) for observation in (seen, changed)
-    )
-    assert torch.equal(means, other_means)
-    assert not torch.allclose(values, other_values)
+    for network, sees_it in ((agent.policy.distributions, False), (agent.policy.values, True)):
+        before, after = (network(view.at(None), state, first[None])[0] for view in (seen, changed))
+        assert torch.equal(before, after) != sees_it
+
+
+def test_a_second_thread_changes_no_weight():
+    one, two = (train(f"{TINY_DRONE} threads={threads}")["out"] for threads in (1, 2))
+    assert_same_tensors(policy_of(one), policy_of(two))
 
 
 def test_target_kl_ends_an_update_early():

@@ -1,5 +1,5 @@
 steps: 2.5e6
-threads: 1 # the tensors are so small that a second thread costs more than it saves
+threads: 2 # one for the actor and one for the critic; the tensors are too small for more
 env:
   num_envs: 512
 eval:
