@@ -17,7 +17,7 @@ VARIANTS = (
 
 
 def row(overrides: str) -> list[str]:
-    run = train(overrides, most_seconds=1200)
+    run = train(f"{overrides} threads=1", most_seconds=1200)
     result = score(run, EPISODES)
     distance = result["final_distance"]
     return [

@@ -26,7 +26,9 @@ CONDITIONS = {
 
 @cache
 def trained(network: str, rate: float, seed: int, task: str) -> Finished:
-    return train(f"algo=ppo network={network} algo.learning_rate={rate} seed={seed} {task}")
+    return train(
+        f"algo=ppo threads=1 network={network} algo.learning_rate={rate} seed={seed} {task}"
+    )
 
 
 def tuning_return(job: tuple[str, float]) -> float:

@@ -15,25 +15,34 @@ from stable_baselines3.common.vec_env import VecEnv
 
 import rl_runner
 from benchmarks.runs import command, print_table, train, verdict
+from rl_runner.cli.api import plan_training
 from rl_runner.networks.ltc import Ltc
 from rl_runner.run.machine import hardware, usable_cores, using_threads
 
 COPIES, STEPS, BATCH, EPOCHS = 512, 32, 2048, 3
 SIZES = f"env.num_envs={COPIES} algo.n_steps={STEPS} algo.batch_size={BATCH} algo.n_epochs={EPOCHS}"
 ROLLOUT = COPIES * STEPS
-ROUNDS = 3  # the two sides take turns, so that a noisy spell cannot favour one
+ROUNDS = 7  # the learners take turns, so that a noisy spell cannot favour one
+SMALL_HEADS = {"net_arch": {"pi": [], "vf": [64]}}
+# Each is the peer's layers after its LSTM, and the steps in its episodes.
+PEERS: dict[str, tuple[dict[str, Any], int | None]] = {
+    "Training, against RecurrentPPO": ({}, 500),
+    "The same, with the peer's heads cut below our size": (SMALL_HEADS, 500),
+    "That, with the peer's episodes never ending": (SMALL_HEADS, None),
+}
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - began
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
-    def timed() -> float:
-        began = time.perf_counter()
-        work()
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
-        return time.perf_counter() - began
-
-    timed()  # it may compile
-    return statistics.median(timed() for _ in range(repeats))
+    work()  # it may compile
+    return statistics.median(seconds_of(work) for _ in range(repeats))
 
 
 def best_over_threads(measure: Callable[[], float]) -> float:
@@ -89,27 +98,38 @@ class FreeEnv(VecEnv):
     step_async = close = set_attr = env_method = env_is_wrapped = get_attr
 
 
-def peer_speed(episode_steps: int | None) -> float:
+def our_iteration() -> Callable[[], object]:
+    """With the real simulator, which the peer is spared."""
+    config = plan_training(SIZES.split(), None).config
+    env = config.env.build(COPIES, training=True)
+    agent = config.algo.build_agent(config.algo.build_policy(env.spec, config.network), env, seed=0)
+    return lambda: agent.iterate(progress=0)
+
+
+def peer_iteration(heads: dict[str, Any], episode_steps: int | None) -> Callable[[], object]:
     from sb3_contrib import RecurrentPPO  # here, because the GPU check does without it
 
-    lean = {"lstm_hidden_size": 48, "enable_critic_lstm": False, "net_arch": {"pi": [], "vf": [64]}}
+    network = {"lstm_hidden_size": 48, "enable_critic_lstm": False, **heads}
     sizes = {"n_steps": STEPS, "batch_size": BATCH, "n_epochs": EPOCHS}
     env = FreeEnv(episode_steps)
-    peer = RecurrentPPO("MlpLstmPolicy", env, policy_kwargs=lean, device="cpu", **sizes)
+    peer = RecurrentPPO("MlpLstmPolicy", env, policy_kwargs=network, device="cpu", **sizes)
+    return lambda: peer.learn(ROLLOUT, reset_num_timesteps=False)
 
-    def iterate() -> None:
-        peer.learn(ROLLOUT, reset_num_timesteps=False)
 
-    return best_over_threads(lambda: ROLLOUT / median_seconds(iterate, 4))
+def training_speeds() -> list[float]:
+    """Ours, then each peer's, in steps a second on its better thread count."""
+    learners = [our_iteration(), *(peer_iteration(*settings) for settings in PEERS.values())]
+    thread_counts = sorted({1, usable_cores()})
+    seconds = np.empty((1 + ROUNDS, len(thread_counts), len(learners)))
+    for turn, choice, learner in np.ndindex(seconds.shape):
+        with using_threads(thread_counts[choice]):
+            seconds[turn, choice, learner] = seconds_of(learners[learner])
+    return (ROLLOUT / np.median(seconds[1:], axis=0).min(axis=0)).tolist()
 
 
 def main() -> None:
     print(hardware(torch.device("cpu")), end="\n\n")
-    rounds = []
-    for _ in range(ROUNDS):
-        run = train(f"{SIZES} steps={25 * ROLLOUT} eval.every=0")
-        rounds.append((run.summary["steps_per_second"], peer_speed(500), peer_speed(None)))
-    ours, peer, endless_peer = np.median(rounds, axis=0)
+    ours, *peers = training_speeds()
     fused, ncps = ltc_seconds()
 
     def row(work: str, ours: str, peer: str, ratio: float, target: float) -> list[str]:
@@ -128,12 +148,11 @@ def main() -> None:
                 ncps / fused,
                 30,
             ),
-            training("Training, against RecurrentPPO", peer),
-            training("The same, if the peer's episodes never end", endless_peer),
+            *map(training, PEERS, peers),
         ],
     )
 
-    policy, observation = rl_runner.load_policy(run.folder), np.zeros(12, np.float32)
+    policy, observation = rl_runner.load_policy(train("steps=1").folder), np.zeros(12, np.float32)
     state = policy.predict(observation)[1]
     predicting = median_seconds(lambda: policy.predict(observation, state), 2000)
     helping = median_seconds(lambda: subprocess.check_output(command("train", "--help")), 5)
