@@ -9,7 +9,7 @@ train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check
