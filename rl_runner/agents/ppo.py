@@ -137,7 +137,6 @@ class Ppo(Agent):
             update_statistics(policy, self.collector.observation)
 
     def iterate(self, progress: float) -> Iteration:
-        both: Both[Figures]
         with side_by_side(self.collector.device) as both:
             rollout = self.collector.collect(self.decide, self.config.n_steps)
             statistics = self.update(rollout, self.targets(rollout), progress, both)
@@ -189,7 +188,7 @@ class Ppo(Agent):
         return torch.cat([self.policy.values(*part)[0] for part in parts])
 
     def update(
-        self, rollout: Rollout, targets: Targets, progress: float, both: Both[Figures]
+        self, rollout: Rollout, targets: Targets, progress: float, both: Both
     ) -> dict[str, float]:
         config = self.config
         learning_rate = config.learning_rate * SCHEDULES[config.lr_schedule](progress)

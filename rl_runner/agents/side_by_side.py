@@ -6,25 +6,25 @@ Small tensors gain nothing from PyTorch's own threads, which share out one opera
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any
 
 import torch
 
-T = TypeVar("T")
-Both = Callable[[Callable[[], T], Callable[[], T]], tuple[T, T]]
+Work = Callable[[], Any]
+Both = Callable[[Work, Work], tuple[Any, Any]]
 
 _helper = ThreadPoolExecutor(1, "rl_runner")  # its thread starts at first use
 
 
 @contextmanager
-def side_by_side(device: torch.device) -> Iterator[Both[T]]:
+def side_by_side(device: torch.device) -> Iterator[Both]:
     """Yield a function that calls two others. Meanwhile, each has half of the CPU threads."""
     threads = torch.get_num_threads()
     if threads == 1 or device.type != "cpu":
         yield lambda first, second: (first(), second())
         return
 
-    def both(first: Callable[[], T], second: Callable[[], T]) -> tuple[T, T]:
+    def both(first: Work, second: Work) -> tuple[Any, Any]:
         later = _helper.submit(second)
         return first(), later.result()
 

@@ -83,7 +83,7 @@ class SoftActorCritic(Policy):
 
         self.actor = scorer(INITIAL_GAIN)
         self.critics: Any = nn.ModuleList([scorer(CRITIC_GAIN), scorer(CRITIC_GAIN)])
-        self.targets = copy.deepcopy(self.critics).requires_grad_(False)
+        self.targets: Any = copy.deepcopy(self.critics).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(temperature)))
 
     def menu(self, observation: Observation) -> Menu:

@@ -49,8 +49,9 @@ class TrictracBatch(BatchedEnv):
             return step
         self.deal(ended)
         following, dealt = step.observation.map(torch.clone), self.observe(ended)
-        for part, new in zip(following[:2], dealt[:2], strict=True):
-            part[ended] = new
+        for part, new in zip(following, dealt, strict=True):
+            if part is not None and new is not None:
+                part[ended] = new
         return step._replace(observation=following)
 
     def step_without_dealing(self, action: Tensor) -> Step:

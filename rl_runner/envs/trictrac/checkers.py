@@ -98,7 +98,7 @@ def next_occupied(side: Checkers, after: int) -> int:
     if field <= CORNER and from_field(side, field) == 0:
         field = HIS_CORNER
     bits = from_field(side, field)
-    return field + trailing_zeros(bits) // 4 if bits else OFF
+    return field + trailing_zeros(bits) // 4 if bits else OFF  # type: ignore[call-arg]
 
 
 @helper
