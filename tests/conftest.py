@@ -6,6 +6,7 @@ import torch
 
 from rl_runner.cli import evaluate as evaluate_command
 from rl_runner.cli import train as train_command
+from rl_runner.run import machine
 from tests.helpers import TINY_DRONE, train
 
 
@@ -18,6 +19,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def _own_folder_and_seed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(machine, "usable_cores", lambda: 1)  # other tests are using the rest
     torch.set_num_threads(1)
     torch.manual_seed(0)
 

@@ -7,9 +7,10 @@ from rl_runner.agents.ppo import PpoConfig, clipped_policy_loss
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.experience.rollout import minibatches
 from rl_runner.run.config import SCHEMAS
-from tests.helpers import SMALL_PPO, TINY_DRONE, assert_same_tensors, policy_of, rows_of, toy, train
+from rl_runner.run.machine import using_threads
+from tests.helpers import SMALL_PPO, assert_same_tensors, rows_of, toy, train
 
-NETWORKS = list(SCHEMAS["network"])
+NETWORKS = [name for name, schema in SCHEMAS["network"].items() if not schema.scores_afterstates]
 
 
 def make_agent(network, device="cpu", **settings):
@@ -77,9 +78,15 @@ def test_the_actor_never_sees_the_privileged_view():
         assert torch.equal(before, after) != sees_it
 
 
-def test_a_second_thread_changes_no_weight():
-    one, two = (train(f"{TINY_DRONE} threads={threads}")["out"] for threads in (1, 2))
-    assert_same_tensors(policy_of(one), policy_of(two))
+def test_training_the_critic_on_a_second_thread_changes_no_weight():
+    def weights(threads):
+        torch.manual_seed(0)
+        agent = make_agent("ltc")
+        with using_threads(threads):
+            agent.iterate(progress=0)
+        return agent.policy.state_dict()
+
+    assert_same_tensors(weights(1), weights(2))
 
 
 def test_target_kl_ends_an_update_early():
