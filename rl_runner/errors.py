@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class UserError(ValueError):
@@ -21,3 +22,14 @@ def suggest(word: str, known: Iterable[str], most: int = 1, prefix: str = "") ->
     by_stem = {name.removeprefix(prefix).lower(): name for name in known}
     nearest = get_close_matches(word.removeprefix(prefix).lower(), by_stem, n=most)
     return f" Did you mean {' or '.join(by_stem[stem] for stem in nearest)}?" if nearest else ""
+
+
+def missing_extra(what: str, extra: str) -> UserError:
+    return UserError(
+        f'{what} needs the {extra} extra. In rl_runner\'s folder, run: pip install ".[{extra}]"'
+    )
+
+
+def require_extra(what: str, extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise missing_extra(what, extra)

@@ -28,6 +28,20 @@ class Stateful(Protocol):
     def load_state_dict(self, state: State, /) -> Any: ...
 
 
+class Assembly(ABC):
+    """A stateful whole whose state is that of its named parts."""
+
+    @abstractmethod
+    def parts(self) -> Mapping[str, Stateful]: ...
+
+    def state_dict(self) -> State:
+        return {name: part.state_dict() for name, part in self.parts().items()}
+
+    def load_state_dict(self, state: State, /) -> None:
+        for name, part in self.parts().items():
+            part.load_state_dict(state[name])
+
+
 # ---- Batched environment ------------------------------------------------------------------------
 
 
@@ -81,7 +95,10 @@ class Positions(NamedTuple):
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """All that a policy needs to know of a task. With `agents`, both spaces are Dicts by agent."""
+    """All that a policy needs to know of a task.
+
+    With `agents`, both spaces are Dicts by agent, and a batch of actions joins them: [N, total].
+    """
 
     observation_space: Space[Any]
     action_space: Space[Any]
@@ -174,6 +191,16 @@ class TaskConfig(ABC):
     def for_selection(self) -> "TaskConfig":
         """The task that a run evaluates on, to choose its best checkpoint and to score it."""
         return self
+
+
+@dataclass
+class NativeTaskConfig(TaskConfig):
+    """A task whose copies are so cheap that evaluation plays all its episodes at once."""
+
+    vectorize: str = setting("native", "One batch, in this process.", choices=("native",))
+
+    def evaluation_copies(self, episodes: int) -> int:
+        return min(episodes, 1024)
 
 
 # ---- Core ---------------------------------------------------------------------------------------

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple, flatdim
 
 from rl_runner.errors import UserError
 
@@ -50,6 +50,7 @@ class Flattener:
 
     def __init__(self, space: Space[Any]) -> None:
         self.leaves = list(leaves(space))
+        self.size = flatdim(space)
         # Pictures stay bytes, at a quarter of the memory.
         all_bytes = all(isinstance(s, Box) and s.dtype == np.uint8 for _, s in self.leaves)
         self.dtype = np.dtype(np.uint8 if all_bytes else np.float32)
@@ -77,8 +78,18 @@ class Flattener:
         return np.concatenate(rows, axis=-1, dtype=self.dtype, casting="unsafe")
 
 
-def to_actions(space: Any, actions: np.ndarray) -> np.ndarray:
-    """Give a batch of actions the space's own type, undoing any rounding past its bounds."""
+def to_actions(space: Any, actions: np.ndarray) -> Any:
+    """Give a batch of actions the space's own type, undoing any rounding past its bounds.
+
+    Those of several agents come joined, and leave as a dictionary.
+    """
+    if isinstance(space, Dict):
+        parts: Any = space.values()
+        pieces = np.split(actions, np.cumsum([part.low.size for part in parts])[:-1], axis=1)
+        return {
+            agent: to_actions(part, piece.reshape(-1, *part.shape))
+            for agent, part, piece in zip(space.keys(), parts, pieces, strict=True)
+        }
     if isinstance(space, Box):
         actions = actions if space.dtype.kind == "f" else actions.round()
         actions = actions.clip(space.low, space.high)

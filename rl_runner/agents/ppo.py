@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rl_runner import spaces
 from rl_runner.agents.figures import mean_figures
-from rl_runner.agents.optimizers import load_optimizer_state, optimizer_state
+from rl_runner.agents.optimizers import Adam, gradients
 from rl_runner.agents.returns import explained_variance, generalized_advantages
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.agents.side_by_side import Both, side_by_side
@@ -36,6 +36,7 @@ from rl_runner.settings import setting
 SCHEDULE_NAMES = tuple(SCHEDULES)
 
 Figures = dict[str, Tensor]
+Slopes = tuple[Tensor, ...]
 
 
 @dataclass
@@ -128,9 +129,9 @@ class Ppo(Agent):
     def __init__(self, config: PpoConfig, policy: ActorCritic, env: BatchedEnv, seed: int) -> None:
         self.config = config
         self.policy = policy
-        self.parameters = list(policy.parameters())
-        device = self.parameters[0].device
-        self.optimizer = torch.optim.Adam(self.parameters, eps=1e-5, fused=True)
+        self.actor_weights, self.critic_weights = policy.weights_by_side()
+        device = self.actor_weights[0].device
+        self.optimizer = Adam(self.actor_weights + self.critic_weights, eps=1e-5)
         self.collector = Collector(env, seed, policy.joint_state_size, device)
         self.reward_sums = torch.zeros(env.num_envs, device=device)
         if config.normalize_observation:
@@ -193,7 +194,6 @@ class Ppo(Agent):
         config = self.config
         learning_rate = config.learning_rate * SCHEDULES[config.lr_schedule](progress)
         clip_range = config.clip_range * SCHEDULES[config.clip_schedule](progress)
-        self.optimizer.param_groups[0]["lr"] = learning_rate
 
         length = config.sequence_length if self.policy.joint_state_size else 1
         assert config.batch_size  # `fit_sizes` has filled in both
@@ -201,17 +201,14 @@ class Ppo(Agent):
         epochs = (minibatches(rollout, config.batch_size, length) for _ in range(config.n_epochs))
         history: list[Figures] = []
         for batch in (batch for epoch in epochs for batch in epoch):
-            self.optimizer.zero_grad()
-            actor, critic = both(  # they share no weights
+            (actor, actor_slopes), (critic, critic_slopes) = both(  # they share no weights
                 partial(self.actor_gradient, rollout, targets, batch, clip_range),
                 partial(self.critic_gradient, rollout, targets, batch),
             )
             if history and config.target_kl and actor["approx_kl"] > 1.5 * config.target_kl:
                 break
-            norm = torch.nn.utils.clip_grad_norm_(
-                self.parameters, config.max_grad_norm, foreach=True
-            )
-            self.optimizer.step()
+            slopes = actor_slopes + critic_slopes
+            norm = self.optimizer.step(slopes, learning_rate, config.max_grad_norm)
             history.append(
                 actor | critic | {"loss": actor["loss"] + critic["loss"], "grad_norm": norm}
             )
@@ -224,7 +221,7 @@ class Ppo(Agent):
 
     def actor_gradient(
         self, rollout: Rollout, targets: Targets, batch: Sequences, clip_range: float
-    ) -> Figures:
+    ) -> tuple[Figures, Slopes]:
         config, head, take = self.config, self.policy.head, batch.take
         seen = rollout.observation._replace(privileged=None).map(take)
         state, first = batch.take_first(rollout.state), take(rollout.first)
@@ -239,35 +236,37 @@ class Ppo(Agent):
         policy_loss = clipped_policy_loss(ratio, advantages, clip_range)
         entropy = head.entropy(distribution)
         loss = policy_loss - config.ent_coef * entropy
-        loss.backward()
         with torch.no_grad():
-            return {
+            figures = {
                 "policy_loss": policy_loss.detach(),
                 "entropy": entropy.detach(),
                 "loss": loss.detach(),
                 "approx_kl": (ratio - 1 - log_ratio).mean(),
                 "clip_fraction": ((ratio - 1).abs() > clip_range).float().mean(),
             }
+        return figures, gradients(loss, self.actor_weights)
 
-    def critic_gradient(self, rollout: Rollout, targets: Targets, batch: Sequences) -> Figures:
+    def critic_gradient(
+        self, rollout: Rollout, targets: Targets, batch: Sequences
+    ) -> tuple[Figures, Slopes]:
         seen = rollout.observation._replace(mask=None).map(batch.take)
         value, _ = self.policy.values(
             seen, batch.take_first(rollout.state), batch.take(rollout.first)
         )
         value_loss = torch.nn.functional.mse_loss(value, batch.take(targets.returns))
         loss = self.config.vf_coef * value_loss
-        loss.backward()
-        return {"value_loss": value_loss.detach(), "loss": loss.detach()}
+        figures = {"value_loss": value_loss.detach(), "loss": loss.detach()}
+        return figures, gradients(loss, self.critic_weights)
 
     def state_dict(self) -> State:
         return {
-            "optimizer": optimizer_state(self.optimizer),
+            "optimizer": self.optimizer.state_dict(),
             "collector": self.collector.state_dict(),
             "reward_sums": self.reward_sums,
         }
 
     def load_state_dict(self, state: State) -> None:
-        load_optimizer_state(self.optimizer, state["optimizer"])
+        self.optimizer.load_state_dict(state["optimizer"])
         self.collector.load_state_dict(state["collector"])
         if state["collector"]:
             self.reward_sums.copy_(state["reward_sums"])

@@ -1,35 +1,35 @@
 """Soft actor-critic for discrete actions. Every expectation is an exact sum over the legal ones."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from itertools import islice
+from typing import ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from rl_runner import spaces
 from rl_runner.agents.figures import mean_figures
-from rl_runner.agents.optimizers import load_optimizer_state, optimizer_state
+from rl_runner.agents.optimizers import Adam, Follower, gradients, numbered
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.experience.collector import Collector, Decision
-from rl_runner.experience.replay import Replay, Transitions, replay_bytes
+from rl_runner.experience.replay import LEAST_ITERATION_STEPS, Replay, Transitions, replay_bytes
 from rl_runner.experience.rollout import rollout_bytes
 from rl_runner.interfaces import (
     Accepts,
     Agent,
     AgentConfig,
+    Assembly,
     BatchedEnv,
     CoreConfig,
     Iteration,
     Observation,
     Policy,
-    State,
+    Stateful,
     TaskSpec,
 )
 from rl_runner.networks.soft_actor_critic import SoftActorCritic
 from rl_runner.networks.tower import update_statistics
 from rl_runner.settings import setting
-
-LEAST_ITERATION_STEPS = 512  # updates are too frequent to log one by one
 
 
 @dataclass
@@ -101,7 +101,7 @@ def temperature_loss(
     return log_temperature * (entropy.detach() - share * legal.sum(-1).log()).mean()
 
 
-class SacDiscrete(Agent):
+class SacDiscrete(Assembly, Agent):
     policy: SoftActorCritic
 
     def __init__(
@@ -109,18 +109,18 @@ class SacDiscrete(Agent):
     ) -> None:
         self.config, self.policy = config, policy
         self.device = policy.log_temperature.device
-        self.networks = [list(network.parameters()) for network in (policy.actor, *policy.critics)]
-        groups: list[dict[str, Any]] = [{"params": weights} for weights in self.networks]
-        groups.append({"params": [policy.log_temperature], "weight_decay": 0.0})
-        self.optimizer = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
+        self.optimizers = [
+            Adam(network.parameters(), weight_decay=config.weight_decay)
+            for network in (policy.actor, *policy.critics)
+        ]
+        self.temperature_optimizer = Adam([policy.log_temperature])
+        self.targets = Follower(policy.targets, policy.critics)
         self.collector = Collector(env, seed, 0, self.device)
         self.replay = Replay(env.spec, config.buffer_size)
 
     def iterate(self, progress: float) -> Iteration:
         config, replay, before = self.config, self.replay, self.replay.added
         learning_rate = config.learning_rate * SCHEDULES[config.lr_schedule](progress)
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
 
         history = []
         while replay.added - before < LEAST_ITERATION_STEPS:
@@ -130,7 +130,8 @@ class SacDiscrete(Agent):
                 update_statistics(self.policy, rollout.observation)
             if replay.added > config.learning_starts:
                 for _ in range(config.gradient_steps):
-                    history.append(self.update(replay.sample(config.batch_size, self.device)))
+                    batch = replay.sample(config.batch_size, self.device)
+                    history.append(self.update(batch, learning_rate))
         statistics = mean_figures(history) | {"learning_rate": learning_rate}
         return Iteration(replay.added - before, self.collector.tally.take(), statistics)
 
@@ -142,8 +143,7 @@ class SacDiscrete(Agent):
             index = self.policy.choose(observation, deterministic=False)
         return Decision(actions.to_action(index), state, {"index": index})
 
-    def update(self, batch: Transitions) -> dict[str, Tensor]:
-        """The three losses share no weights, so one backward pass and one step serve them all."""
+    def update(self, batch: Transitions, learning_rate: float) -> dict[str, Tensor]:
         config, policy = self.config, self.policy
         with torch.no_grad():
             menu, next_menu = policy.menu(batch.observation), policy.menu(batch.successor)
@@ -164,28 +164,17 @@ class SacDiscrete(Agent):
             losses["ent_coef_loss"] = temperature_loss(
                 policy.log_temperature, entropies, menu.legal, share
             )
-        self.optimizer.zero_grad()
-        torch.stack(list(losses.values())).sum().backward()
-        for weights in self.networks:
-            if config.max_grad_norm:
-                nn.utils.clip_grad_norm_(weights, config.max_grad_norm, foreach=True)
-            if config.max_grad_value:
-                nn.utils.clip_grad_value_(weights, config.max_grad_value, foreach=True)
-        self.optimizer.step()
-        with torch.no_grad():
-            targets, online = list(policy.targets.parameters()), list(policy.critics.parameters())
-            torch._foreach_lerp_(targets, online, config.tau)
+            self.temperature_optimizer.minimize(losses["ent_coef_loss"], learning_rate)
+        # The networks share no weights, so one backward pass serves them all.
+        weights = [own for optimizer in self.optimizers for own in optimizer.parameters]
+        slopes = iter(gradients(losses["critic_loss"] + losses["actor_loss"], weights))
+        for optimizer in self.optimizers:
+            own = list(islice(slopes, len(optimizer.parameters)))
+            optimizer.step(own, learning_rate, config.max_grad_norm, config.max_grad_value)
+        self.targets.follow(config.tau)
         figures = {"ent_coef": temperature, "entropy": entropies.mean(), "q": taken_q.mean()}
         return {name: value.detach() for name, value in (losses | figures).items()}
 
-    def state_dict(self) -> State:
-        return {
-            "optimizer": optimizer_state(self.optimizer),
-            "collector": self.collector.state_dict(),
-            "replay": self.replay.state_dict(),
-        }
-
-    def load_state_dict(self, state: State) -> None:
-        load_optimizer_state(self.optimizer, state["optimizer"])
-        self.collector.load_state_dict(state["collector"])
-        self.replay.load_state_dict(state["replay"])
+    def parts(self) -> dict[str, Stateful]:
+        optimizers = numbered([*self.optimizers, self.temperature_optimizer])
+        return {"collector": self.collector, "replay": self.replay, **optimizers}

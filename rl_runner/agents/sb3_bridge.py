@@ -16,7 +16,6 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
 from rl_runner import spaces
-from rl_runner.agents.optimizers import load_optimizer_state, optimizer_state
 from rl_runner.experience.collector import Collector
 from rl_runner.interfaces import (
     Agent,
@@ -179,7 +178,7 @@ class Sb3Agent(Agent):
         model = self.model
         state: State = {
             "collector": self.collector.state_dict(),
-            "optimizers": {name: optimizer_state(o) for name, o in self._optimizers().items()},
+            "optimizers": {name: _moments(o) for name, o in self._optimizers().items()},
             "counters": {name: getattr(model, name) for name in COUNTERS if hasattr(model, name)},
             "log_ent_coef": getattr(model, "log_ent_coef", None),
         }
@@ -194,7 +193,8 @@ class Sb3Agent(Agent):
     def load_state_dict(self, state: State) -> None:
         self.collector.load_state_dict(state["collector"])
         for name, optimizer in self._optimizers().items():
-            load_optimizer_state(optimizer, state["optimizers"][name])
+            moments = {int(index): own for index, own in state["optimizers"][name].items()}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
         for name in COUNTERS:
             if hasattr(self.model, name):
                 setattr(self.model, name, state["counters"][name])
@@ -208,3 +208,8 @@ class Sb3Agent(Agent):
     def _optimizers(self) -> dict[str, torch.optim.Optimizer]:
         names, _ = self.model._get_torch_save_params()
         return {name: recursive_getattr(self.model, name) for name in names if name != "policy"}
+
+
+def _moments(optimizer: torch.optim.Optimizer) -> State:
+    """Its state without its settings, which always come from the config."""
+    return {str(index): own for index, own in optimizer.state_dict()["state"].items()}

@@ -54,7 +54,8 @@ def complete(composed: DictConfig) -> RunConfig:
         keys = ("preset", "algo.kind", "env.name", "network._target_", "network.kind")
         preset, algo, task, own_core, network = (OmegaConf.select(said, key) for key in keys)
         network = "custom" if own_core else network
-        chosen = OmegaConf.merge(preset_settings(str(preset), str(algo), str(task), network), said)
+        tuned = preset_settings(str(preset), str(algo), str(task), network)
+        chosen = OmegaConf.merge(tuned, _task_settings(said), said)
         for group, kinds in SCHEMAS.items():
             schema = kinds.get(OmegaConf.select(chosen, f"{group}.kind"))
             defaults[group] = _defaults(schema) if schema else {}
@@ -72,6 +73,14 @@ def register_schemas() -> None:
         for kind, schema in kinds.items():
             store.store(kind, _blank(_defaults(schema)) | {"kind": kind}, group=f"schema/{group}")
     OmegaConf.register_new_resolver("sweep_folder", _sweep_folder, replace=True, use_cache=True)
+
+
+def _task_settings(said: DictConfig) -> dict[str, Any]:
+    """Take out of `said` what an algorithm's file asks of one kind of task, and of no other."""
+    if not isinstance(said.get("algo"), DictConfig):
+        return {}
+    by_kind = said.algo.pop("by_task", {})
+    return {"env": by_kind.get(str(OmegaConf.select(said, "env.kind")), {})}
 
 
 def _sweep_folder(out: str | None) -> str:

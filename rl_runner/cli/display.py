@@ -128,7 +128,12 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     for name in columns[0]:
         if not name.endswith("_stderr"):
             table.add_row(name, *(_with_error(figures, name) for figures in columns))
-    _console().print(table)
+    print_table(table)
+
+
+def print_table(table: Table) -> None:
+    """At its full width: squeezing would cut names and figures short."""
+    _console(width=10_000).print(table)
 
 
 @contextmanager
@@ -150,8 +155,9 @@ class _WarningPrinter(logging.Handler):
         print(f"note: {record.getMessage()}", file=sys.stderr)
 
 
-def _console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False)  # names from configs stay text
+def _console(width: int | None = None) -> Console:
+    """Names from configs stay text."""
+    return Console(markup=False, highlight=False, emoji=False, width=width)
 
 
 def _table(label: str, *columns: str) -> Table:

@@ -16,13 +16,15 @@ def preset_settings(preset: str, algo: str, task: str, network: str | None) -> A
     If no network was chosen, it is the files' `default_network`, or else an MLP.
     """
     files = {(p.parent.name, p.stem): p for p in (CONF / "preset" / preset).glob("*/*.yaml")}
-    if (algo, task) not in files and preset not in OPTIONAL:
-        pairs = ", ".join(f"algo={a} env={t}" for a, t in sorted(files))
+    pairs_used = [pair for pair in ((algo, "any_task"), (algo, task)) if pair in files]
+    if not pairs_used and preset not in OPTIONAL:
+        pairs = ", ".join(
+            f"algo={a} env={t}".removesuffix(" env=any_task") for a, t in sorted(files)
+        )
         raise UserError(
             f"preset={preset} has no settings for algo={algo} env={task}, only for {pairs}. "
             "Use preset=tuned or preset=none."
         )
-    pairs_used = [pair for pair in ((algo, "any_task"), (algo, task)) if pair in files]
     loaded: list[Any] = [OmegaConf.load(files[pair]) for pair in pairs_used]
     usual = ["mlp", *(file.pop("default_network") for file in loaded if "default_network" in file)]
     network = network or usual[-1]

@@ -68,13 +68,16 @@ class GymBatch(BatchedEnv):
         except BaseException:
             self.close()
             raise
-        self.bounds: Any = flatten_space(self.spec.observation_space)
+        # An agent that is out of play sees zeros, whatever its bounds.
+        self.bounds: Any = None if self.spec.agents else flatten_space(self.spec.observation_space)
 
     def reset(self, seed: int) -> Observation:
         return self._to_act_on(_join(self._call("reset", copy_seeds(seed, self.num_envs))))
 
     def step(self, action: Tensor) -> Step:
-        actions = spaces.to_actions(self.spec.action_space, action.numpy(force=True))
+        actions = action.numpy(force=True)
+        if not self.spec.agents:  # a `Team` shares them out itself
+            actions = spaces.to_actions(self.spec.action_space, actions)
         results = self._call("step", actions)
         observation, final, outcome, metrics = map(_join, zip(*results, strict=True))
         if self.bounds is not None:

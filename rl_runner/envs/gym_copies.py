@@ -11,6 +11,7 @@ import gymnasium
 import numpy as np
 
 from rl_runner import spaces
+from rl_runner.envs.team import Team
 from rl_runner.errors import UserError
 from rl_runner.interfaces import TaskSpec
 
@@ -23,6 +24,7 @@ class Recipe(NamedTuple):
     first_options: dict[str, Any] | None = None  # for each copy's first reset
     time_limit: int | None = None  # for an environment whose own spec names none
     has_snapshots: bool = False  # it has snapshot() and restore(), as `DroneEnv` does
+    stagger: bool = False  # cut first episodes at a random step before the time limit
 
 
 class Results(NamedTuple):
@@ -39,7 +41,9 @@ class GymCopies:
         self.recipe = recipe
         self.envs = [recipe.make() for _ in range(count)]
         env = self.envs[0]
-        self.flatten = spaces.Flattener(env.observation_space)
+        self.agents = env.agent_names if isinstance(env, Team) else ()
+        self.flatten: Any = np.asarray if self.agents else spaces.Flattener(env.observation_space)
+        self.cuts: dict[int, int] = {}  # by copy, the steps left of a staggered first episode
         self.asks_for_mask = env.has_wrapper_attr("action_masks")
         # Only a reset shows which optional parts the task gives.
         observation, info = env.reset(seed=0)
@@ -56,27 +60,36 @@ class GymCopies:
             env.action_space,
             privileged_size=self.shapes.get("privileged", (0,))[0],
             masked="mask" in self.shapes,
+            agents=self.agents,
             time_limit=(env.spec and env.spec.max_episode_steps) or self.recipe.time_limit,
         )
 
     def reset(self, seeds: list[int]) -> Arrays:
         options = {"options": self.recipe.first_options} if self.recipe.first_options else {}
+        if self.recipe.stagger and (limit := self.describe().time_limit):
+            self.cuts = {i: 1 + seed % limit for i, seed in enumerate(seeds)}
         pairs = zip(self.envs, seeds, strict=True)
         return _stack([self._read(env, *env.reset(seed=seed, **options)) for env, seed in pairs])
 
     def step(self, actions: np.ndarray) -> Results:
         count = len(self.envs)
         outcome = {name: np.zeros(count, bool) for name in ("terminated", "truncated", "partial")}
-        outcome["reward"] = np.zeros(count, np.float32)
+        outcome["reward"] = np.zeros(
+            (count, len(self.agents)) if self.agents else count, np.float32
+        )
         metrics = {name: np.full(count, math.nan, np.float32) for name in self.recipe.metrics}
         finals, restarts = [], {}
         for i, (env, action) in enumerate(zip(self.envs, actions, strict=True)):
             observation, reward, terminated, truncated, info = env.step(action)
-            outcome["reward"][i] = _number("The reward", reward)
+            outcome["reward"][i] = reward if self.agents else _number("The reward", reward)
             finals.append(self._read(env, observation, info, terminated))
-            if terminated or truncated:
+            staggered = i in self.cuts
+            if staggered:
+                self.cuts[i] -= 1
+            if terminated or truncated or (staggered and not self.cuts[i]):
+                self.cuts.pop(i, None)
                 outcome["terminated" if terminated else "truncated"][i] = True
-                outcome["partial"][i] = info.get("partial_episode", False)
+                outcome["partial"][i] = staggered or info.get("partial_episode", False)
                 for name, key in self.recipe.metrics.items():
                     metrics[name][i] = _number(f"info[{key!r}]", info.get(key, math.nan))
                 restarts[i] = self._read(env, *env.reset())

@@ -10,7 +10,7 @@ from gymnasium.wrappers import TransformObservation
 
 from rl_runner.envs.gym_batch import GymBatch, VectorizedConfig
 from rl_runner.envs.gym_copies import Recipe
-from rl_runner.errors import UserError, suggest
+from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.interfaces import BatchedEnv, Episodes, Metrics
 from rl_runner.settings import setting
 from rl_runner.user_code import blaming, constructor, import_user_module
@@ -29,6 +29,9 @@ class GymConfig(VectorizedConfig):
         ["is_success"], "Keys of an episode's last `info` that become metrics."
     )
     hidden_entries: list[int] = setting([], "Entries of a vector observation to zero.", low=0)
+    stagger: bool = setting(
+        False, "Cut each copy's first training episode at random, so time limits do not coincide."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,7 +52,8 @@ class GymConfig(VectorizedConfig):
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         metrics = {"success_rate" if key == "is_success" else key: key for key in self.info_metrics}
-        return GymTaskBatch(Recipe(self.make_one, metrics), num_envs, self)
+        recipe = Recipe(self.make_one, metrics, stagger=self.stagger and training)
+        return GymTaskBatch(recipe, num_envs, self)
 
     def make_one(self) -> gymnasium.Env[Any, Any]:
         env = self._make_registered()
@@ -76,10 +80,7 @@ class GymConfig(VectorizedConfig):
             except DependencyNotInstalled as error:
                 for extra in EXTRAS:
                     if extra in str(error).lower():
-                        raise UserError(
-                            f"{self.id} needs the {extra} extra. In rl_runner's folder, run: "
-                            f'pip install ".[{extra}]"'
-                        ) from None
+                        raise missing_extra(self.id, extra) from None
                 raise
 
 

@@ -30,7 +30,7 @@ class Collector:
         self.observation = observation.map(self._to_device)
         self.first = torch.ones(env.num_envs, dtype=torch.bool, device=device)
         self.state = torch.zeros(env.num_envs, state_size, device=device)
-        self.tally = Tally(env.num_envs)
+        self.tally = Tally(env.num_envs, env.spec.agents)
 
     def advance(self, action: Tensor) -> Step:
         """Take one checked and tallied step."""

@@ -10,6 +10,8 @@ from rl_runner.experience.rollout import SCALAR_BYTES, Rollout, transition_bytes
 from rl_runner.interfaces import Observation, Positions, State, TaskSpec
 from rl_runner.spaces import choices
 
+LEAST_ITERATION_STEPS = 512  # updates from a replay are too frequent to log one by one
+
 
 class Transitions(NamedTuple):
     """Each part starts with [B]."""
@@ -52,7 +54,7 @@ class Replay:
         new = {name: rows(values) for name, values in new.items()}
         new |= self._pack("observation", rollout.observation.map(rows))
         new |= self._pack("successor", rollout.successor.map(rows))
-        self.added += rollout.reward.numel()
+        self.added += rollout.first.numel()
         places = torch.arange(self.added - len(new["reward"]), self.added) % self.capacity
         for name, values in new.items():
             self._column(name, values)[places] = values

@@ -9,8 +9,12 @@ from rl_runner.interfaces import Episodes, State, Step
 
 
 class Tally:
-    def __init__(self, num_envs: int) -> None:
-        self.returns, self.lengths = np.zeros(num_envs), np.zeros(num_envs)
+    """With `agents`, the return is their mean, and each one's own is the metric return_AGENT."""
+
+    def __init__(self, num_envs: int, agents: tuple[str, ...] = ()) -> None:
+        self.agents = agents
+        self.returns = np.zeros((num_envs, len(agents)) if agents else num_envs)
+        self.lengths = np.zeros(num_envs)
         self.finished: defaultdict[str, list[float]] = defaultdict(list)
 
     def add(self, step: Step, counted: np.ndarray | bool = True) -> np.ndarray:
@@ -23,9 +27,9 @@ class Tally:
             if step.partial is not None:
                 recorded &= ~step.partial.numpy(force=True)
             values = {name: metric.numpy(force=True) for name, metric in step.metrics.items()}
-            for name, by_copy in (
-                values | {"return": self.returns, "length": self.lengths}
-            ).items():
+            values |= {f"return_{name}": self.returns[:, i] for i, name in enumerate(self.agents)}
+            values["return"] = self.returns.mean(1) if self.agents else self.returns
+            for name, by_copy in (values | {"length": self.lengths}).items():
                 self.finished[name] += by_copy[recorded].tolist()
             self.returns[ended] = self.lengths[ended] = 0
         return ended

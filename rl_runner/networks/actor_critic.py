@@ -34,6 +34,13 @@ class ActorCritic(Policy):
         self.state_size = self.actor.core.state_size
         self.joint_state_size = self.state_size + self.critic.core.state_size
 
+    def weights_by_side(self) -> tuple[list[Tensor], list[Tensor]]:
+        """The actor's, and the critic's."""
+        return (
+            [*self.actor.parameters(), *self.head.parameters()],
+            [*self.critic.parameters(), *self.value_head.parameters()],
+        )
+
     def act(
         self, observation: Observation, state: Tensor, first: Tensor, deterministic: bool
     ) -> tuple[Tensor, Tensor]:

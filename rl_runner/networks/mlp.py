@@ -18,21 +18,21 @@ class MlpConfig(CoreConfig):
     activation: str = setting("tanh", "Applied after each layer.", choices=tuple(ACTIVATIONS))
 
     def build(self, input_size: int) -> Core:
-        return Mlp([input_size, *self.hidden_sizes], ACTIVATIONS[self.activation])
+        sizes, layers = [input_size, *self.hidden_sizes], []
+        for inputs, outputs in pairwise(sizes):
+            layers += [orthogonal_linear(inputs, outputs, 2**0.5), ACTIVATIONS[self.activation]()]
+        return FeedForward(layers, sizes[-1])
 
     @property
     def recurrent(self) -> bool:
         return False
 
 
-class Mlp(Core):
-    def __init__(self, sizes: list[int], activation: type[nn.Module]) -> None:
+class FeedForward(Core):
+    def __init__(self, layers: list[nn.Module], output_size: int) -> None:
         super().__init__()
-        self.state_size, self.output_size = 0, sizes[-1]
-        self.layers = nn.Sequential()
-        for inputs, outputs in pairwise(sizes):
-            self.layers.append(orthogonal_linear(inputs, outputs, gain=2**0.5))
-            self.layers.append(activation())
+        self.state_size, self.output_size = 0, output_size
+        self.layers = nn.Sequential(*layers)
 
     def forward(
         self, x: Tensor, state: Tensor, first: Tensor, elapsed: Tensor

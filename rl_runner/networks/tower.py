@@ -20,11 +20,16 @@ class Tower(nn.Module):
     def forward(
         self, observation: Observation, state: Tensor, first: Tensor
     ) -> tuple[Tensor, Tensor]:
-        x = self.encoder(observation.features)
-        if self.privileged is not None:
-            x = torch.cat([x, self.privileged(observation.privileged)], dim=-1)
+        x = self.read(observation)
         elapsed = x.new_ones(first.shape) if observation.elapsed is None else observation.elapsed
         return self.core(x, state, first, elapsed)
+
+    def read(self, observation: Observation) -> Tensor:
+        """What the core is given."""
+        x = self.encoder(observation.features)
+        if self.privileged is None:
+            return x
+        return torch.cat([x, self.privileged(observation.privileged)], dim=-1)
 
     def feed_forward(self, features: Tensor) -> Tensor:
         """Map features[N, D] to y[N, output_size], for a core with no state."""

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 import torch
@@ -44,28 +45,45 @@ def build_learner(
     return env, agent, opponent
 
 
+def _action_spaces(spec: TaskSpec) -> list[Any]:
+    joint: Any = spec.action_space
+    return list(joint.values()) if spec.agents else [joint]
+
+
 def _objection(accepts: Accepts, spec: TaskSpec) -> str | None:
     if bool(spec.agents) != accepts.multi_agent:
         return "this task has several agents" if spec.agents else "this task has one agent"
-    if not spec.agents and not isinstance(spec.action_space, accepts.actions):
-        return f"it cannot act in {spec.action_space}"
+    for space in _action_spaces(spec):
+        if not isinstance(space, accepts.actions):
+            return f"it cannot act in {space}"
     if spec.masked and not accepts.masks:
         return "it would ignore the task's action mask"
     return None
 
 
 def _check_pairing(config: RunConfig, spec: TaskSpec) -> None:
-    algo, actions = config.algo, spec.action_space
+    algo = config.algo
     if objection := _objection(algo.accepts, spec):
         fitting = [
             f"algo={kind}"
             for kind, schema in SCHEMAS["algo"].items()
             if not _objection(schema.accepts, spec)  # type: ignore[attr-defined]
         ]
-        mend = f"Use {' or '.join(fitting)}" if fitting else "Wrap its actions (env.wrappers)"
+        if fitting:
+            mend = f"Use {' or '.join(fitting)}"
+        elif spec.agents:
+            mend = (
+                "Several agents need Box actions, as +env.kwargs.continuous_actions=true may give"
+            )
+        else:
+            mend = "Wrap its actions (env.wrappers)"
         raise UserError(f"algo={algo.kind} does not fit the task: {objection}. {mend}.")
-    if isinstance(actions, Box) and not np.isfinite([actions.low, actions.high]).all():
-        raise UserError(f"The action space {actions} has no finite bounds. Give it some.")
+    for space in _action_spaces(spec):
+        if isinstance(space, Box) and not np.isfinite([space.low, space.high]).all():
+            raise UserError(
+                f"The action space {space} has no finite bounds. Give it some, in the task or "
+                "with a wrapper (env.wrappers)."
+            )
 
 
 def _check_memory(config: RunConfig, spec: TaskSpec, policy: Policy, device: torch.device) -> None:

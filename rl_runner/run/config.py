@@ -5,10 +5,14 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from rl_runner.agents import sb3
+from rl_runner.agents.maddpg import MaddpgConfig
 from rl_runner.agents.ppo import PpoConfig
+from rl_runner.agents.reppo import ReppoConfig
 from rl_runner.agents.sac_discrete import SacDiscreteConfig
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.envs.gym_task import GymConfig
+from rl_runner.envs.pettingzoo_task import PettingZooConfig
+from rl_runner.envs.spectrum.config import SpectrumConfig
 from rl_runner.envs.trictrac.config import TrictracConfig
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import AgentConfig, CoreConfig, TaskConfig
@@ -16,6 +20,7 @@ from rl_runner.networks.afterstate import AfterstateConfig
 from rl_runner.networks.cfc import CfcConfig
 from rl_runner.networks.ltc import LtcConfig
 from rl_runner.networks.mlp import MlpConfig
+from rl_runner.networks.normed_mlp import NormedMlpConfig
 from rl_runner.networks.recurrent import GruConfig, LstmConfig
 from rl_runner.run.custom import (
     CustomCoreConfig,
@@ -29,7 +34,9 @@ from rl_runner.settings import UnknownKeyError, parse, setting
 SCHEMAS: dict[str, dict[str, type]] = {
     "algo": {
         "ppo": PpoConfig,
+        "reppo": ReppoConfig,
         "sac_discrete": SacDiscreteConfig,
+        "maddpg": MaddpgConfig,
         "sac": sb3.SacConfig,
         "td3": sb3.Td3Config,
         "ddpg": sb3.DdpgConfig,
@@ -39,13 +46,20 @@ SCHEMAS: dict[str, dict[str, type]] = {
     },
     "network": {
         "mlp": MlpConfig,
+        "normed_mlp": NormedMlpConfig,
         "ltc": LtcConfig,
         "cfc": CfcConfig,
         "lstm": LstmConfig,
         "gru": GruConfig,
         "afterstate": AfterstateConfig,
     },
-    "env": {"drone3d": DroneConfig, "trictrac": TrictracConfig, "gym": GymConfig},
+    "env": {
+        "drone3d": DroneConfig,
+        "trictrac": TrictracConfig,
+        "spectrum": SpectrumConfig,
+        "gym": GymConfig,
+        "pettingzoo": PettingZooConfig,
+    },
 }
 CUSTOM_SCHEMAS: dict[str, type[Target]] = {
     "network": CustomCoreConfig,
@@ -99,9 +113,10 @@ class RunConfig:
 
     def __post_init__(self) -> None:
         if self.network.recurrent and not self.algo.accepts.recurrent:
+            other = "" if self.algo.accepts.multi_agent else ", or algo=ppo"
             raise UserError(
                 f"algo={self.algo.kind} takes only feed-forward networks, and "
-                f"network={self.network.kind} is recurrent. Use network=mlp, or algo=ppo."
+                f"network={self.network.kind} is recurrent. Use network=mlp{other}."
             )
         if self.network.scores_afterstates and not self.env.positions:
             raise UserError(

@@ -118,7 +118,7 @@ def task_metrics(env: BatchedEnv, episodes: Episodes) -> Metrics:
 @torch.no_grad()
 def _play(act: Act, env: BatchedEnv, settings: EvalConfig, seed: int, stream: Stream) -> Episodes:
     """In waves of one episode a copy: taking the first to finish would favour short episodes."""
-    tally, cut_short = Tally(env.num_envs), 0
+    tally, cut_short = Tally(env.num_envs, env.spec.agents), 0
     for wave in range(math.ceil(settings.episodes / env.num_envs)):
         playing = np.arange(env.num_envs) < settings.episodes - wave * env.num_envs
         observation = env.reset(derive_seed(seed, stream, 1 + wave))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rl_runner.envs.pettingzoo_task import READY_IDS
 from rl_runner.errors import UserError
 
 
@@ -17,7 +18,10 @@ def check_trust(path: Path, config: dict[str, Any], trust: bool) -> None:
 
 def outside_code(config: dict[str, Any]) -> list[str]:
     """Each module, `_target_`, wrapper and interpolation in a config, as KEY=VALUE."""
-    return list(_search(config, ""))
+    named, env = list(_search(config, "")), config.get("env")
+    if isinstance(env, dict) and env.get("kind") == "pettingzoo" and env.get("id") not in READY_IDS:
+        named.append(f"env.id={env.get('id')}")
+    return list(dict.fromkeys(named))
 
 
 def _search(value: Any, key: str) -> Iterator[str]:

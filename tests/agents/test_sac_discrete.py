@@ -72,7 +72,7 @@ def test_an_update_learns_from_the_smaller_target_and_then_moves_both(device):
     batch = agent.replay.sample(32, torch.device(device))
     bonus = 0.2 * batch.successor.mask.sum(1).log()  # a new actor is nearly uniform
     target = batch.reward + 0.5 * ~batch.terminated * (10 + bonus)
-    loss = agent.update(batch)["critic_loss"].item()
+    loss = agent.update(batch, 1e-3)["critic_loss"].item()
     assert loss == pytest.approx(2 * target.square().mean().item(), rel=1e-4)
     biases = [scores.score.bias.item() for scores in network.targets]
     assert biases == pytest.approx([22.5, 7.5], abs=1e-3)

@@ -16,6 +16,7 @@ from rl_runner.run.checkpoint import Checkpoint
 from tests.helpers import (
     SMALL_PPO,
     TINY_DRONE,
+    TINY_SPECTRUM,
     TINY_TRICTRAC,
     assert_same_tensors,
     policy_of,
@@ -32,7 +33,9 @@ OURS = sorted(CONFIGS.keys() - STOCK)
 # By family. A new one fails here until it is given four short iterations on a task of our own.
 SHORT_RUNS = {
     "ppo": f"{TINY_DRONE} algo.n_steps=64 steps=2048 eval.every=1536",
+    "reppo": f"{TINY_DRONE} algo.n_steps=64 algo.batch_size=256 steps=2048 eval.every=1536",
     "sac_discrete": f"{TINY_TRICTRAC} steps=2048 eval.every=1536 algo.buffer_size=700",
+    "maddpg": f"{TINY_SPECTRUM} steps=2048 eval.every=1536 algo.buffer_size=700",
 }
 KEEP_ALL = "checkpoint.every=1 checkpoint.keep=9"
 

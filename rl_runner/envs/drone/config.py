@@ -9,14 +9,12 @@ from rl_runner.envs.drone.settings import DroneSettings
 from rl_runner.envs.drone.task import EPISODE_STEPS
 from rl_runner.envs.gym_batch import GymBatch, VectorizedConfig
 from rl_runner.envs.gym_copies import Recipe
-from rl_runner.interfaces import BatchedEnv
+from rl_runner.interfaces import BatchedEnv, NativeTaskConfig
 from rl_runner.settings import setting
-
-MOST_EVALUATION_COPIES = 1024
 
 
 @dataclass
-class DroneConfig(DroneSettings, VectorizedConfig):
+class DroneConfig(DroneSettings, VectorizedConfig, NativeTaskConfig):
     vectorize: str = setting(
         "native",
         "One compiled batch, Gymnasium copies in this process, or those in worker processes.",
@@ -36,6 +34,3 @@ class DroneConfig(DroneSettings, VectorizedConfig):
             has_snapshots=True,
         )
         return GymBatch(recipe, num_envs, self)
-
-    def evaluation_copies(self, episodes: int) -> int:
-        return min(episodes, MOST_EVALUATION_COPIES)

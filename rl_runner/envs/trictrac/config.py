@@ -9,17 +9,21 @@ from rl_runner.envs.trictrac.players import PLAYERS
 from rl_runner.envs.trictrac.positions import POSITIONS
 from rl_runner.envs.trictrac.settings import TrictracSettings
 from rl_runner.errors import UserError, suggest
-from rl_runner.interfaces import SELF_PLAY, BatchedEnv, Positions, Rival, TaskConfig
+from rl_runner.interfaces import (
+    SELF_PLAY,
+    BatchedEnv,
+    NativeTaskConfig,
+    Positions,
+    Rival,
+    TaskConfig,
+)
 from rl_runner.settings import setting
-
-MOST_EVALUATION_COPIES = 1024
 
 
 @dataclass
-class TrictracConfig(TrictracSettings, TaskConfig):
+class TrictracConfig(TrictracSettings, NativeTaskConfig):
     positions: ClassVar[Positions | None] = POSITIONS
 
-    vectorize: str = setting("native", "One compiled batch.", choices=("native",))
     pool_size: int = setting(8, "Frozen copies that `self` keeps.", low=1)
     pool_every: int = setting(20_000, "Steps between additions to them.", low=1)
 
@@ -31,9 +35,6 @@ class TrictracConfig(TrictracSettings, TaskConfig):
                 f"folder or checkpoint at that path.{suggest(self.opponent, names)}"
             )
         return TrictracBatch(self, num_envs)
-
-    def evaluation_copies(self, episodes: int) -> int:
-        return min(episodes, MOST_EVALUATION_COPIES)
 
     def rival(self) -> Rival | None:
         if self.opponent in PLAYERS:

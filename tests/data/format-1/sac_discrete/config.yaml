@@ -24,12 +24,12 @@ env:
   kind: trictrac
   name: trictrac
   num_envs: 2
+  vectorize: native
   opponent: self
   max_decisions: 2000
   point_reward: 0.05
   hole_reward: 0.1
   win_reward: 1.0
-  vectorize: native
   pool_size: 8
   pool_every: 20000
 eval:

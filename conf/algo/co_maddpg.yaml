@@ -1,0 +1,8 @@
+# maddpg with ordered updates and, on spectrum, a dynamic share of cooperative reward
+defaults:
+  - maddpg
+
+update_order: leader_follower
+by_task: # other tasks keep their own rewards
+  spectrum:
+    lambda_rule: dynamic

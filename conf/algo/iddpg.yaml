@@ -1,0 +1,5 @@
+# Independent DDPG: maddpg with local critics
+defaults:
+  - maddpg
+
+critic: local

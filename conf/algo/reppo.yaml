@@ -1,0 +1,8 @@
+# Relative entropy pathwise policy optimisation, for bounded continuous actions
+defaults:
+  - /schema/algo/reppo@_here_
+  - override /network@_global_.network: normed_mlp
+
+by_task: # its rollouts are short, so each should meet every stage of an episode
+  gym:
+    stagger: true

@@ -1,0 +1,3 @@
+# Feed-forward blocks, each with a norm
+defaults:
+  - /schema/network/normed_mlp@_here_

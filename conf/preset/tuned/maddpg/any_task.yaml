@@ -1,0 +1,5 @@
+threads: 1
+by_network:
+  mlp:
+    network:
+      activation: relu

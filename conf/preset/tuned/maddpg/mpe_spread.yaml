@@ -1,0 +1,9 @@
+steps: 3e5
+env:
+  num_envs: 32
+eval:
+  episodes: 96
+algo:
+  gamma: 0.9
+  learning_starts: 5000
+  gradient_steps: 2

@@ -1,0 +1,22 @@
+import copy
+
+import pytest
+import torch
+
+from rl_runner.agents.optimizers import Adam
+
+
+@pytest.mark.parametrize(("max_norm", "decay"), [(None, 0.0), (0.05, 0.1)])
+def test_adam_follows_pytorchs_own(max_norm, decay):
+    ours = torch.nn.Sequential(torch.nn.Linear(3, 5), torch.nn.Tanh(), torch.nn.Linear(5, 2))
+    theirs, x = copy.deepcopy(ours), torch.randn(8, 3)
+    adam = Adam(ours.parameters(), eps=1e-3, weight_decay=decay)
+    reference = torch.optim.AdamW(theirs.parameters(), lr=0.01, eps=1e-3, weight_decay=decay)
+    for _ in range(5):
+        norm = adam.minimize(ours(x).square().mean(), 0.01, max_norm)
+        reference.zero_grad()
+        theirs(x).square().mean().backward()
+        expected = torch.nn.utils.clip_grad_norm_(theirs.parameters(), max_norm or torch.inf)
+        reference.step()
+        torch.testing.assert_close(norm, expected)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
