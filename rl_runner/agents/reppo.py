@@ -113,9 +113,10 @@ class ReppoConfig(AgentConfig):
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
         ends = None if self.vmin is None or self.vmax is None else (self.vmin, self.vmax)
 
-        def value_head(inputs: int) -> ValueHead:
-            scalar = self.critic == "scalar"
-            return ScalarValue(inputs) if scalar else HistogramValue(inputs, self.bins, ends)
+        def value_head(core: CoreConfig, inputs: int) -> ValueHead:
+            if self.critic == "scalar":
+                return ScalarValue(core, inputs)
+            return HistogramValue(core, inputs, self.bins, ends)
 
         critic = Critic(spec, network, self.privileged_critic, value_head)
         policy = PathwisePolicy(spec, network, critic, self.min_std, [self.ent_coef, self.kl_coef])
@@ -123,7 +124,7 @@ class ReppoConfig(AgentConfig):
         return policy
 
     def memory(self, spec: TaskSpec, policy: PathwisePolicy, num_envs: int) -> tuple[int, str]:
-        targets = 2 * self.bins + 3 * policy.critic.encoder.output_size
+        targets = 2 * self.bins + 3 * policy.critic.width
         return rollout_bytes(spec, targets, self.n_steps, num_envs), "algo.n_steps or env.num_envs"
 
     def build_agent(self, policy: PathwisePolicy, env: BatchedEnv, seed: int) -> Agent:

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from rl_runner.kernels import ltc_cpu
+from rl_runner.kernels.choice import on_compiled_cpu
 
 
 class Synapses(NamedTuple):
@@ -35,7 +36,7 @@ def run(circuit: Circuit, inputs: Tensor, state: Tensor, first: Tensor, elapsed:
 
     The voltages restart from zero where first[T, N] is set. elapsed[T, N] gets no gradient.
     """
-    if inputs.device.type != "cpu":
+    if not on_compiled_cpu(inputs):
         return run_plain(circuit, inputs, state, first, elapsed)
     tables = circuit.neurons, circuit.sensory.table, circuit.recurrent.table
     return _Fused.apply(inputs, state, *tables, circuit, first, elapsed)

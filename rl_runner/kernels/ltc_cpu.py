@@ -216,17 +216,25 @@ def begin_step(trace: Trace, inputs: Array, state: Array, first: Array, elapsed:
 
 
 @compiled
+def new_lanes(rows: int) -> Array:
+    """Zeros that start on a cache line: a vector that lies across two costs double."""
+    spare = np.zeros((rows + 1) * LANES, np.float32)
+    start = -np.int64(spare.ctypes.data // 4) % LANES
+    return spare[start : start + rows * LANES].reshape(rows, LANES)
+
+
+@compiled
 def new_trace(circuit: Circuit, features: int, unfolds: int) -> Trace:
-    units = len(circuit.neurons)
+    units, synapses = len(circuit.neurons), len(circuit.recurrent.table)
     return Trace(
-        x=np.zeros((features, LANES), np.float32),
-        dt=np.zeros((1, LANES), np.float32),
-        sensed=np.zeros((len(circuit.sensory.table), LANES), np.float32),
-        fed_current=np.zeros((units, LANES), np.float32),
-        fed_conductance=np.zeros((units, LANES), np.float32),
-        voltage=np.zeros((unfolds + 1, units, LANES), np.float32),
-        opening=np.zeros((unfolds, len(circuit.recurrent.table), LANES), np.float32),
-        inverse=np.zeros((unfolds, units, LANES), np.float32),
+        x=new_lanes(features),
+        dt=new_lanes(1),
+        sensed=new_lanes(len(circuit.sensory.table)),
+        fed_current=new_lanes(units),
+        fed_conductance=new_lanes(units),
+        voltage=new_lanes((unfolds + 1) * units).reshape(unfolds + 1, units, LANES),
+        opening=new_lanes(unfolds * synapses).reshape(unfolds, synapses, LANES),
+        inverse=new_lanes(unfolds * units).reshape(unfolds, units, LANES),
     )
 
 
@@ -267,13 +275,13 @@ def backward(
     d_inputs, d_state = np.empty(inputs.shape, np.float32), np.zeros(state.shape, np.float32)
     trace = new_trace(circuit, features, unfolds)
     d = Gradients(
-        x=np.zeros(trace.x.shape, np.float32),
-        fed_current=np.zeros(trace.fed_current.shape, np.float32),
-        fed_conductance=np.zeros(trace.fed_conductance.shape, np.float32),
-        voltage=np.zeros(trace.voltage.shape, np.float32),
-        neurons=np.zeros((circuit.neurons.size, LANES), np.float32),
-        sensory=np.zeros((circuit.sensory.table.size, LANES), np.float32),
-        recurrent=np.zeros((circuit.recurrent.table.size, LANES), np.float32),
+        x=new_lanes(len(trace.x)),
+        fed_current=new_lanes(len(trace.fed_current)),
+        fed_conductance=new_lanes(len(trace.fed_conductance)),
+        voltage=new_lanes(trace.voltage.size // LANES).reshape(trace.voltage.shape),
+        neurons=new_lanes(circuit.neurons.size),
+        sensory=new_lanes(circuit.sensory.table.size),
+        recurrent=new_lanes(circuit.recurrent.table.size),
     )
     d_before, d_after = d.voltage[0], d.voltage[unfolds]
     for start in range(0, batch, LANES):

@@ -4,6 +4,8 @@ from torch import Tensor, nn
 
 from rl_runner.interfaces import CoreConfig
 
+LINEAR_GAIN = 0.6  # about that of PyTorch's own initialisation
+
 
 def orthogonal_linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
     layer = nn.Linear(inputs, outputs)

@@ -15,14 +15,13 @@ from torch.nn.functional import silu, softplus
 
 from rl_runner.interfaces import CoreConfig, Observation, Policy, TaskSpec
 from rl_runner.networks.heads import HALF_LOG_TWO_PI, INITIAL_GAIN, Bounds
-from rl_runner.networks.layers import Stack, orthogonal_linear
+from rl_runner.networks.layers import LINEAR_GAIN, Stack, orthogonal_linear
 from rl_runner.networks.mlp import MlpConfig
 from rl_runner.networks.normed_mlp import NormedMlpConfig
 from rl_runner.networks.tower import Tower
 from rl_runner.networks.value_heads import HistogramValue, ScalarValue
 
 LARGEST_LOG_STD = 4.0
-LINEAR_GAIN = 0.6  # about that of PyTorch's own initialisation
 
 ValueHead = HistogramValue | ScalarValue
 
@@ -63,7 +62,7 @@ class Critic(nn.Module):
         spec: TaskSpec,
         core: CoreConfig,
         privileged: bool,
-        value_head: Callable[[int], ValueHead],
+        value_head: Callable[[CoreConfig, int], ValueHead],
     ) -> None:
         super().__init__()
         encoder = head = core
@@ -72,10 +71,9 @@ class Critic(nn.Module):
         no_layers = MlpConfig(hidden_sizes=[])
         self.reader = Tower(spec, no_layers, spec.privileged_size if privileged else 0)
         self.encoder = encoder.build(self.reader.core.output_size + flatdim(spec.action_space))
-        width = self.encoder.output_size
+        self.width = width = self.encoder.output_size
         self.to_features = orthogonal_linear(width, width, LINEAR_GAIN)
-        self.value_core = head.build(width)
-        self.value = value_head(self.value_core.output_size)
+        self.value = value_head(head, width)
         self.predictor = Stack(head, width, width + 1, LINEAR_GAIN)
 
     def features(self, observation: Observation, action: Tensor) -> Tensor:
@@ -84,10 +82,10 @@ class Critic(nn.Module):
         return self.to_features(self.encoder.feed_forward(x))
 
     def q(self, features: Tensor) -> Tensor:
-        return self.value(self.value_core.feed_forward(silu(features)))
+        return self.value(silu(features))
 
     def value_loss(self, features: Tensor, encoded_returns: Tensor) -> Tensor:
-        return self.value.loss(self.value_core.feed_forward(silu(features)), encoded_returns)
+        return self.value.loss(silu(features), encoded_returns)
 
     def predict(self, features: Tensor) -> Tensor:
         """The next step's features, and this one's reward: [B, H + 1]."""

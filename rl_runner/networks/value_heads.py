@@ -1,7 +1,10 @@
-"""How REPPO's critic turns its last layer into a value: as a histogram, or as one number."""
+"""The value head of REPPO's critic: a histogram, or one number."""
 
 import torch
 from torch import Tensor, nn
+
+from rl_runner.interfaces import CoreConfig
+from rl_runner.networks.layers import LINEAR_GAIN, Stack
 
 DEVIATION = 0.75  # bin widths
 PRIOR_FACTOR = 40.0
@@ -22,12 +25,12 @@ def hl_gauss(values: Tensor, centres: Tensor) -> Tensor:
 class ScalarValue(nn.Module):
     """The ablation: squared error, with no range and no prior."""
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, core: CoreConfig, inputs: int) -> None:
         super().__init__()
-        self.last = nn.Linear(inputs, 1)
+        self.layers = Stack(core, inputs, 1, LINEAR_GAIN)
 
     def forward(self, y: Tensor) -> Tensor:
-        return self.last(y).squeeze(-1)
+        return self.layers(y).squeeze(-1)
 
     def encode(self, returns: Tensor) -> Tensor:
         return returns
@@ -45,9 +48,11 @@ class HistogramValue(nn.Module):
     centres: Tensor
     placed: Tensor
 
-    def __init__(self, inputs: int, bins: int, ends: tuple[float, float] | None) -> None:
+    def __init__(
+        self, core: CoreConfig, inputs: int, bins: int, ends: tuple[float, float] | None
+    ) -> None:
         super().__init__()
-        self.last = nn.Linear(inputs, bins)
+        self.layers = Stack(core, inputs, bins, LINEAR_GAIN)
         self.adapts = ends is None
         low, high = ends or (-1, 1)
         self.register_buffer("centres", torch.linspace(low, high, bins))
@@ -74,8 +79,7 @@ class HistogramValue(nn.Module):
         return {"vmin": low, "vmax": high, "clamped_share": clamped}
 
     def _logits(self, y: Tensor) -> Tensor:
-        bias = self.last.bias.add(self.prior, alpha=PRIOR_FACTOR)
-        return nn.functional.linear(y, self.last.weight, bias)
+        return self.layers(y).add(self.prior, alpha=PRIOR_FACTOR)
 
     def _zero(self) -> Tensor:
         return self.encode(self.centres.new_zeros(()))
@@ -99,7 +103,8 @@ class HistogramValue(nn.Module):
         beyond = (new - new.clamp(old[0], old[-1])).abs() / (new[1] - new[0])
         penalty = (NEW_BIN_PENALTY * beyond).clamp_max(MOST_PENALTY)
         widens = self.placed & ~(keeps_low & keeps_high)
-        for weights, shift in ((self.last.weight, 0), (self.last.bias, penalty), (self.prior, 0)):
+        last = self.layers.last
+        for weights, shift in ((last.weight, 0), (last.bias, penalty), (self.prior, 0)):
             weights.copy_(torch.where(widens, blend @ weights - shift, weights))
         self.centres.copy_(torch.where(keeps_low & keeps_high, old, new))
         self.prior.copy_(torch.where(self.placed, self.prior, self._zero()))

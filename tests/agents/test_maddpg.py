@@ -96,9 +96,8 @@ def test_the_three_algorithms_are_three_switches(overrides, switches):
 
 @pytest.mark.parametrize("algo", ["iddpg", "co_maddpg"])
 def test_three_agents_with_different_spaces_learn_and_then_act_alone(algo):
-    summary = train(
-        f"algo={algo} {ECHO} algo.gradient_steps=2 algo.critic_learning_rate=5e-3 steps=4096 out=run"
-    )
+    settings = "algo.gradient_steps=2 algo.critic_learning_rate=5e-3 steps=4096"
+    summary = train(f"algo={algo} {ECHO} {settings} out=run")
     # A constant action earns at most 0.7.
     for agent in ("left", "right", "third"):
         assert summary["eval"]["metrics"][f"return_{agent}"] > 0.9

@@ -1,9 +1,13 @@
-steps: 2.5e5
+steps: 1.5e5
 env:
-  num_envs: 256
+  num_envs: 128
 eval:
   episodes: 200
+  every: 3e4
 algo:
   gamma: 0.5 # an action reaches the future only through the previous system QoE
   learning_starts: 5000
-  gradient_steps: 8
+  gradient_steps: 4
+  critic_learning_rate: 5e-3
+  logit_penalty: 0.01 # or both agents get stuck asking for everything
+  normalize_observation: false # they come scaled, and the fading should stay small

@@ -1,0 +1,7 @@
+steps: 4e4
+env:
+  num_envs: 16
+eval:
+  every: 8000
+algo:
+  gamma: 0.95
