@@ -1,5 +1,6 @@
 """What the benchmarks share: running rl-train as a user would, and printing tables."""
 
+import csv
 import json
 import os
 import shlex
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 T = TypeVar("T")
 
 SEEDS = (0, 1, 2)
+FIVE_SEEDS = (0, 1, 2, 3, 4)
 
 
 class Finished(NamedTuple):
@@ -83,3 +85,23 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(map(str, row)), "|")
     print(flush=True)
+
+
+def interval(values: Sequence[float], digits: int) -> str:
+    """The mean of five seeds, and half the width of its 95% interval by Student's t."""
+    assert len(values) == len(FIVE_SEEDS)
+    half_width = 2.776 * statistics.stdev(values) / len(values) ** 0.5
+    return f"{statistics.mean(values):.{digits}f} ± {half_width:.{digits}f}"
+
+
+def run_parts(parts: dict[str, Callable[[], None]]) -> None:
+    """Those that the command line names, or else all."""
+    for name in sys.argv[1:] or parts:
+        parts[name]()
+
+
+def curve(run: Finished) -> list[tuple[int, float, float]]:
+    """The step, seconds and score of each evaluation during training."""
+    with (run.folder / "metrics.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row.get("eval/score")]
+    return [(int(r["step"]), float(r["time/seconds"]), float(r["eval/score"])) for r in rows]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig
-from rl_runner.run.evaluation import ScoringConfig
+from rl_runner.run.scoring import ScoringConfig
 
 PAGE = Path(__file__).with_name("keys.md")
 INTRODUCTION = """\

@@ -132,10 +132,17 @@ class BatchedEnv(ABC):
     spec: TaskSpec
     num_envs: int
     opponent: Opponent | None = None  # set before the first reset, if the config names a `Rival`
+    episode_count: int | None = None  # of a fixed list, which evaluation plays once each
+    frames_per_second: float = 2  # at which its pictures should play
+    notes: Sequence[str] = ()  # for the user, such as what data was loaded
 
     @abstractmethod
     def reset(self, seed: int) -> Observation:
         """Start a new episode in every copy. The seed decides all that follows."""
+
+    def reset_to(self, first_episode: int, seed: int) -> Observation:
+        """Evaluation's reset. With a fixed list, copy i starts on episode `first_episode + i`."""
+        return self.reset(seed)
 
     @abstractmethod
     def step(self, action: Tensor) -> Step:
@@ -151,12 +158,20 @@ class BatchedEnv(ABC):
             figures[f"{name}_stderr"] = float(known.std(ddof=1) / count**0.5) if count > 1 else None
         return figures
 
+    def tabulate(self, episodes: Episodes) -> dict[str, list[Any]]:
+        """The columns of a table with one row for each episode."""
+        return {name: by_episode.tolist() for name, by_episode in episodes.items()}
+
     def baselines(self) -> Mapping[str, Callable[[Observation], Tensor]]:
         """Non-learning policies by name, which evaluation plays on the same episodes."""
         return {}
 
     def render(self) -> np.ndarray | None:
         """A picture[height, width, 3] of the first copy, if the task can be drawn."""
+        return None
+
+    def render_ending(self) -> np.ndarray | None:
+        """How the first copy's last episode ended, if that picture is worth keeping."""
         return None
 
     def state_dict(self) -> State:
@@ -178,9 +193,16 @@ class TaskConfig(ABC):
     name: str = setting("", "The name that presets and run folders know the task by.")
     num_envs: int = setting(16, "Copies of the task that train side by side.", low=1)
 
+    def prepare(self) -> None:  # noqa: B027 (optional)
+        """Before training, fill in whatever a run must record about its data."""
+
     @abstractmethod
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         """Make `num_envs` copies, for training or for evaluation."""
+
+    def for_drawing(self) -> "TaskConfig":
+        """The task, set up so that its `render` gives pictures."""
+        return self
 
     def evaluation_copies(self, episodes: int) -> int:
         return min(episodes, self.num_envs)
@@ -189,8 +211,12 @@ class TaskConfig(ABC):
         return None
 
     def for_selection(self) -> "TaskConfig":
-        """The task that a run evaluates on, to choose its best checkpoint and to score it."""
+        """The task that a run evaluates on, to choose its best checkpoint."""
         return self
+
+    def for_scoring(self) -> "TaskConfig":
+        """And the one that it then scores that checkpoint on."""
+        return self.for_selection()
 
 
 @dataclass
@@ -231,11 +257,16 @@ class Core(nn.Module, ABC):
 @dataclass
 class CoreConfig(ABC):
     scores_afterstates: ClassVar[bool] = False  # an actor runs it on each legal action's outcome
+    whole_network: ClassVar[bool] = False  # it reads raw features, and serves actor and critic
 
     kind: str = setting("", "Which schema this section follows.")
 
     @abstractmethod
     def build(self, input_size: int) -> Core: ...
+
+    def for_teacher(self) -> "CoreConfig":
+        """The core of a teacher, which reads the privileged view."""
+        return self
 
     @property
     def recurrent(self) -> bool:
@@ -261,15 +292,21 @@ class Iteration(NamedTuple):
     steps: int  # environment steps taken, over all copies
     episodes: Episodes  # those that ended
     statistics: dict[str, float]  # losses and the like
+    phase: str = ""  # where a run has several; a helper's name means that it was the one to learn
 
 
 class Agent(Stateful, Protocol):
     """A learner. Its state holds all that it changes, apart from its policy."""
 
     policy: Policy
+    helpers: Mapping[str, Policy] = {}  # other policies that it trains, which the run also scores
 
     def iterate(self, progress: float) -> Iteration:
         """Collect experience, then learn from it. `progress` runs from 0 to 1 over the run."""
+
+    def borrow(self, state: State) -> None:
+        """Take what it needs from the agent of its config's `lender`, or raise a ValueError."""
+        return None
 
 
 class Accepts(NamedTuple):
@@ -279,6 +316,7 @@ class Accepts(NamedTuple):
     recurrent: bool = False
     masks: bool = False
     multi_agent: bool = False
+    needs_privileged: bool = False
 
 
 @dataclass
@@ -289,6 +327,10 @@ class AgentConfig(ABC):
 
     def fit_sizes(self, network: CoreConfig, num_envs: int) -> None:  # noqa: B027 (optional)
         """Fill in the sizes that were left null, and raise a UserError for any that do not fit."""
+
+    def lender(self) -> str | None:
+        """An earlier run that a new one's agent borrows from."""
+        return None
 
     @abstractmethod
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:

@@ -22,6 +22,7 @@ TINY_TRICTRAC = (
     "env=trictrac env.num_envs=64 network.hidden_sizes=[8] algo.learning_starts=300 "
     "algo.batch_size=16 eval.episodes=4 steps=1024"
 )
+TINY_EXECUTION = f"env=execution {SMALL_PPO} eval.episodes=4"
 TINY_SPECTRUM = (
     "env=spectrum env.num_envs=64 env.episode_steps=3 algo.learning_starts=300 "
     "algo.batch_size=16 algo.gradient_steps=1 eval.episodes=2 steps=1024"

@@ -116,6 +116,10 @@ class Steady(gymnasium.Env):
 
     observation_space, action_space = Box(-1, 1, (1,)), Discrete(2)
 
+    def __init__(self, continuous=False):
+        if continuous:
+            self.action_space = Box(-1, 1, (1,))
+
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         return np.float32([0]), {}

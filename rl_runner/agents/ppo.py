@@ -1,11 +1,11 @@
 """Proximal policy optimisation, for any core: a feed-forward one just has an empty state."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import mse_loss
 
 from rl_runner import spaces
 from rl_runner.agents.figures import mean_figures
@@ -24,7 +24,6 @@ from rl_runner.interfaces import (
     CoreConfig,
     Iteration,
     Observation,
-    Policy,
     State,
     TaskSpec,
 )
@@ -37,6 +36,7 @@ SCHEDULE_NAMES = tuple(SCHEDULES)
 
 Figures = dict[str, Tensor]
 Slopes = tuple[Tensor, ...]
+Seen = tuple[Observation, Tensor, Tensor]  # a sequence, the state before it, and its `first`
 
 
 @dataclass
@@ -100,7 +100,7 @@ class PpoConfig(AgentConfig):
             self.batch_size, self.n_minibatches, self.n_steps, num_envs, length
         )
 
-    def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
+    def build_policy(self, spec: TaskSpec, network: CoreConfig) -> ActorCritic:
         critic = network if self.critic == "same" else MlpConfig(activation="relu")
         return ActorCritic(spec, network, critic, self.privileged_critic, self.log_std_init)
 
@@ -133,6 +133,7 @@ class Ppo(Agent):
         device = self.actor_weights[0].device
         self.optimizer = Adam(self.actor_weights + self.critic_weights, eps=1e-5)
         self.collector = Collector(env, seed, policy.joint_state_size, device)
+        self.clip_range = config.clip_range
         self.reward_sums = torch.zeros(env.num_envs, device=device)
         if config.normalize_observation:
             update_statistics(policy, self.collector.observation)
@@ -148,19 +149,23 @@ class Ppo(Agent):
 
     def decide(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
         policy, seen = self.policy, (observation.at(None), state, first[None])
-        distribution, state = policy.distributions(*seen)
-        sample = policy.head.sample(distribution[0])
-        notes = {"sample": sample, "log_prob": policy.head.log_prob(distribution[0], sample)}
-        if policy.critic.core.state_size:  # one with no state can value the whole rollout later
-            value, critic_state = policy.values(*seen)
-            notes["value"], state = value[0], torch.cat([state, critic_state], -1)
+        notes = {}
+        if policy.critic is None:
+            distribution, (notes["value"],) = policy.shared_pass(*seen)
+        else:
+            distribution, state = policy.distributions(*seen)
+            if policy.critic.core.state_size:  # one with none can value the whole rollout later
+                (notes["value"],), critic_state = policy.values(*seen)
+                state = torch.cat([state, critic_state], -1)
+        notes["sample"] = sample = policy.head.sample(distribution[0])
+        notes["log_prob"] = policy.head.log_prob(distribution[0], sample)
         return Decision(policy.head.to_action(sample), state, notes)
 
     @torch.no_grad()
     def targets(self, rollout: Rollout) -> Targets:
         config, reward, value = self.config, rollout.reward, rollout.notes.get("value")
         if value is None:
-            value = self.stateless_values(rollout)
+            value = torch.cat([self.policy.values(*span)[0] for span in self.in_spans(rollout)])
         if config.normalize_reward:
             scaler, ended = self.policy.reward_scaler, rollout.terminated | rollout.truncated
             self.reward_sums = scaler.update(reward, ended, self.reward_sums, config.gamma)
@@ -180,20 +185,19 @@ class Ppo(Agent):
         )
         return Targets(advantages, advantages + value, value)
 
-    def stateless_values(self, rollout: Rollout) -> Tensor:
-        """A minibatch's worth at a time, which bounds the memory."""
+    def in_spans(self, rollout: Rollout) -> list[Seen]:
+        """For a network with no state: a minibatch's worth at a time, which bounds the memory."""
         steps, copies = rollout.first.shape
         stride = max((self.config.batch_size or 1) // copies, 1)
         spans = [slice(start, start + stride) for start in range(0, steps, stride)]
-        parts = [(rollout.observation.at(s), rollout.state[0], rollout.first[s]) for s in spans]
-        return torch.cat([self.policy.values(*part)[0] for part in parts])
+        return [(rollout.observation.at(s), rollout.state[0], rollout.first[s]) for s in spans]
 
     def update(
         self, rollout: Rollout, targets: Targets, progress: float, both: Both
     ) -> dict[str, float]:
         config = self.config
         learning_rate = config.learning_rate * SCHEDULES[config.lr_schedule](progress)
-        clip_range = config.clip_range * SCHEDULES[config.clip_schedule](progress)
+        self.clip_range = config.clip_range * SCHEDULES[config.clip_schedule](progress)
 
         length = config.sequence_length if self.policy.joint_state_size else 1
         assert config.batch_size  # `fit_sizes` has filled in both
@@ -201,31 +205,55 @@ class Ppo(Agent):
         epochs = (minibatches(rollout, config.batch_size, length) for _ in range(config.n_epochs))
         history: list[Figures] = []
         for batch in (batch for epoch in epochs for batch in epoch):
-            (actor, actor_slopes), (critic, critic_slopes) = both(  # they share no weights
-                partial(self.actor_gradient, rollout, targets, batch, clip_range),
-                partial(self.critic_gradient, rollout, targets, batch),
-            )
-            if history and config.target_kl and actor["approx_kl"] > 1.5 * config.target_kl:
+            figures, slopes = self.gradient(rollout, targets, batch, both)
+            if history and config.target_kl and figures["approx_kl"] > 1.5 * config.target_kl:
                 break
-            slopes = actor_slopes + critic_slopes
-            norm = self.optimizer.step(slopes, learning_rate, config.max_grad_norm)
-            history.append(
-                actor | critic | {"loss": actor["loss"] + critic["loss"], "grad_norm": norm}
-            )
+            figures["grad_norm"] = self.optimizer.step(slopes, learning_rate, config.max_grad_norm)
+            history.append(figures)
 
         return mean_figures(history) | {
             "explained_variance": float(explained_variance(targets.values, targets.returns)),
             "learning_rate": learning_rate,
-            "clip_range": clip_range,
+            "clip_range": self.clip_range,
         }
 
-    def actor_gradient(
-        self, rollout: Rollout, targets: Targets, batch: Sequences, clip_range: float
+    def gradient(
+        self, rollout: Rollout, targets: Targets, batch: Sequences, both: Both
     ) -> tuple[Figures, Slopes]:
+        policy, vf_coef = self.policy, self.config.vf_coef
+        reads_privileged = policy.critic is not None and policy.critic.privileged is not None
+        shown = (
+            rollout.observation
+            if reads_privileged
+            else rollout.observation._replace(privileged=None)
+        )
+        seen = shown.map(batch.take), batch.take_first(rollout.state), batch.take(rollout.first)
+        returns = batch.take(targets.returns)
+
+        def actor_side() -> tuple[Tensor, Figures, Slopes]:
+            loss, figures = self.actor_loss(policy.distributions(*seen)[0], rollout, targets, batch)
+            return loss, figures, gradients(loss, self.actor_weights)
+
+        def critic_side() -> tuple[Tensor, Slopes]:
+            value_loss = mse_loss(policy.values(*seen)[0], returns)
+            return value_loss, gradients(vf_coef * value_loss, self.critic_weights)
+
+        if policy.critic is None:
+            distribution, value = policy.shared_pass(*seen)
+            loss, figures = self.actor_loss(distribution, rollout, targets, batch)
+            value_loss = mse_loss(value, returns)
+            slopes = gradients(loss + vf_coef * value_loss, self.optimizer.parameters)
+        else:
+            (loss, figures, slopes), (value_loss, critic_slopes) = both(actor_side, critic_side)
+            slopes += critic_slopes
+        figures["value_loss"] = value_loss = value_loss.detach()
+        figures["loss"] = loss.detach().add(value_loss, alpha=vf_coef)
+        return figures, slopes
+
+    def actor_loss(
+        self, distribution: Tensor, rollout: Rollout, targets: Targets, batch: Sequences
+    ) -> tuple[Tensor, Figures]:
         config, head, take = self.config, self.policy.head, batch.take
-        seen = rollout.observation._replace(privileged=None).map(take)
-        state, first = batch.take_first(rollout.state), take(rollout.first)
-        distribution, _ = self.policy.distributions(seen, state, first)
         log_prob = head.log_prob(distribution, take(rollout.notes["sample"]))
         log_ratio = log_prob - take(rollout.notes["log_prob"])
         ratio = log_ratio.exp()
@@ -233,30 +261,16 @@ class Ppo(Agent):
         if config.normalize_advantage:
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
-        policy_loss = clipped_policy_loss(ratio, advantages, clip_range)
+        policy_loss = clipped_policy_loss(ratio, advantages, self.clip_range)
         entropy = head.entropy(distribution)
-        loss = policy_loss - config.ent_coef * entropy
         with torch.no_grad():
             figures = {
                 "policy_loss": policy_loss.detach(),
                 "entropy": entropy.detach(),
-                "loss": loss.detach(),
                 "approx_kl": (ratio - 1 - log_ratio).mean(),
-                "clip_fraction": ((ratio - 1).abs() > clip_range).float().mean(),
+                "clip_fraction": ((ratio - 1).abs() > self.clip_range).float().mean(),
             }
-        return figures, gradients(loss, self.actor_weights)
-
-    def critic_gradient(
-        self, rollout: Rollout, targets: Targets, batch: Sequences
-    ) -> tuple[Figures, Slopes]:
-        seen = rollout.observation._replace(mask=None).map(batch.take)
-        value, _ = self.policy.values(
-            seen, batch.take_first(rollout.state), batch.take(rollout.first)
-        )
-        value_loss = torch.nn.functional.mse_loss(value, batch.take(targets.returns))
-        loss = self.config.vf_coef * value_loss
-        figures = {"value_loss": value_loss.detach(), "loss": loss.detach()}
-        return figures, gradients(loss, self.critic_weights)
+        return policy_loss - config.ent_coef * entropy, figures
 
     def state_dict(self) -> State:
         return {

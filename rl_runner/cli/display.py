@@ -54,6 +54,7 @@ class PlainDisplay:
         self.latest: dict[str, float] = {}
         self.total = self.first_step = 0
         self.began = self.printed = 0.0
+        self.phase = ""
 
     def begin(self, plan: Plan) -> None:
         config, self.total = plan.config, plan.config.steps
@@ -63,7 +64,9 @@ class PlainDisplay:
             flush=True,
         )
 
-    def write(self, step: int, row: Row) -> None:
+    def write(self, step: int, row: Row, phase: str) -> None:
+        if phase != self.phase:
+            self.phase, self.printed, self.latest = phase, 0.0, {}
         self.latest |= row
         if not self.began:  # the first iteration's time is mostly start-up
             self.began, self.first_step = time.monotonic(), step
@@ -72,22 +75,26 @@ class PlainDisplay:
     def show(self, step: int, evaluated: bool) -> None:
         if evaluated or time.monotonic() - self.printed > SECONDS_BETWEEN_LINES:
             self.printed = time.monotonic()
-            figures = self.section("rollout")
+            figures = self.training()
             if evaluated:
                 figures["eval_score"] = self.latest.get("eval/score")
             print(f"{self.status(step)} | {_in_a_line(figures)}".rstrip(" |"), flush=True)
 
     def status(self, step: int) -> str:
         text = f"step {step:,}/{self.total:,} | {self.latest['time/steps_per_second']:,.0f} steps/s"
+        text = f"{self.phase} | {text}" if self.phase else text
         if step == self.first_step:
             return text
         pace = (time.monotonic() - self.began) / (step - self.first_step)
         return f"{text} | {timedelta(seconds=round(pace * max(self.total - step, 0)))} left"
 
+    def training(self) -> dict[str, float | None]:
+        """A helper's section holds its losses too, and is shown by its return alone."""
+        own = {name: v for name, v in self.section(self.phase).items() if name == "return_mean"}
+        return own or {name: v for name, v in self.section("rollout").items() if name != "episodes"}
+
     def section(self, name: str) -> dict[str, float | None]:
-        keys = [
-            key for key in self.latest if key.startswith(f"{name}/") and key != "rollout/episodes"
-        ]
+        keys = [key for key in self.latest if key.startswith(f"{name}/")]
         return {key.removeprefix(f"{name}/"): self.latest[key] for key in keys}
 
     def close(self) -> None:
@@ -110,7 +117,7 @@ class LiveDisplay(PlainDisplay):
             return
         self.printed = time.monotonic()
         self.bar.update(self.task, total=self.total, completed=step, description=self.status(step))
-        training, evaluation = self.section("rollout"), self.section("eval")
+        training, evaluation = self.training(), self.section("eval")
         table = _table("", "training", "evaluation")
         for name in training | evaluation:
             table.add_row(name, _number(training.get(name)), _number(evaluation.get(name)))
@@ -170,6 +177,8 @@ def _table(label: str, *columns: str) -> Table:
 def _number(value: float | None) -> str:
     if value is None:
         return "-"
+    if isinstance(value, int):
+        return f"{value:,}"
     return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3g}"
 
 

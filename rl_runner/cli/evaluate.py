@@ -20,7 +20,7 @@ def main() -> None:
         # Only now, because they import torch.
         from rl_runner.cli.api import scoring_config
         from rl_runner.cli.display import print_evaluation, showing_warnings
-        from rl_runner.run.evaluation import score_checkpoint
+        from rl_runner.run.scoring import score_checkpoint
 
         request = scoring_config(arguments.overrides, {})
         with showing_warnings(), _output_diverted():

@@ -10,7 +10,18 @@ from hydra.errors import HydraException
 
 from rl_runner.errors import UserError
 
-PATH_KEYS = ("out", "checkpoint", "resume", "init_from", "env.opponent")
+TEXT_KEYS = (
+    "out",
+    "checkpoint",
+    "resume",
+    "init_from",
+    "env.opponent",
+    "env.data",
+    "algo.teacher",
+    "csv",
+    "video",
+    "env.session",
+)
 
 
 def read_overrides(arguments: Sequence[str], sweeping: bool = False) -> list[Override]:
@@ -52,6 +63,6 @@ def _quote_path(argument: str, sweeping: bool) -> str:
     """A path is text, even if it looks like a number or holds signs that the grammar reserves."""
     key, _, value = argument.partition("=")
     as_typed = value == "null" or re.match("['\"]", value) or (sweeping and "," in value)
-    if key not in PATH_KEYS or as_typed:
+    if key not in TEXT_KEYS or as_typed:
         return argument
     return f"{key}={QuotedString(value, Quote.single).with_quotes()}"

@@ -89,6 +89,10 @@ class GymBatch(BatchedEnv):
             **outcome,
         )
 
+    def render(self) -> np.ndarray | None:
+        picture, self.frames_per_second = self._call("render")[0]
+        return picture
+
     def state_dict(self) -> State:
         if not self.recipe.has_snapshots:
             return {}

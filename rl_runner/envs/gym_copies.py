@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium.error import DependencyNotInstalled
 
 from rl_runner import spaces
 from rl_runner.envs.team import Team
-from rl_runner.errors import UserError
+from rl_runner.errors import UserError, missing_extra
 from rl_runner.interfaces import TaskSpec
 
 Arrays = dict[str, np.ndarray]  # each with one row per copy
@@ -98,6 +99,16 @@ class GymCopies:
             _stack([restarts.get(i, finals[i]) for i in range(count)]) if restarts else final
         )
         return Results(following, final, outcome, metrics)
+
+    def render(self) -> tuple[np.ndarray | None, float]:
+        """The first copy's picture, and how many of them to play in a second."""
+        env = self.envs[0]
+        if "rgb_array" not in env.metadata.get("render_modes", ()):
+            return None, 0
+        try:
+            return np.asarray(env.render()), env.metadata.get("render_fps") or 10
+        except DependencyNotInstalled:
+            raise missing_extra("Drawing this task", "video") from None
 
     def snapshot(self) -> np.ndarray:
         return np.stack([env.get_wrapper_attr("snapshot")() for env in self.envs])

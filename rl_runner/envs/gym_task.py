@@ -1,6 +1,6 @@
 """`env=gym`: any registered Gymnasium task, with the user's arguments and wrappers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
@@ -11,7 +11,7 @@ from gymnasium.wrappers import TransformObservation
 from rl_runner.envs.gym_batch import GymBatch, VectorizedConfig
 from rl_runner.envs.gym_copies import Recipe
 from rl_runner.errors import UserError, missing_extra, suggest
-from rl_runner.interfaces import BatchedEnv, Episodes, Metrics
+from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, TaskConfig
 from rl_runner.settings import setting
 from rl_runner.user_code import blaming, constructor, import_user_module
 
@@ -54,6 +54,9 @@ class GymConfig(VectorizedConfig):
         metrics = {"success_rate" if key == "is_success" else key: key for key in self.info_metrics}
         recipe = Recipe(self.make_one, metrics, stagger=self.stagger and training)
         return GymTaskBatch(recipe, num_envs, self)
+
+    def for_drawing(self) -> TaskConfig:
+        return replace(self, kwargs=self.kwargs | {"render_mode": "rgb_array"})
 
     def make_one(self) -> gymnasium.Env[Any, Any]:
         env = self._make_registered()

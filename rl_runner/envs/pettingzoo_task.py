@@ -1,14 +1,14 @@
 """`env=pettingzoo`: any PettingZoo parallel task."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rl_runner.envs.gym_batch import GymBatch, VectorizedConfig
 from rl_runner.envs.gym_copies import Recipe
 from rl_runner.envs.team import Team
 from rl_runner.errors import UserError, require_extra
-from rl_runner.interfaces import BatchedEnv
+from rl_runner.interfaces import BatchedEnv, TaskConfig
 from rl_runner.settings import setting
 from rl_runner.user_code import blaming, import_user_module
 
@@ -28,7 +28,10 @@ class PettingZooConfig(VectorizedConfig):
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         return GymBatch(Recipe(self.make_one), num_envs, self)
 
-    def make_one(self, **arguments: Any) -> Team:
+    def for_drawing(self) -> TaskConfig:
+        return replace(self, kwargs=self.kwargs | {"render_mode": "rgb_array"})
+
+    def make_one(self) -> Team:
         from pettingzoo import AECEnv
 
         module, _, function = self.id.partition(":")
@@ -36,9 +39,7 @@ class PettingZooConfig(VectorizedConfig):
             require_extra(self.id, "mpe", "mpe2")
         import_user_module(module)
         with blaming(f"Cannot make {self.id}"):
-            made = getattr(sys.modules[module], function or "parallel_env")(
-                **self.kwargs | arguments
-            )
+            made = getattr(sys.modules[module], function or "parallel_env")(**self.kwargs)
             if isinstance(made, AECEnv):
                 raise UserError(f"{self.id} takes turns. Name a parallel environment instead.")
             return Team(made)

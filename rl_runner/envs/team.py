@@ -19,6 +19,7 @@ class Team(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def __init__(self, parallel: Any) -> None:
         self.parallel = parallel
+        self.metadata = getattr(parallel, "metadata", {})
         self.members = list(parallel.possible_agents)
         self.agent_names = tuple(map(str, self.members))
         pairs = list(zip(self.agent_names, self.members, strict=True))

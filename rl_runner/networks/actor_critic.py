@@ -1,4 +1,4 @@
-"""An actor and a state-value critic, each with its own encoder and core."""
+"""An actor and a state-value critic, each with its own encoder and core unless one is shared."""
 
 from torch import Tensor
 
@@ -28,17 +28,25 @@ class ActorCritic(Policy):
         else:
             self.actor = Tower(spec, actor_core)
             self.head = build_head(self.actor.core.output_size, spec.action_space, log_std_init)
-        self.critic = Tower(spec, critic_core, spec.privileged_size if privileged_critic else 0)
-        self.value_head = orthogonal_linear(self.critic.core.output_size, 1, gain=1.0)
+        self.actor_core = actor_core
+        privileged_size = spec.privileged_size if privileged_critic else 0
+        self.critic = (
+            None if actor_core.whole_network else Tower(spec, critic_core, privileged_size)
+        )
+        self.value_head = orthogonal_linear(
+            (self.critic or self.actor).core.output_size, 1, gain=1.0
+        )
         self.reward_scaler = RewardScaler()  # it sets the critic's units, so the two stay together
         self.state_size = self.actor.core.state_size
-        self.joint_state_size = self.state_size + self.critic.core.state_size
+        self.joint_state_size = self.state_size + (
+            self.critic.core.state_size if self.critic else 0
+        )
 
     def weights_by_side(self) -> tuple[list[Tensor], list[Tensor]]:
         """The actor's, and the critic's."""
         return (
             [*self.actor.parameters(), *self.head.parameters()],
-            [*self.critic.parameters(), *self.value_head.parameters()],
+            [*(self.critic.parameters() if self.critic else ()), *self.value_head.parameters()],
         )
 
     def act(
@@ -58,5 +66,13 @@ class ActorCritic(Policy):
     def values(
         self, observation: Observation, joint_state: Tensor, first: Tensor
     ) -> tuple[Tensor, Tensor]:
-        y, critic_state = self.critic(observation, joint_state[:, self.state_size :], first)
+        tower = self.critic or self.actor
+        y, critic_state = tower(observation, joint_state[:, self.state_size :], first)
         return self.value_head(y).squeeze(-1), critic_state
+
+    def shared_pass(
+        self, observation: Observation, state: Tensor, first: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Where the two share a core, the head's parameters and the values from one run of it."""
+        y, _ = self.actor(observation, state, first)
+        return self.head(y, observation.mask), self.value_head(y).squeeze(-1)

@@ -14,6 +14,7 @@ class Tower(nn.Module):
     def __init__(self, spec: TaskSpec, core: CoreConfig, privileged_size: int = 0) -> None:
         super().__init__()
         self.encoder = Encoder(spec.observation_space)
+        self.reads_raw = core.whole_network
         self.privileged = Normalizer(privileged_size) if privileged_size else None
         self.core = core.build(self.encoder.output_size + privileged_size)
 
@@ -36,7 +37,8 @@ class Tower(nn.Module):
         return self.core.feed_forward(self.encoder(features))
 
     def update_statistics(self, observation: Observation) -> None:
-        self.encoder.update(observation.features)
+        if not self.reads_raw:  # an encoder changes nothing until its first update
+            self.encoder.update(observation.features)
         if self.privileged is not None and observation.privileged is not None:
             self.privileged.update(observation.privileged)
 

@@ -26,6 +26,7 @@ def build_learner(
     config: RunConfig, device: torch.device, cleanup: ExitStack, from_step: int | None
 ) -> tuple[BatchedEnv, Agent, FrozenOpponent | None]:
     """`from_step` is None for a new run. `cleanup` is given whatever must be closed."""
+    config.env.prepare()
     copies = config.env.num_envs
     env = config.env.build(copies if copies <= MOST_UNCHECKED_COPIES else 1, training=True)
     cleanup.callback(env.close)
@@ -42,6 +43,8 @@ def build_learner(
     agent = config.algo.build_agent(policy.to(device), env, seed)
     if config.init_from and from_step is None:
         _take_weights(policy, config.init_from, config)
+    if (lender := config.algo.lender()) and from_step is None:
+        _borrow(agent, lender)
     return env, agent, opponent
 
 
@@ -58,6 +61,8 @@ def _objection(accepts: Accepts, spec: TaskSpec) -> str | None:
             return f"it cannot act in {space}"
     if spec.masked and not accepts.masks:
         return "it would ignore the task's action mask"
+    if accepts.needs_privileged and not spec.privileged_size:
+        return "the task has no privileged view for a teacher"
     return None
 
 
@@ -100,3 +105,11 @@ def _take_weights(policy: Policy, source: str, config: RunConfig) -> None:
     load_weights(policy, checkpoint, path)
     if checkpoint.config["network"] != config.to_dict()["network"]:
         log.warning("%s was trained with other settings: %s", path, checkpoint.config["network"])
+
+
+def _borrow(agent: Agent, source: str) -> None:
+    path, checkpoint = open_checkpoint(source, prefer="last")
+    try:
+        agent.borrow(checkpoint.state.get("agent", {}))
+    except ValueError as error:
+        raise UserError(f"Cannot borrow from {path}: {error}.") from None

@@ -6,10 +6,12 @@ from typing import Any
 
 from rl_runner.agents import sb3
 from rl_runner.agents.maddpg import MaddpgConfig
+from rl_runner.agents.opd import OpdConfig
 from rl_runner.agents.ppo import PpoConfig
 from rl_runner.agents.reppo import ReppoConfig
 from rl_runner.agents.sac_discrete import SacDiscreteConfig
 from rl_runner.envs.drone.config import DroneConfig
+from rl_runner.envs.execution.config import ExecutionConfig
 from rl_runner.envs.gym_task import GymConfig
 from rl_runner.envs.pettingzoo_task import PettingZooConfig
 from rl_runner.envs.spectrum.config import SpectrumConfig
@@ -21,6 +23,7 @@ from rl_runner.networks.cfc import CfcConfig
 from rl_runner.networks.ltc import LtcConfig
 from rl_runner.networks.mlp import MlpConfig
 from rl_runner.networks.normed_mlp import NormedMlpConfig
+from rl_runner.networks.opd import OpdNetworkConfig
 from rl_runner.networks.recurrent import GruConfig, LstmConfig
 from rl_runner.run.custom import (
     CustomCoreConfig,
@@ -34,6 +37,7 @@ from rl_runner.settings import UnknownKeyError, parse, setting
 SCHEMAS: dict[str, dict[str, type]] = {
     "algo": {
         "ppo": PpoConfig,
+        "opd": OpdConfig,
         "reppo": ReppoConfig,
         "sac_discrete": SacDiscreteConfig,
         "maddpg": MaddpgConfig,
@@ -51,12 +55,14 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "cfc": CfcConfig,
         "lstm": LstmConfig,
         "gru": GruConfig,
+        "opd": OpdNetworkConfig,
         "afterstate": AfterstateConfig,
     },
     "env": {
         "drone3d": DroneConfig,
         "trictrac": TrictracConfig,
         "spectrum": SpectrumConfig,
+        "execution": ExecutionConfig,
         "gym": GymConfig,
         "pettingzoo": PettingZooConfig,
     },

@@ -1,14 +1,15 @@
 """Choosing a run's best checkpoint, and scoring it on other episodes."""
 
 import logging
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 from rl_runner.errors import UserError
-from rl_runner.interfaces import Policy
+from rl_runner.interfaces import Agent, Policy
 from rl_runner.run.checkpoint import Checkpoint
 from rl_runner.run.config import RunConfig
-from rl_runner.run.evaluation import SCORING_SEED, evaluate, evaluation_env, score
+from rl_runner.run.evaluation import SCORING_SEED, baseline_results, evaluate, evaluation_env
 from rl_runner.run.folder import RunFolder
 from rl_runner.run.opponents import seat_opponent
 from rl_runner.run.randomness import Stream
@@ -43,16 +44,25 @@ class Selection:
         result = evaluate(policy, self.env, self.config.eval, self.config.seed, Stream.SELECTION)
         # A tie goes to the later policy: on a task with a top score, it is the steadier one.
         if self.best is None or _rank(result["score"]) >= _rank(self.best.score):
-            self.folder.save_best(replace(candidate, score=result["score"]))
-            self.best = Checkpoint.read(self.folder.best)
+            self.best = replace(candidate, score=result["score"], state=deepcopy(candidate.state))
+            self.folder.save_best(self.best)
         return result
 
-    def final_score(self, policy: Policy) -> dict[str, Any]:
-        """Score the best checkpoint, on the device of `policy`, just as `rl-eval` would."""
+    def final_scores(self, agent: Agent) -> dict[str, Any]:
+        """Score the best checkpoint just as `rl-eval` would, as "eval", and the agent's helpers."""
+        config, policy, settings = self.config, agent.policy, self.config.eval
         if self.best is not None:
             device = next(policy.parameters()).device
-            policy = restore_policy(self.config, self.best, self.folder.best).to(device)
-        return score(policy, self.env, self.config.eval, SCORING_SEED)
+            policy = restore_policy(config, self.best, self.folder.best).to(device)
+        if (task := config.env.for_scoring()) != config.env.for_selection():
+            self.env.close()
+            self.env = evaluation_env(task, settings)
+        results = {
+            name: evaluate(player, self.env, settings, SCORING_SEED, Stream.SCORING)
+            for name, player in {"eval": policy, **agent.helpers}.items()
+        }
+        results["eval"] |= baseline_results(self.env, settings, SCORING_SEED)
+        return results
 
     def close(self) -> None:
         self.env.close()

@@ -30,7 +30,7 @@ LONGEST_UNSAVED_SECONDS = 300  # when checkpoint.every is null
 class Display(Protocol):
     def begin(self, plan: Plan) -> None: ...
 
-    def write(self, step: int, row: Row) -> None: ...
+    def write(self, step: int, row: Row, phase: str) -> None: ...
 
 
 def run_training(plan: Plan, display: Display | None = None) -> dict[str, Any]:
@@ -94,7 +94,7 @@ class Run:
         writer = self.config.writer
         self.make_own_writer = writer.load("folder", "config") if writer else None
         self.writers: list[Writer] = []
-        self.saved_steps, self.saved_seconds = -1, 0.0
+        self.saved_steps, self.saved_seconds, self.phase = -1, 0.0, ""
 
     def open_folder(self, cleanup: ExitStack) -> None:
         plan, folder, steps = self.plan, self.folder, self.clock.steps
@@ -112,6 +112,8 @@ class Run:
         if self.display:
             self.display.begin(plan)
         log.info("Command: %s", plan.command)
+        for note in self.env.notes:
+            log.warning("%s", note)
         if plan.checkpoint:
             log.info("Resuming from step %d.", steps)
             for change in plan.changes:
@@ -130,8 +132,11 @@ class Run:
             self.check_numbers(iteration)
             self.clock.count(iteration.steps, time.perf_counter() - began)
 
-            row = self.describe(iteration)
-            if self.selection and self.is_due(self.config.eval.every, before):
+            if iteration.phase != self.phase:
+                self.phase = iteration.phase
+                log.info("The %s learns from step %d.", self.phase, before)
+            row, helper_learns = self.describe(iteration), self.phase in self.agent.helpers
+            if self.selection and not helper_learns and self.is_due(self.config.eval.every, before):
                 result = self.selection.consider(self.agent.policy, self.checkpoint("policy"))
                 log.info("Step %d: %s", self.clock.steps, json.dumps(result))
                 figures = {name: result[name] for name in ("score", "return_mean", "length_mean")}
@@ -139,7 +144,7 @@ class Run:
             for writer in self.writers:
                 writer.write(self.clock.steps, row)
             if self.display:
-                self.display.write(self.clock.steps, row)
+                self.display.write(self.clock.steps, row, self.phase)
 
             every = self.config.checkpoint.every
             overdue = self.clock.seconds - self.saved_seconds > LONGEST_UNSAVED_SECONDS
@@ -151,9 +156,11 @@ class Run:
         stop.raise_if_made()
 
     def finish(self) -> dict[str, Any]:
-        result = self.selection.final_score(self.agent.policy) if self.selection else None
-        log.info("Finished at step %d: %s", self.clock.steps, json.dumps(result))
-        return self.write_summary("finished", eval=result)
+        if self.phase in self.agent.helpers:
+            log.warning("The run ended while its %s was learning. Give it more steps.", self.phase)
+        results = self.selection.final_scores(self.agent) if self.selection else {}
+        log.info("Finished at step %d: %s", self.clock.steps, json.dumps(results))
+        return self.write_summary("finished", **results)
 
     def fail(self, error: Exception) -> RunError:
         """Record a fault. Nothing is saved now, so the last good checkpoint stays."""
@@ -193,6 +200,10 @@ class Run:
                 f"{name}_mean": float(episodes[name].mean()) for name in ("return", "length")
             }
             played |= task_metrics(self.env, episodes)
+        if iteration.phase in self.agent.helpers:  # so that the policy's curves are its own
+            return _section("time", timing) | _section(
+                iteration.phase, played | iteration.statistics
+            )
         learnt = _section("train", iteration.statistics)
         return _section("time", timing) | _section("rollout", played) | learnt
 

@@ -10,7 +10,7 @@ from rl_runner.run.config import SCHEMAS
 from rl_runner.run.machine import using_threads
 from tests.helpers import SMALL_PPO, assert_same_tensors, rows_of, toy, train
 
-NETWORKS = [name for name, schema in SCHEMAS["network"].items() if not schema.scores_afterstates]
+NETWORKS = [name for name in SCHEMAS["network"] if name not in ("afterstate", "opd")]
 
 
 def make_agent(network, device="cpu", **settings):

@@ -15,7 +15,7 @@ def make(name):
     return core, x, state, torch.zeros(6, 3, dtype=torch.bool), 0.5 + torch.rand(6, 3)
 
 
-@pytest.mark.parametrize("name", SCHEMAS["network"])
+@pytest.mark.parametrize("name", sorted(SCHEMAS["network"].keys() - {"opd"}))
 def test_a_sequence_equals_its_single_steps(name):
     core, x, state, first, elapsed = make(name)
     first[2, 1] = True

@@ -16,6 +16,7 @@ from rl_runner.run.checkpoint import Checkpoint
 from tests.helpers import (
     SMALL_PPO,
     TINY_DRONE,
+    TINY_EXECUTION,
     TINY_SPECTRUM,
     TINY_TRICTRAC,
     assert_same_tensors,
@@ -33,6 +34,7 @@ OURS = sorted(CONFIGS.keys() - STOCK)
 # By family. A new one fails here until it is given four short iterations on a task of our own.
 SHORT_RUNS = {
     "ppo": f"{TINY_DRONE} algo.n_steps=64 steps=2048 eval.every=1536",
+    "opd": f"{TINY_EXECUTION} algo.teacher_share=0.6 steps=640 eval.every=0",
     "reppo": f"{TINY_DRONE} algo.n_steps=64 algo.batch_size=256 steps=2048 eval.every=1536",
     "sac_discrete": f"{TINY_TRICTRAC} steps=2048 eval.every=1536 algo.buffer_size=700",
     "maddpg": f"{TINY_SPECTRUM} steps=2048 eval.every=1536 algo.buffer_size=700",
@@ -59,6 +61,8 @@ def assert_same_run(this, that):
     [
         *((algo, "") for algo in OURS),
         ("ppo", "network=gru algo.critic=same env.interval_jitter=0.5 env.sensor_noise=0.1"),
+        ("opd", "algo.teacher_share=0.1 env.side=both env.volume_limit=0.001"),
+        ("opd", "env=drone3d network=mlp algo.teacher_share=0.1"),
         ("ppo_ltc", "env.vectorize=subproc env.workers=2"),
         ("sac_discrete", "env.opponent=self env.pool_every=500 env.pool_size=2"),
         ("ppo_lstm", "env=trictrac env.opponent=self env.pool_every=500"),

@@ -17,6 +17,8 @@ from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskSpec
 class DroneBatch(BatchedEnv):
     """With `stagger`, first episodes start part-way through, so time limits do not coincide."""
 
+    frames_per_second = 1 / task.CONTROL_INTERVAL
+
     def __init__(self, settings: DroneSettings, num_envs: int, stagger: bool = False) -> None:
         self.spec = TaskSpec(
             observation_space(),

@@ -1,8 +1,8 @@
-steps: 3e5
+steps: 1.5e5
 env:
   num_envs: 32
 eval:
-  episodes: 96
+  episodes: 64
 algo:
   gamma: 0.9
   learning_starts: 5000

@@ -1,0 +1,59 @@
+"""Multi-agent DDPG: the ablation on spectrum sharing, and the outside check on particle tasks."""
+
+from itertools import product
+
+from benchmarks.runs import (
+    FIVE_SEEDS,
+    curve,
+    interval,
+    print_table,
+    run_parts,
+    score,
+    side_by_side,
+    train,
+)
+
+EPISODES = 4000
+METRICS = ("system_qoe", "semantic_qoe", "bit_qoe", "fairness")
+SETTINGS = (
+    "algo=maddpg",
+    "algo=iddpg",
+    "algo=maddpg env.lambda_rule=dynamic",
+    "algo=maddpg algo.update_order=leader_follower",
+    "algo=co_maddpg",
+)
+
+
+def ablation() -> None:
+    def work(job: tuple[str, int]) -> tuple:
+        run = train(f"env=spectrum {job[0]} seed={job[1]}")
+        return run, score(run, EPISODES, "baselines=false")
+
+    jobs = list(product(SETTINGS, FIVE_SEEDS))
+    done = dict(zip(jobs, side_by_side(work, jobs), strict=True))
+    rows = []
+    for setting in SETTINGS:
+        runs, results = zip(*(done[setting, seed] for seed in FIVE_SEEDS), strict=True)
+        figures = [interval([result[name] for result in results], 3) for name in METRICS]
+        worst = min(result["system_qoe"] for result in results)
+        cost = f"{max(r.seconds for r in runs):.0f} s, {max(r.peak_megabytes for r in runs):.0f} MB"
+        rows.append([f"`{setting}`", *figures, f"{worst:.3f}", cost])
+    for name, figures in score(runs[0], EPISODES)["baselines"].items():
+        rows.append([f"`{name}`", *(f"{figures[metric]:.3f}" for metric in METRICS), "", ""])
+    print_table(["Policy", *METRICS, "Worst seed", "Costliest run"], rows)
+
+
+def particles() -> None:
+    def work(task: str) -> list[object]:
+        run = train(f"algo=maddpg env={task}", most_seconds=1200)
+        result = score(run, 1000)
+        on_the_way = ", ".join(f"{value:.1f} at {step:,}" for step, _, value in curve(run))
+        figure = f"{result['return_mean']:.1f} ± {result['return_std']:.1f}"
+        return [f"`{task}`", run.summary["steps"], f"{run.seconds:.0f} s", figure, on_the_way]
+
+    rows = side_by_side(work, ("mpe_spread", "mpe_speaker_listener"))
+    print_table(["Task", "Steps", "Whole command", "Return", "During training"], rows)
+
+
+if __name__ == "__main__":
+    run_parts({"ablation": ablation, "particles": particles})

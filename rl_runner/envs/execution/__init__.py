@@ -1,0 +1,1 @@
+"""Executing one order over a trading day. docs/execution.md states the task."""

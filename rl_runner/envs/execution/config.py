@@ -1,0 +1,53 @@
+"""`env=execution`: which market and which of its dates, and what a run records of them."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rl_runner.envs.execution.batch import ExecutionBatch
+from rl_runner.envs.execution.market import Market, RecordedMarket, SyntheticMarket, fit_statistics
+from rl_runner.envs.execution.settings import ExecutionSettings
+from rl_runner.envs.execution.trading_days import load_days
+from rl_runner.errors import UserError
+from rl_runner.interfaces import NativeTaskConfig, TaskConfig
+
+
+@dataclass
+class ExecutionConfig(ExecutionSettings, NativeTaskConfig):
+    def prepare(self) -> None:
+        market = self._market("train")
+        self.statistics = self.statistics or fit_statistics(market.training_days())
+        if isinstance(market, RecordedMarket):
+            if self.fingerprint not in (None, market.days.fingerprint):
+                raise UserError(
+                    f"The bars in {self.data} are not those that this run began with. Put them "
+                    "back, or start a new run, perhaps with init_from."
+                )
+            self.fingerprint = market.days.fingerprint
+            self.data = str(Path(str(self.data)).expanduser().resolve())
+
+    def build(self, num_envs: int, training: bool) -> ExecutionBatch:
+        if not self.statistics:
+            self.prepare()
+        market, notes = self._market("train" if training else self.split), []
+        if isinstance(market, RecordedMarket):
+            splits = ("train", "validation", "test") if training else (self.split,)
+            notes = [*market.days.notes, market.describe(*splits)]
+            if self.fingerprint != market.days.fingerprint:
+                notes.append("These are not the bars that it trained on. Its statistics are kept.")
+        return ExecutionBatch(self, market, num_envs, notes)
+
+    def evaluation_copies(self, episodes: int) -> int:
+        market = self._market(self.split)
+        count = len(market.rows) if isinstance(market, RecordedMarket) else episodes
+        return super().evaluation_copies(count)
+
+    def for_selection(self) -> TaskConfig:
+        return replace(self, split="validation")
+
+    def for_scoring(self) -> TaskConfig:
+        return self
+
+    def _market(self, split: str) -> Market:
+        if self.data is None:
+            return SyntheticMarket(self)
+        return RecordedMarket(load_days(self), self, split)
