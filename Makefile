@@ -4,6 +4,7 @@ BIN := .venv/bin
 
 .PHONY: train test lint docs gpu-check
 .PHONY: bench bench-drone bench-gym bench-networks bench-trictrac bench-kills bench-long
+.PHONY: bench-teams bench-reppo bench-execution
 
 train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
@@ -35,6 +36,15 @@ bench-networks: .venv/base.installed
 
 bench-trictrac: .venv/base.installed
 	$(BIN)/python -m benchmarks.trictrac $(ARGS)
+
+bench-teams: .venv/mpe.installed
+	$(BIN)/python -m benchmarks.multi_agent $(ARGS)
+
+bench-reppo: .venv/mujoco.installed
+	$(BIN)/python -m benchmarks.reppo $(ARGS)
+
+bench-execution: .venv/base.installed
+	$(BIN)/python -m benchmarks.execution $(ARGS)
 
 bench-kills: .venv/base.installed
 	$(BIN)/python -m benchmarks.kill_stress

@@ -209,7 +209,7 @@ def with_cell(place, value):
         ({"bars": with_cell(2, 5)}, HOUR, "row 7, column high: '5' is below the low"),
         ({"row": '{t:%F %R},"1,200","1,201","1,199","1,200",5'}, HOUR, "env.decimal"),
         ({"row": "{s}," + OHLCV}, {}, "UTC. Set env.zone"),
-        ({}, {}, "from 09:30 to 10:29. Give the trading hours"),
+        ({}, {}, "from 09:30 to 10:29. .*give the trading hours"),
         ({}, {"session": "09:30-10:29"}, "whole steps of 30"),
         ({}, {"session": "22:00-04:00"}, "crosses midnight"),
         ({}, {"session": "12:00-13:00"}, "No bar of"),

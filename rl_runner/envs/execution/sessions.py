@@ -60,10 +60,10 @@ def _usual_session(common: np.ndarray, in_utc: bool, settings: FileSettings) -> 
         if common[_open_minutes(hours)].mean() >= LEAST_COMMON:
             return hours
     first, last = (f"{m // 60:02}:{m % 60:02}" for m in np.flatnonzero(common)[[0, -1]])
-    zone = " UTC. Set env.zone to the exchange's, as in America/New_York, or" if in_utc else "."
     raise UserError(
-        f"The bars of {settings.data} fit no usual session: most lie from {first} to {last}{zone} "
-        f"{'give' if in_utc else 'Give'} the trading hours, as in env.session=09:00-17:30."
+        f"The bars of {settings.data} fit no usual session: most lie from {first} to {last}"
+        f"{' UTC' * in_utc}. Set env.zone to the exchange's, as in America/New_York, or give the "
+        "trading hours, as in env.session=09:00-17:30."
     )
 
 

@@ -79,7 +79,7 @@ def _read_file(path: Path, settings: FileSettings) -> tuple[pl.DataFrame, int, s
     minute = wall_minutes(path, table, settings.date_order, settings.zone)
     _check_interval(path, minute)
     table = table.with_columns(minute=minute, volume=pl.col(volume)).drop("date", "ticks")
-    return table, rows, layout.name(volume)
+    return table, rows, layout.name(volume) + ("" if table["volume"].sum() else " (it has none)")
 
 
 def _numbers(path: Path, cells: pl.DataFrame, layout: Layout, decimal: str) -> pl.DataFrame:

@@ -1,0 +1,56 @@
+"""REPPO: whether it learns at any scale of reward, and how it compares with PPO and SAC."""
+
+from benchmarks.runs import FIVE_SEEDS, curve, print_table, run_parts, score, side_by_side, train
+
+SCALED = "env.wrappers=[{{_target_:benchmarks.wrappers.ScaledReward,factor:{}}}]"
+CHECKS = (
+    *(f"env=pendulum seed={seed}" for seed in FIVE_SEEDS),
+    *(f"env=pendulum {SCALED.format(factor)}" for factor in (100, 0.01)),
+    "preset=none env=gym env.id=InvertedPendulum-v5 steps=3e4 threads=1 eval.episodes=5",
+    "env=hopper",
+)
+# By task: the return that counts as learnt, and the episodes that give the final score.
+TASKS = {"halfcheetah": (2000, 20), "drone3d": (380, 200), "pendulum": (-250, 100)}
+# SAC has no preset for these, so it has the library's settings and as many steps as fit.
+SAC_BUDGETS = {
+    "halfcheetah": "steps=2.5e4 env.num_envs=4 algo.learning_starts=2000 eval.episodes=5",
+    "drone3d": "steps=2e5 env.num_envs=16 algo.gradient_steps=2 algo.gamma=0.98 eval.episodes=100",
+}
+
+
+def checks() -> None:
+    def work(overrides: str) -> list[object]:
+        run = train(f"algo=reppo {overrides}")
+        result = score(run, 100, "trust=true")
+        figure = f"{result['return_mean']:.4g} ± {result['return_std']:.3g}"
+        return [f"`{overrides}`", run.summary["steps"], f"{run.seconds:.0f} s", figure]
+
+    print_table(
+        ["rl-train algo=reppo", "Steps", "Whole command", "Return"], side_by_side(work, CHECKS)
+    )
+
+
+def comparison() -> None:
+    def work(job: tuple[str, str]) -> list[object]:
+        task, algo = job
+        goal, episodes = TASKS[task]
+        budget = SAC_BUDGETS.get(task, "") if algo == "sac" else ""
+        run = train(f"algo={algo} env={task} threads=1 {budget}")
+        result = score(run, episodes)
+        figure = f"{result['return_mean']:.0f} ± {result['return_std']:.0f}"
+        if "success_rate" in result:
+            figure += f" ({result['success_rate']:.0%})"
+        passed = [
+            f"{step:,} steps, {took:.0f} s" for step, took, value in curve(run) if value >= goal
+        ]
+        cost = f"{run.summary['steps']:,} steps, {run.seconds:.0f} s, {run.peak_megabytes:.0f} MB"
+        return [f"`{task}`", f"`{algo}`", f"{goal}: {[*passed, 'never'][0]}", cost, figure]
+
+    jobs = [(task, algo) for task in TASKS for algo in ("reppo", "ppo", "sac")]
+    print_table(
+        ["Task", "Algorithm", "First passes", "Whole run", "Return"], side_by_side(work, jobs)
+    )
+
+
+if __name__ == "__main__":
+    run_parts({"checks": checks, "comparison": comparison})
