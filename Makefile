@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 .PHONY: train test lint docs gpu-check
 .PHONY: bench bench-drone bench-gym bench-networks bench-trictrac bench-kills bench-long
-.PHONY: bench-teams bench-reppo bench-execution
+.PHONY: bench-teams bench-reppo bench-execution bench-workflow slurm-check
 
 train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
@@ -45,6 +45,13 @@ bench-reppo: .venv/mujoco.installed
 
 bench-execution: .venv/base.installed
 	$(BIN)/python -m benchmarks.execution $(ARGS)
+
+bench-workflow: .venv/export.installed .venv/joblib.installed
+	$(BIN)/python -m benchmarks.workflow $(ARGS)
+
+# Needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
+slurm-check: .venv/slurm.installed
+	$(BIN)/python -m benchmarks.slurm_check
 
 bench-kills: .venv/base.installed
 	$(BIN)/python -m benchmarks.kill_stress

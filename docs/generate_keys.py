@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig
+from rl_runner.run.export import ExportConfig
 from rl_runner.run.scoring import ScoringConfig
 
 PAGE = Path(__file__).with_name("keys.md")
@@ -49,6 +50,7 @@ def table(title: str, schemas: dict[str, Any]) -> Iterator[str]:
 def page() -> str:
     general = {"": RunConfig, "eval.": EvalConfig, "checkpoint.": CheckpointConfig}
     lines = [INTRODUCTION, *table("rl-train", general), *table("rl-eval", {"": ScoringConfig})]
+    lines += table("rl-export", {"": ExportConfig})
     for group, kinds in SCHEMAS.items():
         for kind, schema in kinds.items():
             lines += table(f"{group}={kind}", {f"{group}.": schema})

@@ -188,6 +188,7 @@ class BatchedEnv(ABC):
 @dataclass
 class TaskConfig(ABC):
     positions: ClassVar[Positions | None] = None
+    training_keys: ClassVar[tuple[str, ...]] = ("num_envs",)  # they leave the score's meaning alone
 
     kind: str = setting("", "Which schema this section follows.")
     name: str = setting("", "The name that presets and run folders know the task by.")
@@ -237,6 +238,7 @@ class Core(nn.Module, ABC):
 
     state_size: int  # 0 for a feed-forward network
     output_size: int
+    uses_elapsed = True  # if it has a state
 
     @abstractmethod
     def forward(

@@ -1,11 +1,10 @@
 import sys
+from importlib import import_module
 from typing import NamedTuple
 
 import pytest
 import torch
 
-from rl_runner.cli import evaluate as evaluate_command
-from rl_runner.cli import train as train_command
 from rl_runner.run import machine
 from tests.helpers import TINY_DRONE, train
 
@@ -40,14 +39,15 @@ class Ending(NamedTuple):
 
 @pytest.fixture
 def command(monkeypatch, capfd):
-    """Runs rl-train or rl-eval in this process, which saves importing torch each time."""
+    """Runs one of our commands in this process, which saves importing torch each time."""
 
     def run(program, *arguments):
         monkeypatch.setattr(sys, "argv", [program, *map(str, arguments)])
         capfd.readouterr()
         code = 0
         try:
-            {"rl-train": train_command, "rl-eval": evaluate_command}[program].main()
+            module = program.removeprefix("rl-").replace("eval", "evaluate")
+            import_module(f"rl_runner.cli.{module}").main()
         except SystemExit as ending:
             code = ending.code
         return Ending(code, *capfd.readouterr())

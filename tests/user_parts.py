@@ -53,3 +53,14 @@ class JsonLines:
 
     def close(self):
         self.file.close()
+
+
+class Branching(Core):
+    """It looks at its input's values, which no export can follow."""
+
+    def __init__(self, input_size):
+        super().__init__()
+        self.state_size, self.output_size = 0, input_size
+
+    def forward(self, x, state, first, elapsed):
+        return x if x.sum() > 0 else -x, state

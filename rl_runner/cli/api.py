@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from hydra.core.override_parser.types import Override
 
@@ -16,6 +16,8 @@ from rl_runner.run.plan import Plan, plan_new_run, plan_resume
 from rl_runner.run.scoring import ScoringConfig, score_checkpoint
 from rl_runner.run.training import run_training
 from rl_runner.settings import UnknownKeyError, parse
+
+T = TypeVar("T")
 
 
 def train(
@@ -31,11 +33,14 @@ def evaluate(
 ) -> dict[str, Any]:
     """Return what `rl-eval format=json` prints. Its keys come as overrides or as arguments."""
     named = keys | {"checkpoint": os.fspath(checkpoint)}
-    return score_checkpoint(scoring_config(_listed(overrides), named))
+    return score_checkpoint(read_request(ScoringConfig, _listed(overrides), named))
 
 
 def plan_training(arguments: Sequence[str], config_dir: str | None) -> Plan:
     overrides, command = read_overrides(arguments), train_command(arguments, config_dir)
+    for override in overrides:
+        if override.key_or_group in ("hydra/launcher", "hydra/sweeper"):
+            raise UserError(f"{override.input_line} acts only on a sweep: use rl-train --multirun.")
     if not any(override.key_or_group == "resume" for override in overrides):
         return plan_new_run(complete(compose(overrides, config_dir)), command)
     _refuse_groups(overrides, "A resumed run keeps its own")
@@ -48,14 +53,15 @@ def train_command(arguments: Sequence[str], config_dir: str | None) -> str:
     return shlex.join(["rl-train", *flags, *arguments])
 
 
-def scoring_config(arguments: Sequence[str], named: dict[str, Any]) -> ScoringConfig:
+def read_request(schema: type[T], arguments: Sequence[str], named: dict[str, Any]) -> T:
+    """The keys of a command that works on a checkpoint."""
     overrides = read_overrides(arguments)
     _refuse_groups(overrides, "A checkpoint brings its own")
     try:
-        return parse(ScoringConfig, as_nested(overrides) | named)
+        return parse(schema, as_nested(overrides) | named)
     except UnknownKeyError as error:
-        keys = vars(ScoringConfig())
-        hint = suggest(error.key, keys) or f" The keys are {', '.join(keys)}.KEY."
+        keys = [f"{key}.KEY" if value == {} else key for key, value in vars(schema()).items()]
+        hint = suggest(error.key, keys) or f" The keys are {', '.join(keys)}."
         raise UserError(f"{error}{hint}") from None
 
 

@@ -22,9 +22,16 @@ from omegaconf.errors import OmegaConfBaseException
 
 from rl_runner.cli.locations import CONF, GROUPS
 from rl_runner.cli.presets import preset_settings
-from rl_runner.errors import UserError, suggest
+from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.run.config import SCHEMAS, RunConfig
 from rl_runner.run.folder import new_folder_name
+
+PLUGIN_EXTRAS = {
+    "hydra/launcher=joblib": "joblib",
+    "hydra/launcher=submitit_slurm": "slurm",
+    "hydra/launcher=submitit_local": "slurm",
+    "hydra/sweeper=optuna": "optuna",
+}
 
 
 def compose(overrides: Sequence[Override], config_dir: str | None = None) -> DictConfig:
@@ -129,6 +136,8 @@ def forced(override: Override) -> str:
 
 def _unknown_choice(error: MissingConfigException) -> UserError:
     group, _, choice = str(error.missing_cfg_file).rpartition("/")
+    if extra := PLUGIN_EXTRAS.get(f"{group}={choice}"):
+        return missing_extra(f"{group}={choice}", extra)
     if not error.options:
         return UserError(f"There is no config file {error.missing_cfg_file}.yaml.")
     return UserError(

@@ -24,11 +24,14 @@ SECONDS_BETWEEN_LINES = 5.0
 STARTING = "starting (a first run compiles its kernels)"
 
 
-def train_with_display(plan: Plan) -> dict[str, Any]:
-    """Train, then print the score and the command to run next."""
+def train_with_display(plan: Plan, label: str = "") -> dict[str, Any]:
+    """Train, then print the score and the command to run next.
+
+    A run that shares the terminal has a `label`, which starts each of its lines of progress.
+    """
     trust = plan.config.trust or bool(outside_code(plan.config.to_dict()))
     console = _console()
-    display = LiveDisplay(console) if console.is_terminal else PlainDisplay()
+    display = LiveDisplay(console) if console.is_terminal and not label else PlainDisplay(label)
     try:
         with showing_warnings(), closing(display):
             summary = run_training(plan, display)
@@ -50,7 +53,8 @@ def train_with_display(plan: Plan) -> dict[str, Any]:
 
 
 class PlainDisplay:
-    def __init__(self) -> None:
+    def __init__(self, label: str = "") -> None:
+        self.label = label
         self.latest: dict[str, float] = {}
         self.total = self.first_step = 0
         self.began = self.printed = 0.0
@@ -78,7 +82,9 @@ class PlainDisplay:
             figures = self.training()
             if evaluated:
                 figures["eval_score"] = self.latest.get("eval/score")
-            print(f"{self.status(step)} | {_in_a_line(figures)}".rstrip(" |"), flush=True)
+            print(
+                f"{self.label}{self.status(step)} | {_in_a_line(figures)}".rstrip(" |"), flush=True
+            )
 
     def status(self, step: int) -> str:
         text = f"step {step:,}/{self.total:,} | {self.latest['time/steps_per_second']:,.0f} steps/s"

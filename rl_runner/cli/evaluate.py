@@ -18,11 +18,11 @@ def main() -> None:
             return
 
         # Only now, because they import torch.
-        from rl_runner.cli.api import scoring_config
+        from rl_runner.cli.api import read_request
         from rl_runner.cli.display import print_evaluation, showing_warnings
-        from rl_runner.run.scoring import score_checkpoint
+        from rl_runner.run.scoring import ScoringConfig, score_checkpoint
 
-        request = scoring_config(arguments.overrides, {})
+        request = read_request(ScoringConfig, arguments.overrides, {})
         with showing_warnings(), _output_diverted():
             result = score_checkpoint(request)
         if request.format == "json":

@@ -17,9 +17,13 @@ Examples:
   rl-train algo=ppo_ltc env=drone3d
   rl-train algo=ppo env=drone3d env.wind_scale=15 steps=2e6
   rl-train algo=sac env=pendulum
+  rl-train algo=reppo env=pendulum
+  rl-train algo=co_maddpg env=spectrum
+  rl-train algo=opd env=execution env.data=bars.csv
   rl-train algo=sac_discrete env=trictrac
   rl-train algo=ppo network=cfc env=gym env.id=my_module:MyTask-v0 +env.kwargs.size=3
   rl-train --multirun seed=0,1,2 algo.learning_rate=3e-3,1e-2
+  rl-train --multirun hydra/sweeper=optuna hydra/launcher=joblib algo=ppo env=pendulum
   rl-train resume=RUN steps=8e6
   rl-train init_from=RUN env.wind_scale=15
 """
@@ -35,6 +39,9 @@ usage: rl-eval checkpoint=RUN_OR_FILE [KEY=VALUE ...]
   format=table         or json: one object on standard output
   deterministic=false  sample the actions
   max_steps=10000      where an episode is cut, on a task with no time limit
+  video=flight.gif     film one episode, as .gif or .mp4
+  csv=episodes.csv     write one row for each episode
+  baselines=false      skip the task's non-learning policies
   env.KEY=VALUE        change the task
   device=auto          or cpu, cuda
   threads=1            by default, the cores that this job may use
@@ -46,6 +53,26 @@ Examples:
   rl-eval checkpoint=outputs/RUN env.opponent=outputs/OTHER_RUN
 """
 
+REPORT = """\
+Compare runs over their seeds, on the terminal and in one self-contained page.
+
+usage: rl-report RUNS... [--out report.html] [--csv table.csv]
+
+  RUNS   run folders, or any folders that hold them, such as a sweep's
+  --out  the page to write
+  --csv  write the table there too
+"""
+
+EXPORT = """\
+Write a checkpoint's deterministic policy as an ONNX model, once it has passed a check.
+
+usage: rl-export checkpoint=RUN_OR_FILE [KEY=VALUE ...]
+
+  checkpoint=      a run folder, for its best checkpoint, or a .safetensors file
+  out=policy.onnx  the file to write
+  trust=true       let the checkpoint import the modules that it names
+"""
+
 
 def train_help() -> str:
     lines = []
@@ -53,5 +80,5 @@ def train_help() -> str:
         lines.append(f"{group}=")
         for path in sorted((CONF / group).glob("*.yaml")):
             comments = path.read_text("utf-8").replace("# @package _global_\n", "").splitlines()
-            lines.append(f"  {path.stem:16}{comments[0].removeprefix('# ')}")
+            lines.append(f"  {path.stem:22}{comments[0].removeprefix('# ')}")
     return TRAIN.format(choices="\n".join(lines) + "\n")

@@ -21,6 +21,7 @@ TEXT_KEYS = (
     "csv",
     "video",
     "env.session",
+    "hydra.sweep.dir",
 )
 
 
@@ -59,10 +60,14 @@ def as_nested(overrides: Sequence[Override]) -> dict[str, Any]:
     return nested
 
 
+def text_override(key: str, value: object) -> str:
+    return f"{key}={QuotedString(str(value), Quote.single).with_quotes()}"
+
+
 def _quote_path(argument: str, sweeping: bool) -> str:
     """A path is text, even if it looks like a number or holds signs that the grammar reserves."""
     key, _, value = argument.partition("=")
     as_typed = value == "null" or re.match("['\"]", value) or (sweeping and "," in value)
     if key not in TEXT_KEYS or as_typed:
         return argument
-    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+    return text_override(key, value)

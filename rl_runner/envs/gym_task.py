@@ -20,6 +20,8 @@ EXTRAS = ("box2d", "mujoco")
 
 @dataclass
 class GymConfig(VectorizedConfig):
+    training_keys = ("num_envs", "stagger")
+
     id: str = setting("", "A registered id, or MODULE:ID to import the module that registers it.")
     kwargs: dict[str, Any] = setting({}, "Arguments of gymnasium.make.")
     wrappers: list[Any] = setting(

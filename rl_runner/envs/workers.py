@@ -23,7 +23,7 @@ from rl_runner.errors import RunError, UserError
 
 START_SECONDS = 120.0  # the least time allowed for imports and for making the environments
 CLOSE_SECONDS = 2.0
-STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR2}
 
 
 class _Failure(NamedTuple):

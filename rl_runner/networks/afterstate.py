@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rl_runner.interfaces import CoreConfig, Observation, TaskSpec
+from rl_runner.kernels.choice import has_values
 from rl_runner.networks.layers import orthogonal_linear
 from rl_runner.networks.mlp import ACTIVATIONS, MlpConfig
 from rl_runner.settings import setting
@@ -40,6 +41,13 @@ class AfterstateScores(nn.Module):
 
     def menu(self, features: Tensor, mask: Tensor) -> Menu:
         """For features[N, D] and mask[N, A]."""
+        if not has_values(mask):  # an export cannot count the legal actions, so it scores them all
+            rows, actions = torch.meshgrid(
+                *(torch.arange(n, device=mask.device) for n in mask.shape), indexing="ij"
+            )
+            return Menu(
+                self.afterstates(features, rows.flatten(), actions.flatten()), actions, mask
+            )
         rows, actions = mask.nonzero(as_tuple=True)
         counts = rows.bincount(minlength=len(mask))
         legal = torch.arange(int(counts.max()), device=mask.device) < counts[:, None]
@@ -60,12 +68,13 @@ class AfterstateScores(nn.Module):
         """As a tower, with a score[T, N, A] for each action: 0 where it is masked."""
         features, mask = observation.features.flatten(0, 1), observation.mask
         assert mask is not None
-        inputs = self.afterstates(features, *mask.flatten(0, 1).nonzero(as_tuple=True))
-        return _spread(self._score(inputs), mask), state
+        return _spread(self._score(self.menu(features, mask.flatten(0, 1)).inputs), mask), state
 
     def _score(self, afterstates: Tensor) -> Tensor:
         return self.score(self.core.feed_forward(afterstates)).squeeze(-1)
 
 
 def _spread(values: Tensor, places: Tensor) -> Tensor:
+    if not has_values(places):
+        return values.view(places.shape) * places
     return values.new_zeros(places.shape).masked_scatter(places, values)

@@ -29,6 +29,8 @@ class GruConfig(CoreConfig):
 class Stepwise(Core):
     """The output is the first `output_size` numbers of the state."""
 
+    uses_elapsed = False
+
     def __init__(self, cell: nn.Module, output_size: int, state_size: int) -> None:
         super().__init__()
         self.cell = cell

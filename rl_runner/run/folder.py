@@ -43,12 +43,13 @@ class RunFolder:
         self.best = self.checkpoints / "best.safetensors"
         self.reserve = path / ".reserve"
         self.sweep_config = path / "multirun.yaml"
+        self.job = path / "job.json"  # a sweep's note of this job, even if it never began
 
-    def check_free(self) -> None:
+    def check_free(self, for_sweep: bool = False) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"out={self.path} is a file. Name a new or empty folder.")
         ours = self.config, self.summary, self.metrics, self.tensorboard, self.checkpoints
-        for path in (*ours, self.sweep_config):
+        for path in ours if for_sweep else (*ours, self.sweep_config):
             if path.exists():
                 mend = f", or continue it with resume={self.path}" if self.last.exists() else ""
                 raise UserError(
@@ -86,6 +87,12 @@ class RunFolder:
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_atomically(self.summary, json.dumps(summary, indent=2).encode() + b"\n")
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty if there is none to read."""
+        with suppress(OSError, ValueError):
+            return json.loads(self.summary.read_bytes())
+        return {}
 
     def save_best(self, checkpoint: Checkpoint) -> None:
         write_atomically(self.best, checkpoint.to_bytes())

@@ -27,9 +27,10 @@ def choose_device(name: str) -> torch.device:
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min(cores, int(os.environ.get("SLURM_CPUS_ON_NODE", cores)))  # Slurm need not pin them
 
 
 @contextmanager

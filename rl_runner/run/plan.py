@@ -1,5 +1,6 @@
 """What a training command is about to do: start a run in a new folder, or continue an old one."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,6 +31,25 @@ def plan_new_run(config: RunConfig, command: str) -> Plan:
     )
     folder.check_free()
     return Plan(config, folder, command)
+
+
+def plan_job(config: RunConfig, folder: RunFolder, command: str) -> Plan:
+    """A sweep's job starts in a free folder, or continues a run of the very same config."""
+    if not folder.last.exists():
+        if not folder.checkpoints.is_dir() or any(folder.checkpoints.glob("*.safetensors")):
+            folder.check_free()
+        else:  # it was killed during its first save
+            shutil.rmtree(folder.checkpoints)
+        return Plan(config, folder, command)
+    _, checkpoint = open_checkpoint(folder.last, prefer="last")
+    before = {key: value for key, _, value in walk(RunConfig.from_dict(checkpoint.config))}
+    for key, _, value in walk(config):
+        if value != before.get(key) and key not in ("out", "threads"):
+            raise UserError(
+                f"{folder.path} already holds a run with {key}={before.get(key)}, and this sweep's "
+                f"job there has {value}. Nothing is ever overwritten: choose another `out`."
+            )
+    return Plan(config, folder, command, checkpoint)
 
 
 def plan_resume(source: str, overrides: Mapping[str, Any], command: str) -> Plan:

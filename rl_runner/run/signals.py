@@ -6,13 +6,15 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+REQUEUE = signal.SIGUSR2  # submitit's warning of a time limit or a pre-emption
+
 
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the run. `folder` is where it can be resumed from, if anywhere."""
 
     def __init__(self, number: int, folder: Path | None = None) -> None:
         super().__init__(f"Stopped by {signal.Signals(number).name}.")
-        self.exit_code = 128 + number
+        self.signal, self.exit_code = number, 128 + number
         self.folder = folder
 
 
@@ -24,7 +26,9 @@ class StopRequest:
 
     def __enter__(self) -> "StopRequest":
         if threading.current_thread() is threading.main_thread():  # no other may set handlers
-            for number in (signal.SIGINT, signal.SIGTERM):
+            # Submitit's handler exits at once, so it has to wait until the run is saved.
+            requeue = [REQUEUE] if callable(signal.getsignal(REQUEUE)) else []
+            for number in (signal.SIGINT, signal.SIGTERM, *requeue):
                 self.previous_handlers[number] = signal.signal(number, self._receive)
         return self
 
@@ -40,4 +44,4 @@ class StopRequest:
         # Wrappers such as `timeout` send one SIGTERM twice, so only Ctrl-C is impatient.
         if self.signal is not None and number == signal.SIGINT:
             raise Interrupted(number, self.folder)
-        self.signal = self.signal or number
+        self.signal = number if number == REQUEUE else self.signal or number

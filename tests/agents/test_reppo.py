@@ -139,8 +139,8 @@ def test_it_learns_at_any_scale_of_reward(worth, settings):
 
 
 def test_values_outgrow_the_first_range_and_run_on_past_the_time_limit():
-    task = f"{toy('Steady', continuous='true')} algo.gamma=0.85 algo.ent_coef=1e-6 algo.lr_schedule=constant"
-    first, *_, last = rows_of(train(f"{QUICK} {task} steps=3072")["out"])
+    task = f"{toy('Steady', continuous='true')} algo.gamma=0.85 algo.ent_coef=1e-6"
+    first, *_, last = rows_of(train(f"{QUICK} {task} algo.lr_schedule=constant steps=3072")["out"])
     # Rewards are scaled to a half. If the limit of five steps ended them, this would be near 1.2.
     assert first["train/vmax"] < last["train/return"] == pytest.approx(0.5 / 0.15, abs=0.2)
     assert last["train/clamped_share"] == 0

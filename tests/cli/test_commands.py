@@ -3,7 +3,6 @@
 import json
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
 import yaml
@@ -74,13 +73,3 @@ def test_evaluation_repeats_and_follows_its_keys(drone_run):
     changes = ["", "seed=2", "env.wind_scale=15", "deterministic=false"]
     assert mean() == mean()
     assert len({mean(change) for change in changes}) == len(changes)
-
-
-def test_a_sweep_gives_each_job_its_own_folder(command):
-    task = f"algo=ppo {toy('Match')} {SMALL_PPO}".split()
-    ending = command("rl-train", "--multirun", *task, "seed=0,1", "algo.gamma=0.5,0.9")
-    assert ending.code == 0
-    configs = [yaml.safe_load(p.read_text()) for p in Path("outputs").glob("*/*/config.yaml")]
-    jobs = sorted((config["seed"], config["algo"]["gamma"]) for config in configs)
-    assert jobs == [(0, 0.5), (0, 0.9), (1, 0.5), (1, 0.9)]
-    assert {summary_of(config["out"])["status"] for config in configs} == {"finished"}

@@ -23,6 +23,7 @@ from rl_runner.settings import setting
 @dataclass
 class TrictracConfig(TrictracSettings, NativeTaskConfig):
     positions: ClassVar[Positions | None] = POSITIONS
+    training_keys = ("num_envs", "pool_size", "pool_every")
 
     pool_size: int = setting(8, "Frozen copies that `self` keeps.", low=1)
     pool_every: int = setting(20_000, "Steps between additions to them.", low=1)

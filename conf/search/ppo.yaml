@@ -1,0 +1,8 @@
+# What hydra/sweeper=optuna searches, unless the command sweeps a key of its own.
+algo.learning_rate: tag(log, interval(1e-4, 3e-2))
+algo.gamma: choice(0.9, 0.95, 0.98, 0.99, 0.995)
+algo.gae_lambda: choice(0.8, 0.9, 0.95, 0.98)
+algo.clip_range: choice(0.1, 0.2, 0.3)
+algo.ent_coef: tag(log, interval(1e-5, 3e-2))
+algo.n_epochs: range(2, 12)
+algo.n_minibatches: choice(2, 4, 8, 16)

@@ -1,0 +1,21 @@
+"""`rl-export`."""
+
+from rl_runner.cli.exits import Arguments, exit_codes
+from rl_runner.cli.help_text import EXPORT
+
+
+def main() -> None:
+    with exit_codes():
+        arguments = Arguments("rl-export").parse_intermixed_args()
+        if arguments.help:
+            print(EXPORT, end="")
+            return
+
+        # Only now, because they import torch.
+        from rl_runner.cli.api import read_request
+        from rl_runner.cli.display import showing_warnings
+        from rl_runner.run.export import ExportConfig, export
+
+        request = read_request(ExportConfig, arguments.overrides, {})
+        with showing_warnings():
+            print(export(request))

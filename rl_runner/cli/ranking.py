@@ -1,0 +1,39 @@
+"""The table of settings that ends a sweep or a report."""
+
+import sys
+from collections.abc import Sequence
+
+from rich.table import Column, Table
+
+from rl_runner.cli.display import print_table
+from rl_runner.report.comparison import Task
+from rl_runner.report.outputs import number
+from rl_runner.report.runs import Run
+
+
+def print_ranking(tasks: Sequence[Task]) -> None:
+    for task in tasks:
+        figures = ("rank", "score (IQM)", "95% interval", "beats #1", "seeds")
+        columns = [Column(name, justify="right") for name in figures]
+        table = Table(*columns, "setting", box=None, pad_edge=False)
+        for rank, setting in enumerate(task.settings, start=1):
+            table.add_row(
+                f"#{rank}",
+                number(setting.iqm),
+                " to ".join(map(number, setting.interval or [None])),
+                number(setting.beats(task.settings[0])),
+                f"{len(setting.scored)}{f' of {len(setting.runs)}' * bool(setting.unscored)}",
+                setting.label,
+            )
+        print(f"\n{task.title}")
+        print_table(table)
+        for warning in task.warnings():
+            print(warning)
+
+
+def print_unscored(runs: Sequence[Run]) -> None:
+    sys.stdout.flush()
+    for run in runs:
+        if run.score is None:
+            cause = run.problem.partition("\n")[0]
+            print(f"left out: {run.path} ({run.status}). {cause}", file=sys.stderr)

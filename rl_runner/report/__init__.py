@@ -1,0 +1,1 @@
+"""Comparing runs: reading their folders, the statistics over seeds, and the page."""

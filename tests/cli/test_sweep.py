@@ -1,0 +1,145 @@
+"""Sweeps: their table, their failures, running them again, and Hydra's plug-ins."""
+
+import os
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from hydra.errors import MissingConfigException
+
+from rl_runner.cli.compose import _unknown_choice
+from rl_runner.run.training import Run
+from tests.helpers import (
+    SMALL_PPO,
+    TINY_DRONE,
+    assert_same_tensors,
+    policy_of,
+    start_training,
+    summary_of,
+    toy,
+)
+
+MATCH = f"algo=ppo {toy('Match')} {SMALL_PPO} eval.every=0"
+
+
+@pytest.fixture
+def sweep(command):
+    return lambda overrides: command("rl-train", "--multirun", *shlex.split(overrides))
+
+
+def config_of(folder):
+    return yaml.safe_load(Path(folder, "config.yaml").read_text())
+
+
+def test_each_job_has_a_folder_and_the_table_ranks_settings_over_seeds(sweep):
+    ending = sweep(f"{MATCH} seed=0,1 algo.learning_rate=1e-9,0.02")
+    assert (ending.code, ending.err) == (0, "")
+    configs = [config_of(folder) for folder in sorted(Path("outputs").glob("*/*/"))]
+    jobs = [(config["seed"], config["algo"]["learning_rate"]) for config in configs]
+    assert jobs == [(0, 1e-9), (0, 0.02), (1, 1e-9), (1, 0.02)]
+    first, second = (line.split() for line in ending.out.splitlines() if line.lstrip()[:1] == "#")
+    assert (first[1], *first[-2:]) == ("1", "2", "algo.learning_rate=0.02")
+    assert second[-1] == "algo.learning_rate=1e-09"
+    assert "Too few seeds" in ending.out
+
+
+def test_a_failed_job_is_listed_and_the_rest_go_on(sweep):
+    ending = sweep(f"{MATCH} +env.kwargs.worth=nan,1 env.id=tests.tasks:Match-v0,Nowhere-v0 out=s")
+    assert ending.code == 1
+    assert "left out: s/0 (failed). The run failed after step 0. The reward" in ending.err
+    assert "left out: s/2 (failed). Unknown env.id=Nowhere-v0" in ending.err
+    assert ending.err.endswith("error: 3 of 4 jobs failed.\n")
+    assert summary_of("s/1")["status"] == "finished"
+
+
+def test_the_same_sweep_again_skips_and_resumes_but_overwrites_nothing(sweep, monkeypatch):
+    jobs = f"{TINY_DRONE} seed=0,1,2"
+    sweep(f"{jobs} out=whole")
+    describe = Run.describe
+
+    def stop_in_the_second_job(run, iteration):
+        if (run.config.seed, run.clock.steps) == (1, 256):
+            signal.raise_signal(signal.SIGTERM)
+        return describe(run, iteration)
+
+    monkeypatch.setattr(Run, "describe", stop_in_the_second_job)
+    stopped = sweep(f"{jobs} hydra.sweep.dir=first")
+    assert (stopped.code, summary_of("first/1")["status"]) == (143, "interrupted")
+    assert "run the same command with" in stopped.out
+    shutil.move("first", "moved")
+    untouched = Path("moved/0/summary.json").stat().st_mtime_ns
+
+    refused = sweep(f"{jobs} algo.gamma=0.5 hydra.sweep.dir=moved")
+    assert (refused.code, Path("moved/2").exists()) == (2, False)
+    assert "moved/0 already holds a run with algo.gamma=0.98" in refused.err
+    assert sweep(f"{jobs} hydra.sweep.dir=moved").code == 0
+    assert Path("moved/0/summary.json").stat().st_mtime_ns == untouched
+    assert "Resuming from step 256" in Path("moved/1/train.log").read_text()
+    for job in "012":
+        assert_same_tensors(policy_of(f"moved/{job}"), policy_of(f"whole/{job}"))
+
+
+def test_a_job_is_saved_before_the_launcher_requeues_it(sweep, monkeypatch):
+    seen, describe = [], Run.describe
+
+    def requeue(*_):
+        seen.append((summary_of("s/0")["status"], summary_of("s/0")["steps"]))
+        sys.exit(-1)
+
+    def warn(run, iteration):
+        signal.raise_signal(signal.SIGUSR2)
+        return describe(run, iteration)
+
+    monkeypatch.setattr(Run, "describe", warn)
+    before = signal.signal(signal.SIGUSR2, requeue)
+    try:
+        assert sweep(f"{MATCH} out=s").code == -1
+    finally:
+        signal.signal(signal.SIGUSR2, before)
+    assert seen == [("interrupted", 128)]
+
+
+def test_joblib_shares_out_the_cores_and_gives_the_weights_of_single_runs(drone_run):
+    workers = "env.vectorize=subproc env.workers=1"
+    launcher = "hydra/launcher=joblib hydra.launcher.n_jobs=2"
+    process = start_training(
+        f"--multirun {launcher} {TINY_DRONE} {workers} seed=0,1 device=cpu out=s"
+    )
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    assert "[1] step 128" in out
+    assert summary_of("s/1")["hardware"]["threads"] <= max(os.cpu_count() // 2, 1)
+    assert_same_tensors(policy_of("s/0"), policy_of(drone_run))
+
+
+def test_a_search_outlives_a_diverged_trial_continues_and_names_the_best(sweep, command):
+    search = f"hydra/sweeper=optuna {MATCH} hydra.sweeper.sampler.seed=1 out=s"
+    space = "'algo.learning_rate=choice(1e30,0.02)' hydra.sweeper.n_trials=2"
+    for _ in range(2):
+        ending = sweep(f"{search} {space}")
+        assert ending.code == 0
+    statuses = [summary_of(f"s/{trial}")["status"] for trial in range(4)]
+    assert set(statuses) == {"failed", "finished"}
+    results = yaml.safe_load(Path("s/optimization_results.yaml").read_text())
+    assert results["best_value"] == 1
+    *_, naming, repeat = ending.out.splitlines()
+    assert command(*shlex.split(repeat), "out=again").code == 0
+    assert_same_tensors(policy_of("again"), policy_of(naming.split()[4].rstrip(".")))
+
+
+@pytest.mark.parametrize("algo", ["ppo", "reppo"])
+def test_a_ready_search_space_yields_to_a_fixed_key(sweep, algo):
+    task = f"algo={algo} env=pendulum steps=1 algo.n_steps=2 eval.episodes=1 algo.gamma=0.123"
+    assert sweep(f"hydra/sweeper=optuna hydra.sweeper.n_trials=2 {task} out=s").code == 0
+    this, that = (config_of(f"s/{trial}")["algo"] for trial in range(2))
+    assert this["gamma"] == that["gamma"] == 0.123
+    assert this["learning_rate"] != that["learning_rate"]
+
+
+def test_a_missing_plug_in_gives_the_install_command():
+    missing = MissingConfigException("", "hydra/launcher/submitit_slurm", ["basic"])
+    assert 'pip install ".[slurm]"' in str(_unknown_choice(missing))

@@ -1,0 +1,45 @@
+"""rl-eval video=, with no screen."""
+
+from pathlib import Path
+
+import imageio
+import numpy as np
+import pytest
+from PIL import Image, ImageSequence
+
+import rl_runner
+from tests.helpers import SMALL_PPO, TINY_EXECUTION, TINY_SPECTRUM, TINY_TRICTRAC, toy, train
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        f"algo=ppo env=cartpole {SMALL_PPO}",
+        f"algo=ppo {TINY_EXECUTION}",
+        f"algo=iddpg {TINY_SPECTRUM}",
+        f"algo=sac_discrete {TINY_TRICTRAC}",
+    ],
+)
+def test_a_gif_shows_an_episode_and_leaves_the_score_alone(overrides):
+    folder = train(f"{overrides} eval.episodes=0")["out"]
+    filmed = rl_runner.evaluate(folder, episodes=2, video="films/one.gif")
+    assert filmed == rl_runner.evaluate(folder, episodes=2)
+    with Image.open("films/one.gif") as film:
+        first, *_, last = (np.array(frame.convert("RGB")) for frame in ImageSequence.Iterator(film))
+    assert (first != last).any()
+
+
+def test_an_mp4_keeps_the_drones_true_pace(drone_run):
+    length = rl_runner.evaluate(drone_run, episodes=1, video="flight.mp4")["length_mean"]
+    with imageio.get_reader("flight.mp4") as film:
+        assert film.get_meta_data()["duration"] == pytest.approx(0.02 * length, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("argument", "words"), [("video=a.gif", "cannot be drawn"), ("video=a.avi", ".gif or .mp4")]
+)
+def test_what_cannot_be_filmed_is_refused(command, argument, words):
+    train(f"algo=ppo {toy('Match')} {SMALL_PPO} out=run")
+    ending = command("rl-eval", "checkpoint=run", "trust=true", argument)
+    assert (ending.code, list(Path().glob("*a.*"))) == (2, [])
+    assert words in ending.err
