@@ -1,9 +1,9 @@
-"""Speed against peers, in one run: the fused LTC against ncps, PPO against sb3-contrib."""
+"""Speed against peers, in one run: the fused LTC against ncps, and PPO against SB3's."""
 
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,25 +11,22 @@ import torch
 from gymnasium.spaces import Box
 from ncps.torch import LTC
 from ncps.wirings import AutoNCP
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 import rl_runner
 from benchmarks.runs import command, print_table, train, verdict
 from rl_runner.cli.api import plan_training
 from rl_runner.networks.ltc import Ltc
+from rl_runner.run.config import RunConfig
 from rl_runner.run.machine import hardware, usable_cores, using_threads
 
 COPIES, STEPS, BATCH, EPOCHS = 512, 32, 2048, 3
 SIZES = f"env.num_envs={COPIES} algo.n_steps={STEPS} algo.batch_size={BATCH} algo.n_epochs={EPOCHS}"
-ROLLOUT = COPIES * STEPS
 ROUNDS = 7  # the learners take turns, so that a noisy spell cannot favour one
 SMALL_HEADS = {"net_arch": {"pi": [], "vf": [64]}}
-# Each is the peer's layers after its LSTM, and the steps in its episodes.
-PEERS: dict[str, tuple[dict[str, Any], int | None]] = {
-    "Training, against RecurrentPPO": ({}, 500),
-    "The same, with the peer's heads cut below our size": (SMALL_HEADS, 500),
-    "That, with the peer's episodes never ending": (SMALL_HEADS, None),
-}
+
+Iterate = Callable[[], object]
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -98,59 +95,72 @@ class FreeEnv(VecEnv):
     step_async = close = set_attr = env_method = env_is_wrapped = get_attr
 
 
-def our_iteration() -> Callable[[], object]:
-    """With the real simulator, which the peer is spared."""
-    config = plan_training(SIZES.split(), None).config
-    env = config.env.build(COPIES, training=True)
+def ours(overrides: str) -> tuple[Iterate, RunConfig]:
+    """Always with the real simulator."""
+    config = plan_training(overrides.split(), None).config
+    env = config.env.build(config.env.num_envs, training=True)
     agent = config.algo.build_agent(config.algo.build_policy(env.spec, config.network), env, seed=0)
-    return lambda: agent.iterate(progress=0)
+    return lambda: agent.iterate(progress=0), config
 
 
-def peer_iteration(heads: dict[str, Any], episode_steps: int | None) -> Callable[[], object]:
-    from sb3_contrib import RecurrentPPO  # here, because the GPU check does without it
-
-    network = {"lstm_hidden_size": 48, "enable_critic_lstm": False, **heads}
-    sizes = {"n_steps": STEPS, "batch_size": BATCH, "n_epochs": EPOCHS}
-    env = FreeEnv(episode_steps)
-    peer = RecurrentPPO("MlpLstmPolicy", env, policy_kwargs=network, device="cpu", **sizes)
-    return lambda: peer.learn(ROLLOUT, reset_num_timesteps=False)
+def peer(algorithm: type, policy: str, env: VecEnv, config: Any, **network: Any) -> Iterate:
+    """With our sizes."""
+    sizes = {name: getattr(config.algo, name) for name in ("n_steps", "batch_size", "n_epochs")}
+    model = algorithm(policy, env, policy_kwargs=network, device="cpu", **sizes)
+    return lambda: model.learn(config.algo.n_steps * env.num_envs, reset_num_timesteps=False)
 
 
-def training_speeds() -> list[float]:
-    """Ours, then each peer's, in steps a second on its better thread count."""
-    learners = [our_iteration(), *(peer_iteration(*settings) for settings in PEERS.values())]
+def race(config: Any, learners: list[Iterate]) -> list[float]:
+    """Steps a second, each on its better thread count."""
     thread_counts = sorted({1, usable_cores()})
     seconds = np.empty((1 + ROUNDS, len(thread_counts), len(learners)))
     for turn, choice, learner in np.ndindex(seconds.shape):
         with using_threads(thread_counts[choice]):
             seconds[turn, choice, learner] = seconds_of(learners[learner])
-    return (ROLLOUT / np.median(seconds[1:], axis=0).min(axis=0)).tolist()
+    rollout = config.algo.n_steps * config.env.num_envs
+    return (rollout / np.median(seconds[1:], axis=0).min(axis=0)).tolist()
+
+
+def races() -> Iterator[tuple[str, float, float, float | None]]:
+    """The work, our speed, the peer's, and any target."""
+    from sb3_contrib import RecurrentPPO  # here, because the GPU check does without it
+
+    iterate, config = ours(f"algo=ppo_ltc {SIZES}")
+    lstm = {"lstm_hidden_size": 48, "enable_critic_lstm": False}
+    peers = [
+        peer(RecurrentPPO, "MlpLstmPolicy", FreeEnv(episode_steps), config, **lstm, **heads)
+        for heads, episode_steps in (({}, 500), (SMALL_HEADS, None))
+    ]
+    speed, usual, leanest = race(config, [iterate, *peers])
+    yield "`ppo_ltc` on the drone, against RecurrentPPO", speed, usual, 6
+    yield "The same, with the peer's heads cut and its episodes endless", speed, leanest, None
+
+    iterate, config = ours(f"algo=ppo {SIZES}")
+    speed, theirs = race(config, [iterate, peer(PPO, "MlpPolicy", FreeEnv(500), config)])
+    yield "`ppo` on the drone, against SB3's PPO", speed, theirs, 2.5
+
+    for task in ("cartpole", "halfcheetah"):
+        iterate, config = ours(f"algo=ppo env={task}")
+        env = DummyVecEnv([config.env.make_one] * config.env.num_envs)  # type: ignore[attr-defined]
+        speed, theirs = race(config, [iterate, peer(PPO, "MlpPolicy", env, config)])
+        yield f"`ppo` on `{task}`, against SB3's PPO", speed, theirs, 1.5
 
 
 def main() -> None:
     print(hardware(torch.device("cpu")), end="\n\n")
-    ours, *peers = training_speeds()
+
+    def row(work: str, ours: str, peer: str, ratio: float, target: float | None) -> list[str]:
+        met = f"{target:g}, {verdict(ratio >= target)}" if target else ""
+        return [work, ours, peer, f"{ratio:.1f}", met]
+
+    rows = [
+        row(work, f"{speed:,.0f} steps/s", f"{theirs:,.0f} steps/s", speed / theirs, target)
+        for work, speed, theirs, target in races()
+    ]
     fused, ncps = ltc_seconds()
-
-    def row(work: str, ours: str, peer: str, ratio: float, target: float) -> list[str]:
-        return [work, ours, peer, f"{ratio:.1f}", f"{target:g}, {verdict(ratio >= target)}"]
-
-    def training(work: str, theirs: float) -> list[str]:
-        return row(work, f"{ours:,.0f} steps/s", f"{theirs:,.0f} steps/s", ours / theirs, 2.5)
-
-    print_table(
-        ["Work", "rl_runner", "Peer", "Ratio", "Target"],
-        [
-            row(
-                "LTC, against ncps",
-                f"{1e3 * fused:.1f} ms",
-                f"{1e3 * ncps:.0f} ms",
-                ncps / fused,
-                30,
-            ),
-            *map(training, PEERS, peers),
-        ],
-    )
+    times = f"{1e3 * fused:.1f} ms", f"{1e3 * ncps:.0f} ms"
+    rows.append(row("The LTC's forward and backward, against `ncps`", *times, ncps / fused, 30))
+    print_table(["Work", "rl_runner", "Peer", "Ratio", "Target"], rows)
 
     policy, observation = rl_runner.load_policy(train("steps=1").folder), np.zeros(12, np.float32)
     state = policy.predict(observation)[1]
