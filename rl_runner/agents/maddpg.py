@@ -7,7 +7,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from rl_runner.agents.figures import mean_figures
+from rl_runner.agents.figures import Figures, mean_figures, read_figures
 from rl_runner.agents.optimizers import Adam, Follower, numbered
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.errors import UserError
@@ -125,8 +125,8 @@ class Maddpg(Assembly, Agent):
                     batch = replay.sample(config.batch_size, self.device)
                     history.append(self.update(batch, decay))
         scheduled = {"learning_rate": config.learning_rate * decay, "noise_sigma": self.sigma}
-        statistics = mean_figures(history) | scheduled
-        return Iteration(replay.added - before, self.collector.tally.take(), statistics)
+        statistics = read_figures(mean_figures(history)) | scheduled
+        return Iteration(replay.added - before, self.collector.take_episodes(), statistics)
 
     def decide(self, observation: Observation, noise: Tensor, first: Tensor) -> Decision:
         noise = next_noise(noise, first, self.config.noise_theta, self.sigma)
@@ -136,7 +136,7 @@ class Maddpg(Assembly, Agent):
             shares = (self.policy.shares(observation) + noise).clamp(0, 1)
         return Decision(self.policy.to_action(shares), noise, {"shares": shares})
 
-    def update(self, batch: Transitions, decay: float) -> dict[str, Tensor]:
+    def update(self, batch: Transitions, decay: float) -> Figures:
         """The critics, then the actors, then the targets."""
         config, policy, figures = self.config, self.policy, {}
         views = policy.views(batch.observation)

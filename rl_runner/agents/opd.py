@@ -14,7 +14,8 @@ from gymnasium.spaces import Box
 from torch import Tensor
 
 from rl_runner import spaces
-from rl_runner.agents.ppo import Figures, Ppo, PpoConfig, Targets
+from rl_runner.agents.figures import Figures
+from rl_runner.agents.ppo import Ppo, PpoConfig, Targets
 from rl_runner.experience.rollout import Rollout, Sequences
 from rl_runner.interfaces import (
     Accepts,
@@ -130,6 +131,9 @@ class Student(Ppo):
             agrees = head.sample(distribution, deterministic=True) == label
             figures["teacher_agreement"] = agrees.float().mean()
         return loss + self.weight * distillation, figures
+
+    def total_loss(self, figures: dict[str, float]) -> float:
+        return super().total_loss(figures) + self.weight * figures["distillation_loss"]
 
 
 class Opd(Agent):

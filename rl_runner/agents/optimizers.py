@@ -7,11 +7,9 @@ from torch import Tensor, nn
 
 from rl_runner.interfaces import State
 
-MOMENTS = ("step", "exp_avg", "exp_avg_sq")
-
 
 class Adam:
-    """PyTorch's fused AdamW, with gradient clipping.
+    """PyTorch's fused AdamW, with gradient clipping. The parameters become views of one vector.
 
     `torch.optim` costs more to call than to run on networks this small, and seconds to import.
     Only the moments are state: settings always come from the config.
@@ -22,35 +20,33 @@ class Adam:
     ) -> None:
         self.parameters = list(parameters)
         self.eps, self.weight_decay = eps, weight_decay
-        self.steps = [weights.new_zeros(()) for weights in self.parameters]
-        self.means = [torch.zeros_like(weights) for weights in self.parameters]
-        self.squares = [torch.zeros_like(weights) for weights in self.parameters]
+        self.weights = nn.utils.parameters_to_vector(self.parameters).detach()
+        nn.utils.vector_to_parameters(self.weights, self.parameters)
+        self.steps = self.weights.new_zeros(())
+        self.means, self.squares = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
 
     def minimize(
         self, loss: Tensor, learning_rate: float | Tensor, max_norm: float | None = None
     ) -> Tensor:
         """Take one step. Other weights that the loss depends on get no gradient."""
-        return self.step(gradients(loss, self.parameters), learning_rate, max_norm)
+        return self.step(gradient(loss, self.parameters), learning_rate, max_norm)
 
-    @torch.no_grad()
     def step(
         self,
-        slopes: Sequence[Tensor],
+        slopes: Tensor,
         learning_rate: float | Tensor,
         max_norm: float | None = None,
         max_value: float | None = None,
     ) -> Tensor:
-        """Follow a gradient for each parameter. Returns their joint norm before any clipping."""
-        joined = torch.cat([slope.reshape(-1) for slope in slopes])
-        norm = torch.linalg.vector_norm(joined)
+        """Follow a gradient that is laid out like `weights`. Returns its norm before clipping."""
+        norm = torch.linalg.vector_norm(slopes)
         if max_norm:
-            joined *= (max_norm / (norm + 1e-6)).clamp_max(1)
+            slopes = slopes / (norm / max_norm).clamp_min_(1)
         if max_value:
-            joined.clamp_(-max_value, max_value)
-        pieces = torch._utils._unflatten_dense_tensors(joined, self.parameters)
-        torch._foreach_add_(self.steps, 1)
+            slopes = slopes.clamp(-max_value, max_value)
+        self.steps += 1
         torch._fused_adamw_(
-            *(self.parameters, pieces, self.means, self.squares, [], self.steps),
+            *([self.weights], [slopes], [self.means], [self.squares], [], [self.steps]),
             lr=learning_rate,
             beta1=0.9,
             beta2=0.999,
@@ -62,18 +58,17 @@ class Adam:
         return norm
 
     def state_dict(self) -> State:
-        moments = zip(self.steps, self.means, self.squares, strict=True)
-        return {str(i): dict(zip(MOMENTS, own, strict=True)) for i, own in enumerate(moments)}
+        return {"steps": self.steps, "means": self.means, "squares": self.squares}
 
     def load_state_dict(self, state: State) -> None:
-        ours = self.state_dict()
-        for index, moments in state.items():
-            for name in MOMENTS:
-                ours[index][name].copy_(moments[name])
+        for name, ours in self.state_dict().items():
+            ours.copy_(state[name])
 
 
-def gradients(loss: Tensor, parameters: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    return torch.autograd.grad(loss, parameters, materialize_grads=True)
+def gradient(loss: Tensor, parameters: Sequence[Tensor]) -> Tensor:
+    """By each parameter in turn, as one vector."""
+    slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
+    return torch._utils._flatten_dense_tensors(slopes)
 
 
 def numbered(optimizers: Sequence[Adam]) -> dict[str, Adam]:

@@ -1,15 +1,16 @@
 """Proximal policy optimisation, for any core: a feed-forward one just has an empty state."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from rl_runner import spaces
-from rl_runner.agents.figures import mean_figures
-from rl_runner.agents.optimizers import Adam, gradients
+from rl_runner.agents.figures import Figures, mean_figures, read_figures
+from rl_runner.agents.optimizers import Adam, gradient
 from rl_runner.agents.returns import explained_variance, generalized_advantages
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.agents.side_by_side import Both, side_by_side
@@ -34,8 +35,6 @@ from rl_runner.settings import setting
 
 SCHEDULE_NAMES = tuple(SCHEDULES)
 
-Figures = dict[str, Tensor]
-Slopes = tuple[Tensor, ...]
 Seen = tuple[Observation, Tensor, Tensor]  # a sequence, the state before it, and its `first`
 
 
@@ -118,8 +117,8 @@ class Targets(NamedTuple):
     values: Tensor  # the critic's, before the update
 
 
-def clipped_policy_loss(ratio: Tensor, advantages: Tensor, clip_range: float) -> Tensor:
-    clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
+def clipped_policy_loss(ratio: Tensor, advantages: Tensor, clip_range: float | Tensor) -> Tensor:
+    clipped = ratio.clamp_min(1 - clip_range).clamp_max(1 + clip_range)
     return -torch.minimum(ratio * advantages, clipped * advantages).mean()
 
 
@@ -133,19 +132,38 @@ class Ppo(Agent):
         device = self.actor_weights[0].device
         self.optimizer = Adam(self.actor_weights + self.critic_weights, eps=1e-5)
         self.collector = Collector(env, seed, policy.joint_state_size, device)
-        self.clip_range = config.clip_range
+        # Tensors, so that a captured CUDA graph sees them change.
+        self.learning_rate, self.clip_range = (torch.zeros((), device=device) for _ in range(2))
         self.reward_sums = torch.zeros(env.num_envs, device=device)
         if config.normalize_observation:
             update_statistics(policy, self.collector.observation)
 
     def iterate(self, progress: float) -> Iteration:
-        with side_by_side(self.collector.device) as both:
+        config = self.config
+        scheduled = {
+            "learning_rate": config.learning_rate * SCHEDULES[config.lr_schedule](progress),
+            "clip_range": config.clip_range * SCHEDULES[config.clip_schedule](progress),
+        }
+        self.learning_rate.fill_(scheduled["learning_rate"])
+        self.clip_range.fill_(scheduled["clip_range"])
+        figures = self.play_and_learn()
+        episodes = self.collector.take_episodes()
+        statistics = read_figures(figures) | scheduled
+        statistics["loss"] = self.total_loss(statistics)
+        return Iteration(config.n_steps * self.collector.env.num_envs, episodes, statistics)
+
+    def play_and_learn(self) -> Figures:
+        """Nothing here waits for a GPU, and all that lasts changes in place."""
+        with self.sharing_threads() as both:
             rollout = self.collector.collect(self.decide, self.config.n_steps)
-            statistics = self.update(rollout, self.targets(rollout), progress, both)
+            figures = self.update(rollout, self.targets(rollout), both)
             # Only now: the update must see observations just as the policy that acted saw them.
             if self.config.normalize_observation:
                 update_statistics(self.policy, rollout.observation)
-        return Iteration(rollout.first.numel(), self.collector.tally.take(), statistics)
+        return figures
+
+    def sharing_threads(self) -> AbstractContextManager[Both]:
+        return side_by_side(self.collector.device)
 
     def decide(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
         policy, seen = self.policy, (observation.at(None), state, first[None])
@@ -163,27 +181,37 @@ class Ppo(Agent):
 
     @torch.no_grad()
     def targets(self, rollout: Rollout) -> Targets:
-        config, reward, value = self.config, rollout.reward, rollout.notes.get("value")
-        if value is None:
-            value = torch.cat([self.policy.values(*span)[0] for span in self.in_spans(rollout)])
+        config, reward, value = self.config, rollout.reward, self.rollout_values(rollout)
         if config.normalize_reward:
             scaler, ended = self.policy.reward_scaler, rollout.terminated | rollout.truncated
-            self.reward_sums = scaler.update(reward, ended, self.reward_sums, config.gamma)
+            self.reward_sums.copy_(scaler.update(reward, ended, self.reward_sums, config.gamma))
             reward = scaler(reward)
 
-        # A successor's value is the next step's, except after a time limit and after the last step.
-        unseen = rollout.truncated.clone()
-        unseen[-1] = True
-        successor, state = rollout.successor.at(unseen).at(None), rollout.state[1:][unseen]
-        never_first = unseen.new_zeros(1, len(state))
-        next_value = value.roll(-1, dims=0)
-        next_value[unseen] = self.policy.values(successor, state, never_first)[0][0]
-
+        next_value = self.successor_values(rollout, value)
         ends = rollout.terminated, rollout.truncated
         advantages = generalized_advantages(
             reward, value, next_value, *ends, config.gamma, config.gae_lambda
         )
         return Targets(advantages, advantages + value, value)
+
+    def rollout_values(self, rollout: Rollout) -> Tensor:
+        if "value" in rollout.notes:
+            return rollout.notes["value"]
+        return torch.cat([self.policy.values(*span)[0] for span in self.in_spans(rollout)])
+
+    def successor_values(self, rollout: Rollout, value: Tensor) -> Tensor:
+        """Each is the next step's value, except after a time limit and after the last step."""
+        unseen: Any = slice(None)  # a GPU values them all, since picking some would make it wait
+        if value.is_cpu:
+            unseen = rollout.truncated.flatten().clone()
+            unseen[-value.shape[1] :] = True
+            unseen = unseen.nonzero().squeeze(1)
+        successor = rollout.successor.map(lambda part: part.flatten(0, 1)[unseen][None])
+        state = rollout.state[1:].flatten(0, 1)[unseen]
+        never_first = rollout.first.new_zeros(1, len(state))
+        next_value = value.roll(-1, dims=0).flatten()
+        next_value[unseen] = self.policy.values(successor, state, never_first)[0][0]
+        return next_value.view_as(value)
 
     def in_spans(self, rollout: Rollout) -> list[Seen]:
         """For a network with no state: a minibatch's worth at a time, which bounds the memory."""
@@ -192,13 +220,8 @@ class Ppo(Agent):
         spans = [slice(start, start + stride) for start in range(0, steps, stride)]
         return [(rollout.observation.at(s), rollout.state[0], rollout.first[s]) for s in spans]
 
-    def update(
-        self, rollout: Rollout, targets: Targets, progress: float, both: Both
-    ) -> dict[str, float]:
+    def update(self, rollout: Rollout, targets: Targets, both: Both) -> Figures:
         config = self.config
-        learning_rate = config.learning_rate * SCHEDULES[config.lr_schedule](progress)
-        self.clip_range = config.clip_range * SCHEDULES[config.clip_schedule](progress)
-
         length = config.sequence_length if self.policy.joint_state_size else 1
         assert config.batch_size  # `fit_sizes` has filled in both
         assert length
@@ -208,18 +231,21 @@ class Ppo(Agent):
             figures, slopes = self.gradient(rollout, targets, batch, both)
             if history and config.target_kl and figures["approx_kl"] > 1.5 * config.target_kl:
                 break
-            figures["grad_norm"] = self.optimizer.step(slopes, learning_rate, config.max_grad_norm)
+            figures["grad_norm"] = self.optimizer.step(
+                slopes, self.learning_rate, config.max_grad_norm
+            )
             history.append(figures)
 
-        return mean_figures(history) | {
-            "explained_variance": float(explained_variance(targets.values, targets.returns)),
-            "learning_rate": learning_rate,
-            "clip_range": self.clip_range,
-        }
+        fit = explained_variance(targets.values, targets.returns)
+        return mean_figures(history) | {"explained_variance": fit}
+
+    def total_loss(self, figures: dict[str, float]) -> float:
+        bonus = self.config.ent_coef * figures["entropy"]
+        return figures["policy_loss"] - bonus + self.config.vf_coef * figures["value_loss"]
 
     def gradient(
         self, rollout: Rollout, targets: Targets, batch: Sequences, both: Both
-    ) -> tuple[Figures, Slopes]:
+    ) -> tuple[Figures, Tensor]:
         policy, vf_coef = self.policy, self.config.vf_coef
         reads_privileged = policy.critic is not None and policy.critic.privileged is not None
         shown = (
@@ -230,25 +256,23 @@ class Ppo(Agent):
         seen = shown.map(batch.take), batch.take_first(rollout.state), batch.take(rollout.first)
         returns = batch.take(targets.returns)
 
-        def actor_side() -> tuple[Tensor, Figures, Slopes]:
+        def actor_side() -> tuple[Figures, Tensor]:
             loss, figures = self.actor_loss(policy.distributions(*seen)[0], rollout, targets, batch)
-            return loss, figures, gradients(loss, self.actor_weights)
+            return figures, gradient(loss, self.actor_weights)
 
-        def critic_side() -> tuple[Tensor, Slopes]:
+        def critic_side() -> tuple[Tensor, Tensor]:
             value_loss = mse_loss(policy.values(*seen)[0], returns)
-            return value_loss, gradients(vf_coef * value_loss, self.critic_weights)
+            return value_loss, gradient(vf_coef * value_loss, self.critic_weights)
 
         if policy.critic is None:
             distribution, value = policy.shared_pass(*seen)
             loss, figures = self.actor_loss(distribution, rollout, targets, batch)
             value_loss = mse_loss(value, returns)
-            slopes = gradients(loss + vf_coef * value_loss, self.optimizer.parameters)
+            slopes = gradient(loss + vf_coef * value_loss, self.optimizer.parameters)
         else:
-            (loss, figures, slopes), (value_loss, critic_slopes) = both(actor_side, critic_side)
-            slopes += critic_slopes
-        figures["value_loss"] = value_loss = value_loss.detach()
-        figures["loss"] = loss.detach().add(value_loss, alpha=vf_coef)
-        return figures, slopes
+            (figures, slopes), (value_loss, critic_slopes) = both(actor_side, critic_side)
+            slopes = torch.cat([slopes, critic_slopes])
+        return figures | {"value_loss": value_loss.detach()}, slopes
 
     def actor_loss(
         self, distribution: Tensor, rollout: Rollout, targets: Targets, batch: Sequences

@@ -12,7 +12,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from rl_runner.agents.figures import mean_figures
+from rl_runner.agents.figures import Figures, mean_figures, read_figures
 from rl_runner.agents.optimizers import Adam, numbered
 from rl_runner.agents.returns import lambda_returns
 from rl_runner.agents.schedules import SCHEDULES
@@ -42,8 +42,6 @@ log = logging.getLogger(__name__)
 
 USUAL_REWARD = 0.5  # what a chosen reward scale makes of the first rewards
 LARGE_CLAMPED_SHARE = 0.05
-
-Figures = dict[str, Tensor]
 
 
 @dataclass
@@ -177,10 +175,10 @@ class Reppo(Assembly, Agent):
         learning_rate = config.learning_rate * SCHEDULES[config.lr_schedule](progress)
         rollout = self.collector.collect(self.decide, config.n_steps)
         history, overall = self.update(rollout, learning_rate)
-        statistics = mean_figures([overall]) | mean_figures(history)
+        statistics = read_figures(overall | mean_figures(history))
         self.check_range(statistics.get("clamped_share", 0.0))
         statistics["learning_rate"] = learning_rate
-        return Iteration(rollout.first.numel(), self.collector.tally.take(), statistics)
+        return Iteration(rollout.first.numel(), self.collector.take_episodes(), statistics)
 
     def decide(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
         action = self.policy.choose(observation, deterministic=False)

@@ -1,15 +1,14 @@
 """Soft actor-critic for discrete actions. Every expectation is an exact sum over the legal ones."""
 
 from dataclasses import dataclass
-from itertools import islice
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from rl_runner import spaces
-from rl_runner.agents.figures import mean_figures
-from rl_runner.agents.optimizers import Adam, Follower, gradients, numbered
+from rl_runner.agents.figures import Figures, mean_figures, read_figures
+from rl_runner.agents.optimizers import Adam, Follower, gradient, numbered
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.experience.collector import Collector, Decision
 from rl_runner.experience.replay import LEAST_ITERATION_STEPS, Replay, Transitions, replay_bytes
@@ -132,8 +131,8 @@ class SacDiscrete(Assembly, Agent):
                 for _ in range(config.gradient_steps):
                     batch = replay.sample(config.batch_size, self.device)
                     history.append(self.update(batch, learning_rate))
-        statistics = mean_figures(history) | {"learning_rate": learning_rate}
-        return Iteration(replay.added - before, self.collector.tally.take(), statistics)
+        statistics = read_figures(mean_figures(history)) | {"learning_rate": learning_rate}
+        return Iteration(replay.added - before, self.collector.take_episodes(), statistics)
 
     def decide(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
         actions = self.policy.actions
@@ -143,7 +142,7 @@ class SacDiscrete(Assembly, Agent):
             index = self.policy.choose(observation, deterministic=False)
         return Decision(actions.to_action(index), state, {"index": index})
 
-    def update(self, batch: Transitions, learning_rate: float) -> dict[str, Tensor]:
+    def update(self, batch: Transitions, learning_rate: float) -> Figures:
         config, policy = self.config, self.policy
         with torch.no_grad():
             menu, next_menu = policy.menu(batch.observation), policy.menu(batch.successor)
@@ -167,9 +166,9 @@ class SacDiscrete(Assembly, Agent):
             self.temperature_optimizer.minimize(losses["ent_coef_loss"], learning_rate)
         # The networks share no weights, so one backward pass serves them all.
         weights = [own for optimizer in self.optimizers for own in optimizer.parameters]
-        slopes = iter(gradients(losses["critic_loss"] + losses["actor_loss"], weights))
-        for optimizer in self.optimizers:
-            own = list(islice(slopes, len(optimizer.parameters)))
+        slopes = gradient(losses["critic_loss"] + losses["actor_loss"], weights)
+        by_network = slopes.split([len(optimizer.weights) for optimizer in self.optimizers])
+        for optimizer, own in zip(self.optimizers, by_network, strict=True):
             optimizer.step(own, learning_rate, config.max_grad_norm, config.max_grad_value)
         self.targets.follow(config.tau)
         figures = {"ent_coef": temperature, "entropy": entropies.mean(), "q": taken_q.mean()}

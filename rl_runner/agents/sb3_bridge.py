@@ -172,7 +172,7 @@ class Sb3Agent(Agent):
         }
         if math.isnan(logged.get("explained_variance", 0.0)):  # SB3's word for constant returns
             del logged["explained_variance"]
-        return Iteration(model.num_timesteps - before, self.collector.tally.take(), logged)
+        return Iteration(model.num_timesteps - before, self.collector.take_episodes(), logged)
 
     def state_dict(self) -> State:
         model = self.model

@@ -9,7 +9,7 @@ from torch import Tensor
 from rl_runner.experience.checks import check_finite, check_observation, check_step
 from rl_runner.experience.rollout import Rollout
 from rl_runner.experience.tally import Tally
-from rl_runner.interfaces import BatchedEnv, Observation, State, Step
+from rl_runner.interfaces import BatchedEnv, Episodes, Observation, State, Step
 
 
 class Decision(NamedTuple):
@@ -66,6 +66,10 @@ class Collector:
             successor=Observation.stack([s.final_observation for s in steps]).map(self._to_device),
             notes={name: stack([noted[name] for noted in notes]) for name in notes[0]},
         )
+
+    def take_episodes(self) -> Episodes:
+        """Those that have ended since the last call."""
+        return self.tally.take()
 
     def state_dict(self) -> State:
         """The episodes in play. Empty if the task cannot be saved, for they must then restart."""

@@ -13,8 +13,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Everything but the promise of no NaN and no infinity: those must reach the checks that name them.
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-OPTIONS: dict[str, Any] = {"fastmath": FAST_MATH, "error_model": "numpy", "nogil": True}
-HELPER_OPTIONS: dict[str, Any] = OPTIONS | {"_nrt": False, "forceinline": True}
+OPTIONS: dict[str, Any] = {
+    "fastmath": FAST_MATH,
+    "error_model": "numpy",
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+}
+ROUTINE_OPTIONS: dict[str, Any] = OPTIONS | {
+    "_nrt": False,
+    "no_cpython_wrapper": True,  # it would take longer to compile than the helper itself
+}
+HELPER_OPTIONS: dict[str, Any] = ROUTINE_OPTIONS | {"forceinline": True}
 
 
 def compiled(function: F) -> F:
@@ -28,6 +37,11 @@ def compiled(function: F) -> F:
 def helper(function: F) -> F:
     """Compile a function that only compiled code calls. It may not allocate arrays."""
     return cast(F, numba.njit(**HELPER_OPTIONS)(function))
+
+
+def routine(function: F) -> F:
+    """A `helper` that is long enough to be called, and not copied into each caller."""
+    return cast(F, numba.njit(**ROUTINE_OPTIONS)(function))
 
 
 @cache

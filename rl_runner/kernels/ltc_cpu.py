@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray as Array
 
-from rl_runner.kernels.jit import compiled, helper
-from rl_runner.kernels.simd import LANES, Vector, clamp, load, spread, store
+from rl_runner.kernels.jit import compiled, helper, routine
+from rl_runner.kernels.simd import LANES, Vector, add, aligned_zeros, load, sigmoid, spread, store
 
 EPSILON = 1e-8
 
@@ -58,21 +58,6 @@ class Gradients(NamedTuple):
 
 
 @helper
-def sigmoid(z: Vector) -> Vector:
-    """A minimax rational fit, within 2e-6 everywhere and far cheaper than exp."""
-    z = clamp(z, -14.0, 14.0)
-    s = z * z
-    above = 0.249998922 + s * (7.68886597e-3 + s * (3.55779893e-5 + s * 1.53516569e-8))
-    below = 1.0 + s * (0.114085085 + s * (1.31701193e-3 + s * 2.22423605e-6))
-    return 0.5 + z * above / below
-
-
-@helper
-def add(array: Array, row: int, value: Vector) -> None:
-    store(array, row, load(array, row) + value)
-
-
-@helper
 def conduct(
     synapses: Synapses,
     unit: int,
@@ -117,7 +102,7 @@ def conduct_backward(
         add(d_table, 4 * s + REVERSAL, d_current * opened * weight)
 
 
-@helper
+@routine
 def step(circuit: Circuit, trace: Trace) -> None:
     """Fill in the trace from its x, dt and voltage[0]."""
     neurons, sensory, recurrent = circuit
@@ -142,7 +127,7 @@ def step(circuit: Circuit, trace: Trace) -> None:
             store(after, unit, (capacitance * load(before, unit) + dt * current) * inverse)
 
 
-@helper
+@routine
 def step_backward(circuit: Circuit, trace: Trace, d: Gradients) -> None:
     """Carry d.voltage[-1] back to d.voltage[0] and d.x, adding to the tables' gradients."""
     neurons, sensory, recurrent = circuit
@@ -217,10 +202,7 @@ def begin_step(trace: Trace, inputs: Array, state: Array, first: Array, elapsed:
 
 @compiled
 def new_lanes(rows: int) -> Array:
-    """Zeros that start on a cache line: a vector that lies across two costs double."""
-    spare = np.zeros((rows + 1) * LANES, np.float32)
-    start = -np.int64(spare.ctypes.data // 4) % LANES
-    return spare[start : start + rows * LANES].reshape(rows, LANES)
+    return aligned_zeros(rows * LANES).reshape(rows, LANES)
 
 
 @compiled
@@ -235,6 +217,19 @@ def new_trace(circuit: Circuit, features: int, unfolds: int) -> Trace:
         voltage=new_lanes((unfolds + 1) * units).reshape(unfolds + 1, units, LANES),
         opening=new_lanes(unfolds * synapses).reshape(unfolds, synapses, LANES),
         inverse=new_lanes(unfolds * units).reshape(unfolds, units, LANES),
+    )
+
+
+@compiled
+def new_gradients(circuit: Circuit, trace: Trace) -> Gradients:
+    return Gradients(
+        x=new_lanes(len(trace.x)),
+        fed_current=new_lanes(len(trace.fed_current)),
+        fed_conductance=new_lanes(len(trace.fed_conductance)),
+        voltage=new_lanes(trace.voltage.size // LANES).reshape(trace.voltage.shape),
+        neurons=new_lanes(circuit.neurons.size),
+        sensory=new_lanes(circuit.sensory.table.size),
+        recurrent=new_lanes(circuit.recurrent.table.size),
     )
 
 
@@ -274,15 +269,7 @@ def backward(
     steps, batch, features = inputs.shape
     d_inputs, d_state = np.empty(inputs.shape, np.float32), np.zeros(state.shape, np.float32)
     trace = new_trace(circuit, features, unfolds)
-    d = Gradients(
-        x=new_lanes(len(trace.x)),
-        fed_current=new_lanes(len(trace.fed_current)),
-        fed_conductance=new_lanes(len(trace.fed_conductance)),
-        voltage=new_lanes(trace.voltage.size // LANES).reshape(trace.voltage.shape),
-        neurons=new_lanes(circuit.neurons.size),
-        sensory=new_lanes(circuit.sensory.table.size),
-        recurrent=new_lanes(circuit.recurrent.table.size),
-    )
+    d = new_gradients(circuit, trace)
     d_before, d_after = d.voltage[0], d.voltage[unfolds]
     for start in range(0, batch, LANES):
         block = slice(start, start + LANES)

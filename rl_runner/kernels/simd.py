@@ -8,10 +8,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
+
+from rl_runner.kernels.jit import compiled, helper
 
 LANES = 16
 
@@ -22,7 +25,6 @@ intrinsic: Callable[..., Any] = extending.intrinsic  # callers leave out the fir
 
 _IR_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _IR_INDEX = ir.IntType(32)
-_ROWS = types.Array(types.float32, 2, "C")
 
 
 class _VectorType(types.Type):
@@ -39,9 +41,17 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _IR_VECTOR)
 
 
-def _row_pointer(context: Any, builder: Any, array: Any, row: Any) -> Any:
-    data = cgutils.create_struct_proxy(_ROWS)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, _IR_VECTOR.as_pointer()), [row])
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Of a row of an array[rows, LANES], or of an entry of a flat array. Nothing is checked."""
+    kind = signature.args[0]
+    data = cgutils.create_struct_proxy(kind)(context, builder, values[0]).data
+    if kind.ndim == 2:
+        data = builder.bitcast(data, _IR_VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [values[1]]), _IR_VECTOR.as_pointer())
+
+
+def _floats(array: Any) -> Any:
+    return types.Array(types.float32, array.ndim, "C")
 
 
 def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
@@ -57,23 +67,34 @@ def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list
 
 
 @intrinsic
-def load(_typing: Any, array: Any, row: Any) -> Lowering:
-    """load(array, row): that row of a C-ordered float32 array[rows, LANES]."""
+def load(_typing: Any, array: Any, place: Any) -> Lowering:
+    """load(array, place): that row of a float32 array[rows, LANES], or a flat one from there on."""
 
-    def lower(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.load(_row_pointer(context, builder, *values), align=4)
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=4)
 
-    return _VECTOR(_ROWS, types.intp), lower
+    return _VECTOR(_floats(array), types.intp), lower
 
 
 @intrinsic
-def store(_typing: Any, array: Any, row: Any, value: Any) -> Lowering:
-    """store(array, row, value): write a vector to that row."""
+def store(_typing: Any, array: Any, place: Any, value: Any) -> Lowering:
+    """store(array, place, value): the reverse of `load`."""
 
-    def lower(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        builder.store(values[2], _row_pointer(context, builder, *values[:2]), align=4)
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values), align=4)
 
-    return types.none(_ROWS, types.intp, _VECTOR), lower
+    return types.none(_floats(array), types.intp, _VECTOR), lower
+
+
+@intrinsic
+def where_positive(_typing: Any, test: Any, value: Any) -> Lowering:
+    """where_positive(test, value): the value in lanes where test > 0, and 0 in the others."""
+
+    def lower(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        zero = _IR_VECTOR(None)
+        return builder.select(builder.fcmp_unordered(">", values[0], zero), values[1], zero)
+
+    return _VECTOR(_VECTOR, _VECTOR), lower
 
 
 @intrinsic
@@ -117,3 +138,36 @@ _define("fadd", operator.add, operator.iadd)
 _define("fsub", operator.sub, operator.isub)
 _define("fmul", operator.mul)
 _define("fdiv", operator.truediv)
+
+
+@helper
+def centred_sigmoid(z: Vector) -> Vector:
+    """sigmoid(z) - 1/2. A minimax rational fit, within 2e-6 everywhere and far cheaper than exp."""
+    z = clamp(z, -14.0, 14.0)
+    s = z * z
+    above = 0.249998922 + s * (7.68886597e-3 + s * (3.55779893e-5 + s * 1.53516569e-8))
+    below = 1.0 + s * (0.114085085 + s * (1.31701193e-3 + s * 2.22423605e-6))
+    return z * above / below
+
+
+@helper
+def sigmoid(z: Vector) -> Vector:
+    return 0.5 + centred_sigmoid(z)
+
+
+@helper
+def tanh(z: Vector) -> Vector:
+    return 2.0 * centred_sigmoid(2.0 * z)
+
+
+@helper
+def add(array: np.ndarray, place: int, value: Vector) -> None:
+    store(array, place, load(array, place) + value)
+
+
+@compiled
+def aligned_zeros(size: int) -> np.ndarray:
+    """A flat float32 array that starts on a cache line. Across two, a vector costs double."""
+    spare = np.zeros(size + LANES, np.float32)
+    start = -np.int64(spare.ctypes.data // 4) % LANES
+    return spare[start : start + size]

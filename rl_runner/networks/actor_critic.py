@@ -43,9 +43,10 @@ class ActorCritic(Policy):
         )
 
     def weights_by_side(self) -> tuple[list[Tensor], list[Tensor]]:
-        """The actor's, and the critic's."""
+        """The actor's and the critic's, with layers in the order that they run."""
+        last = [weights for layer in self.head.children() for weights in layer.parameters()]
         return (
-            [*self.actor.parameters(), *self.head.parameters()],
+            [*self.head.parameters(recurse=False), *self.actor.parameters(), *last],
             [*(self.critic.parameters() if self.critic else ()), *self.value_head.parameters()],
         )
 

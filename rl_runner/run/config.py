@@ -7,7 +7,7 @@ from typing import Any
 from rl_runner.agents import sb3
 from rl_runner.agents.maddpg import MaddpgConfig
 from rl_runner.agents.opd import OpdConfig
-from rl_runner.agents.ppo import PpoConfig
+from rl_runner.agents.ppo_fast import FastPpoConfig
 from rl_runner.agents.reppo import ReppoConfig
 from rl_runner.agents.sac_discrete import SacDiscreteConfig
 from rl_runner.envs.drone.config import DroneConfig
@@ -36,7 +36,7 @@ from rl_runner.settings import UnknownKeyError, parse, setting
 
 SCHEMAS: dict[str, dict[str, type]] = {
     "algo": {
-        "ppo": PpoConfig,
+        "ppo": FastPpoConfig,
         "opd": OpdConfig,
         "reppo": ReppoConfig,
         "sac_discrete": SacDiscreteConfig,

@@ -161,7 +161,7 @@ def test_an_outside_task_restarts_its_episodes_and_says_so():
     train(f"algo=ppo {toy('Cue')} {SMALL_PPO} out=run")
     train("resume=run steps=768 trust=true")
     assert [row["step"] for row in rows_of("run")] == list(range(128, 769, 128))
-    assert tensors_of("run")["agent/optimizer/0/step"] == 6 * 4
+    assert tensors_of("run")["agent/optimizer/steps"] == 6 * 4
     assert "its episodes restart" in Path("run/train.log").read_text()
 
 
