@@ -60,11 +60,6 @@ class Observation(NamedTuple):
         """Index every part. `at(None)` adds a leading axis."""
         return self.map(lambda part: part[index])
 
-    @staticmethod
-    def stack(observations: Sequence["Observation"]) -> "Observation":
-        parts = zip(*observations, strict=True)
-        return Observation(*(None if part[0] is None else torch.stack(part) for part in parts))  # type: ignore[arg-type]
-
 
 class Step(NamedTuple):
     """The outcome of one action in every copy. Later steps never write to these tensors."""
@@ -134,11 +129,17 @@ class BatchedEnv(ABC):
     opponent: Opponent | None = None  # set before the first reset, if the config names a `Rival`
     episode_count: int | None = None  # of a fixed list, which evaluation plays once each
     frames_per_second: float = 2  # at which its pictures should play
+    # A compiled task's `step` for some copies, in NumPy. Threads may call it for different ones.
+    step_arrays: Callable[[slice, np.ndarray], Any] | None = None
     notes: Sequence[str] = ()  # for the user, such as what data was loaded
 
     @abstractmethod
     def reset(self, seed: int) -> Observation:
         """Start a new episode in every copy. The seed decides all that follows."""
+
+    def on(self, device: torch.device) -> "BatchedEnv":
+        """This task with its tensors on the device that trains, if it can be simulated there."""
+        return self
 
     def reset_to(self, first_episode: int, seed: int) -> Observation:
         """Evaluation's reset. With a fixed list, copy i starts on episode `first_episode + i`."""

@@ -155,7 +155,7 @@ class Ppo(Agent):
     def play_and_learn(self) -> Figures:
         """Nothing here waits for a GPU, and all that lasts changes in place."""
         with self.sharing_threads() as both:
-            rollout = self.collector.collect(self.decide, self.config.n_steps)
+            rollout = self.collect()
             figures = self.update(rollout, self.targets(rollout), both)
             # Only now: the update must see observations just as the policy that acted saw them.
             if self.config.normalize_observation:
@@ -164,6 +164,9 @@ class Ppo(Agent):
 
     def sharing_threads(self) -> AbstractContextManager[Both]:
         return side_by_side(self.collector.device)
+
+    def collect(self) -> Rollout:
+        return self.collector.collect(self.decide, self.config.n_steps)
 
     def decide(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
         policy, seen = self.policy, (observation.at(None), state, first[None])

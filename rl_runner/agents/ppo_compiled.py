@@ -1,8 +1,8 @@
 """PPO on the CPU with its networks and losses compiled. It learns just what `Ppo` does."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,83 +12,94 @@ from torch import Tensor
 
 from rl_runner.agents.figures import Figures
 from rl_runner.agents.ppo import Ppo, PpoConfig, Targets
+from rl_runner.agents.shards import in_shards
 from rl_runner.agents.side_by_side import Both
+from rl_runner.experience.array_rollout import collect_arrays
 from rl_runner.experience.collector import Decision
+from rl_runner.experience.nested import map_leaves
 from rl_runner.experience.rollout import Rollout, Sequences
-from rl_runner.interfaces import BatchedEnv, Observation
+from rl_runner.interfaces import BatchedEnv
 from rl_runner.kernels import mlp_cpu, ppo_cpu, ppo_ltc_cpu
 from rl_runner.networks.actor_critic import ActorCritic
-from rl_runner.networks.compiled import CompiledActorCritic, LtcActor
+from rl_runner.networks.compiled import CompiledActorCritic
 
-SHARD_STEPS = 1024  # work is cut by size and not by threads, so that they cannot change the result
-MOST_SHARDS = 32
-
-_helpers = ThreadPoolExecutor(MOST_SHARDS, "rl_runner")  # its threads start at first use
-
-
-def _rows(values: Tensor) -> Array:
-    """Map [T, N, ...] to [T x N, ...]."""
-    return np.ascontiguousarray(values.numpy()).reshape(
-        len(values) * values.shape[1], *values.shape[2:]
-    )
+SHARD_STEPS = 1024  # a gradient is cut by size and not by threads, so they cannot change its sum
+LEAST_SHARD_COPIES = 128
 
 
 class CompiledPpo(Ppo):
     def __init__(self, config: PpoConfig, policy: ActorCritic, env: BatchedEnv, seed: int) -> None:
         super().__init__(config, policy, env, seed)
         self.network = CompiledActorCritic(policy, self.optimizer.weights.numpy())
-        self.towers: Any = policy.actor, policy.critic
-        self.threads = 1
+        self.bounds, self.threads = getattr(policy.head, "bounds", None), 1
+        if self.bounds is not None:
+            self.middle, self.half_range = (
+                self.bounds.middle.numpy(),
+                self.bounds.half_range.numpy(),
+            )
 
     @contextmanager
     def sharing_threads(self) -> Iterator[Both]:
         """PyTorch's own would only spin beside ours."""
         self.threads = torch.get_num_threads()
         torch.set_num_threads(1)
-        if isinstance(self.network.actor, LtcActor):
-            self.network.actor.rewire()
-        self.network.actor.refresh()
         try:
             yield lambda first, second: (first(), second())
         finally:
             torch.set_num_threads(self.threads)
 
-    def in_shards(self, work: Callable[[slice], Any], count: int, steps: int) -> list[Any]:
-        """Do the work on each part of range(count), which stands for that many steps in all."""
-        shards = min(max(steps // SHARD_STEPS, 1), MOST_SHARDS, count)
-        parts = [slice(count * i // shards, count * (i + 1) // shards) for i in range(shards)]
-        each = -(-shards // self.threads)
+    def collect(self) -> Rollout:
+        self.network.refresh()
+        env, n_steps, spreads = self.collector.env, self.config.n_steps, len(self.network.log_std)
+        draw = torch.randn if spreads else torch.rand
+        self.noise = draw(n_steps, env.num_envs, spreads or 1).numpy()
+        if env.step_arrays:
+            shards = min(self.threads, env.num_envs // LEAST_SHARD_COPIES)
+            share = partial(in_shards, shards=shards, threads=self.threads)
+            return collect_arrays(self.collector, self.decide_arrays, n_steps, share)
 
-        def run(start: int) -> list[Any]:
-            return [work(part) for part in parts[start : start + each]]
+        steps = iter(range(n_steps))
 
-        others = [_helpers.submit(run, start) for start in range(each, shards, each)]
-        return run(0) + [result for other in others for result in other.result()]
+        def decide(*seen: Any) -> Decision:
+            decision = self.decide_arrays(next(steps), slice(None), *map_leaves(seen, Tensor.numpy))
+            return map_leaves(decision, torch.from_numpy)
 
-    def decide(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
-        log_std, count = self.network.log_std, len(first)
-        outputs, following = self.network.actor.act(self.seen(observation, state, first))
-        noise = torch.randn(count, len(log_std)) if len(log_std) else torch.rand(count, 1)
-        sample, log_prob = map(torch.from_numpy, ppo_cpu.draw(outputs, log_std, noise.numpy()))
-        notes = {"sample": sample if len(log_std) else sample.long(), "log_prob": log_prob}
-        return Decision(
-            self.policy.head.to_action(notes["sample"]), torch.from_numpy(following), notes
-        )
+        return self.collector.collect(decide, n_steps)
 
-    def seen(self, observation: Observation, state: Tensor, first: Tensor) -> ppo_ltc_cpu.Sequences:
-        elapsed = torch.ones(len(first)) if observation.elapsed is None else observation.elapsed
-        parts = self.towers[0].read(observation).float(), state, first, elapsed.float()
-        return ppo_ltc_cpu.Sequences(*(part.contiguous().numpy() for part in parts))
+    def decide_arrays(
+        self, t: int, copies: slice, observation: Any, state: Array, first: Array
+    ) -> Any:
+        outputs, state = self.network.actor.act(self.seen(observation, state, first))
+        sample, log_prob = ppo_cpu.draw(outputs, self.network.log_std, self.noise[t, copies])
+        if self.bounds is None:
+            sample = sample.astype(np.int64)
+            action = self.policy.head.to_action(torch.from_numpy(sample)).numpy()
+        else:
+            unit = np.minimum(np.maximum(sample, -1), 1).reshape(-1, *self.middle.shape)
+            action = self.middle + self.half_range * unit
+        return Decision._make([action, state, {"sample": sample, "log_prob": log_prob}])
+
+    def seen(self, observation: Any, state: Array, first: Array) -> ppo_ltc_cpu.Sequences:
+        elapsed = np.ones(len(first)) if observation.elapsed is None else observation.elapsed
+        x = self.network.actor_reader(observation.features, None)
+        return ppo_ltc_cpu.Sequences(x, state, first, np.ascontiguousarray(elapsed, np.float32))
 
     def rollout_values(self, rollout: Rollout) -> Tensor:
         """It also lays out the rollout for all the minibatches that follow."""
-        flat = rollout.observation.map(lambda part: part.flatten(0, 1))
-        self.for_actor = self.seen(flat, rollout.state[:-1].flatten(0, 1), rollout.first.flatten())
-        self.for_critic = x = self.towers[1].read(flat).float().contiguous().numpy()
-        self.notes = _rows(rollout.notes["sample"].float()), _rows(rollout.notes["log_prob"])
-        values = self.in_shards(
-            lambda part: mlp_cpu.forward(self.network.critic, x[part]), len(x), len(x) // 4
+        parts = rollout.observation, rollout.state[:-1], rollout.first, rollout.notes
+        observation, state, first, notes = map_leaves(
+            parts, lambda part: part.flatten(0, 1).numpy()
         )
+        self.for_actor = self.seen(observation, state, first)
+        self.for_critic = x = self.network.critic_reader(
+            observation.features, observation.privileged
+        )
+        self.drawn = notes["sample"].astype(np.float32, copy=False), notes["log_prob"]
+
+        def work(part: slice) -> Array:
+            return mlp_cpu.forward(self.network.critic, x[part])
+
+        values = in_shards(work, len(x), min(self.threads, len(x) // SHARD_STEPS), self.threads)
         return torch.from_numpy(np.concatenate(values)).view_as(rollout.first)
 
     def gradient(
@@ -100,7 +111,7 @@ class CompiledPpo(Ppo):
         if config.normalize_advantage:
             centre, spread = ppo_cpu.moments(advantages, rows.ravel())
         goal = ppo_cpu.Objective(
-            *(*self.notes, advantages, network.log_std, np.exp(-network.log_std)),
+            *(*self.drawn, advantages, network.log_std, np.exp(-network.log_std)),
             *(centre, spread + 1e-8, float(self.clip_range), config.ent_coef, share),
         )
         network.actor.refresh()
@@ -121,7 +132,7 @@ class CompiledPpo(Ppo):
             )
             return slopes, figures
 
-        shards = self.in_shards(work, rows.shape[1], rows.size)
+        shards = in_shards(work, rows.shape[1], rows.size // SHARD_STEPS, self.threads)
         slopes, sums = (sum(parts[1:], parts[0]) for parts in zip(*shards, strict=True))
         network.actor.unconstrain(slopes[network.parts[1]])
         figures = dict(zip(ppo_cpu.FIGURES, torch.from_numpy(sums.astype(np.float32)), strict=True))

@@ -1,10 +1,12 @@
 """Catching a broken number where it first appears, before anything learns from it."""
 
 import math
+from operator import itemgetter
 
 from torch import Tensor
 
 from rl_runner.errors import RunError
+from rl_runner.experience.nested import leaves, map_leaves
 from rl_runner.interfaces import Observation, Step
 
 
@@ -31,6 +33,15 @@ def check_step(step: Step) -> None:
     check_observation(step.final_observation)
     if step.observation is not step.final_observation:
         check_observation(step.observation)
+
+
+def check_steps(actions: Tensor, steps: Step) -> None:
+    """For stacked steps[T, N, ...], wherever they are. All is usually well, which one sum shows."""
+    checked = actions, steps.reward, steps.observation, steps.final_observation
+    if not math.isfinite(sum(part.sum() for part in leaves(checked))):
+        for t, action in enumerate(actions):
+            check_finite("action", action)
+            check_step(map_leaves(steps, itemgetter(t)))
 
 
 def _spell(value: float) -> str:

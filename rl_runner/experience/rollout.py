@@ -39,12 +39,10 @@ def rollout_bytes(spec: TaskSpec, state_size: int, n_steps: int, num_envs: int) 
     return n_steps * (2 * num_envs * (transition_bytes(spec) + 4 * state_size) + OBJECT_BYTES)
 
 
-class Sequences:
-    """Picks `length` consecutive steps from each of some copies. Nothing is padded."""
+class Sequences(NamedTuple):
+    """Runs of consecutive steps, each from one copy. Nothing is padded."""
 
-    def __init__(self, starts: Tensor, copies: Tensor, length: int, num_envs: int) -> None:
-        steps = starts + torch.arange(length, device=starts.device).unsqueeze(1)
-        self.rows = steps * num_envs + copies  # [length, B] into a flattened [T * N]
+    rows: Tensor  # [length, B] into a flattened [T * N]
 
     def take(self, values: Tensor) -> Tensor:
         """Map values[T, N, ...] to [length, B, ...]."""
@@ -58,7 +56,14 @@ class Sequences:
 
 def minibatches(rollout: Rollout, batch_size: int, length: int) -> Iterator[Sequences]:
     """Cover the rollout once, in random order, with `batch_size` steps in each minibatch."""
-    steps, num_envs = rollout.first.shape
-    order = torch.randperm(steps // length * num_envs, device=rollout.first.device)
-    for chosen in order.split(batch_size // length):
-        yield Sequences(chosen // num_envs * length, chosen % num_envs, length, num_envs)
+    (steps, num_envs), device = rollout.first.shape, rollout.first.device
+    count = steps // length * num_envs
+    # A CUDA graph can surely hold a sort.
+    order = (
+        torch.randperm(count)
+        if rollout.first.is_cpu
+        else torch.rand(count, device=device).argsort()
+    )
+    rows = torch.arange(steps * num_envs, device=device).view(-1, length, num_envs)
+    shuffled = rows.transpose(0, 1).flatten(1).index_select(1, order)
+    return map(Sequences, shuffled.split(batch_size // length, dim=1))

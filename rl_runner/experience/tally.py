@@ -23,16 +23,33 @@ class Tally:
         self.lengths += 1
         ended = (step.terminated | step.truncated).numpy(force=True)
         if ended.any():
-            recorded = ended & counted
-            if step.partial is not None:
-                recorded &= ~step.partial.numpy(force=True)
-            values = {name: metric.numpy(force=True) for name, metric in step.metrics.items()}
-            values |= {f"return_{name}": self.returns[:, i] for i, name in enumerate(self.agents)}
-            values["return"] = self.returns.mean(1) if self.agents else self.returns
-            for name, by_copy in (values | {"length": self.lengths}).items():
-                self.finished[name] += by_copy[recorded].tolist()
+            self._record(step, ended & counted, self.returns, self.lengths)
             self.returns[ended] = self.lengths[ended] = 0
         return ended
+
+    def add_stacked(self, steps: Step) -> None:
+        """As `add` for each of steps[T, N, ...], with one transfer a tensor from any GPU."""
+        ended = (steps.terminated | steps.truncated).numpy(force=True)
+        returns, lengths = steps.reward.numpy(force=True).astype(np.float64), np.ones(ended.shape)
+        for t, copies in enumerate(ended):
+            returns[t] += self.returns
+            lengths[t] += self.lengths
+            self.returns, self.lengths = returns[t].copy(), lengths[t].copy()
+            self.returns[copies] = self.lengths[copies] = 0
+        if ended.any():
+            self._record(steps, ended, returns, lengths)
+
+    def _record(
+        self, step: Step, ended: np.ndarray, returns: np.ndarray, lengths: np.ndarray
+    ) -> None:
+        if step.partial is not None:
+            ended = ended & ~step.partial.numpy(force=True)
+        values = {name: metric.numpy(force=True)[ended] for name, metric in step.metrics.items()}
+        returns = returns[ended]
+        values |= {f"return_{name}": returns[:, i] for i, name in enumerate(self.agents)}
+        values |= {"return": returns.mean(1) if self.agents else returns, "length": lengths[ended]}
+        for name, by_episode in values.items():
+            self.finished[name] += by_episode.tolist()
 
     def restart(self) -> None:
         """Forget the episodes in play."""

@@ -68,7 +68,7 @@ def conduct(
 ) -> tuple[Vector, Vector]:
     """Add what the synapses into `unit` pass to its totals, and note how far each is open."""
     table, source, bounds = synapses
-    for s in range(bounds[unit], bounds[unit + 1]):
+    for s in range(np.uint64(bounds[unit]), np.uint64(bounds[unit + 1])):
         opened = sigmoid(table[s, SLOPE] * (load(signal, source[s]) - table[s, MIDPOINT]))
         store(opening, s, opened)
         current += table[s, WEIGHT] * table[s, REVERSAL] * opened
@@ -88,7 +88,7 @@ def conduct_backward(
     d_table: Array,
 ) -> None:
     table, source, bounds = synapses
-    for s in range(bounds[unit], bounds[unit + 1]):
+    for s in range(np.uint64(bounds[unit]), np.uint64(bounds[unit + 1])):
         weight, midpoint = table[s, WEIGHT], table[s, MIDPOINT]
         slope, reversal = table[s, SLOPE], table[s, REVERSAL]
         opened = load(opening, s)
@@ -96,10 +96,10 @@ def conduct_backward(
         d_argument = d_weight * weight * (1.0 - opened)
         d_source = d_argument * slope
         add(d_signal, source[s], d_source)
-        add(d_table, 4 * s + WEIGHT, d_weight)
-        add(d_table, 4 * s + MIDPOINT, d_argument * -slope)
-        add(d_table, 4 * s + SLOPE, d_argument * (load(signal, source[s]) - midpoint))
-        add(d_table, 4 * s + REVERSAL, d_current * opened * weight)
+        add(d_table, 4 * np.int64(s) + WEIGHT, d_weight)
+        add(d_table, 4 * np.int64(s) + MIDPOINT, d_argument * -slope)
+        add(d_table, 4 * np.int64(s) + SLOPE, d_argument * (load(signal, source[s]) - midpoint))
+        add(d_table, 4 * np.int64(s) + REVERSAL, d_current * opened * weight)
 
 
 @routine

@@ -21,7 +21,8 @@ from rl_runner.kernels.simd import (
 )
 
 BLOCK = 64  # samples
-TILE = 8  # rows of a product that are summed in registers
+
+Four = tuple[Vector, Vector, Vector, Vector]
 
 
 class Mlp(NamedTuple):
@@ -59,32 +60,61 @@ def multiply(
 ) -> None:
     """out = start + left @ right, for a shape of (rows, depth, columns)."""
     (rows, depth, columns), (down, along) = shape, left_strides
-    for i in range(0, rows, TILE):
-        for j in range(0, columns, LANES):
-            s0, s1, s2, s3 = four_rows(start, i * start_stride + j, start_stride)
-            s4, s5, s6, s7 = four_rows(start, (i + 4) * start_stride + j, start_stride)
+    wide = columns // (4 * LANES) * (4 * LANES)
+    for j in range(0, wide, 4 * LANES):  # sixteen sums in registers: four rows of four vectors
+        for i in range(0, rows, 4):
+            at = i * start_stride + j
+            a, b = load_four(start, at, LANES), load_four(start, at + start_stride, LANES)
+            at += 2 * start_stride
+            c, d = load_four(start, at, LANES), load_four(start, at + start_stride, LANES)
             for k in range(depth):
-                row, at = load(right, k * stride + j), i * down + k * along
-                s0 += entry(left, at) * row
-                s1 += entry(left, at + down) * row
-                s2 += entry(left, at + 2 * down) * row
-                s3 += entry(left, at + 3 * down) * row
-                s4 += entry(left, at + 4 * down) * row
-                s5 += entry(left, at + 5 * down) * row
-                s6 += entry(left, at + 6 * down) * row
-                s7 += entry(left, at + 7 * down) * row
-            for row_number, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                store(out, (i + row_number) * stride + j, sums)
+                row, at = load_four(right, k * stride + j, LANES), i * down + k * along
+                a, b = add_row(a, entry(left, at), row), add_row(b, entry(left, at + down), row)
+                at += 2 * down
+                c, d = add_row(c, entry(left, at), row), add_row(d, entry(left, at + down), row)
+            store_four(out, i * stride + j, LANES, a)
+            store_four(out, (i + 1) * stride + j, LANES, b)
+            store_four(out, (i + 2) * stride + j, LANES, c)
+            store_four(out, (i + 3) * stride + j, LANES, d)
+    for j in range(wide, columns, LANES):  # the rest: eight rows of one vector
+        for i in range(0, rows, 8):
+            a = load_four(start, i * start_stride + j, start_stride)
+            b = load_four(start, (i + 4) * start_stride + j, start_stride)
+            for k in range(depth):
+                vector, at = load(right, k * stride + j), i * down + k * along
+                a = add_column(a, left, at, down, vector)
+                b = add_column(b, left, at + 4 * down, down, vector)
+            store_four(out, i * stride + j, stride, a)
+            store_four(out, (i + 4) * stride + j, stride, b)
 
 
 @helper
-def four_rows(matrix: Array, at: int, stride: int) -> tuple[Vector, Vector, Vector, Vector]:
-    lower = at + 2 * stride
+def load_four(array: Array, at: int, step: int) -> Four:
+    later = at + 2 * step
+    return load(array, at), load(array, at + step), load(array, later), load(array, later + step)
+
+
+@helper
+def store_four(array: Array, at: int, step: int, values: Four) -> None:
+    store(array, at, values[0])
+    store(array, at + step, values[1])
+    store(array, at + 2 * step, values[2])
+    store(array, at + 3 * step, values[3])
+
+
+@helper
+def add_row(sums: Four, factor: float, row: Four) -> Four:
+    a, b, c, d = sums
+    return a + factor * row[0], b + factor * row[1], c + factor * row[2], d + factor * row[3]
+
+
+@helper
+def add_column(sums: Four, factors: Array, at: int, step: int, vector: Vector) -> Four:
     return (
-        load(matrix, at),
-        load(matrix, at + stride),
-        load(matrix, lower),
-        load(matrix, lower + stride),
+        sums[0] + entry(factors, at) * vector,
+        sums[1] + entry(factors, at + step) * vector,
+        sums[2] + entry(factors, at + 2 * step) * vector,
+        sums[3] + entry(factors, at + 3 * step) * vector,
     )
 
 

@@ -14,6 +14,8 @@ from rl_runner.kernels.ltc_cpu import Circuit, Trace, new_lanes
 from rl_runner.kernels.ppo_cpu import Objective, actor_loss
 from rl_runner.kernels.simd import LANES, add, load, spread, store
 
+KEPT_TRACES = 8  # as many as the CPU's second cache holds; earlier steps are computed again
+
 
 class Actor(NamedTuple):
     circuit: Circuit
@@ -129,8 +131,11 @@ def gradient(
 ) -> None:
     """For rows[T, B]. d_weights is in PyTorch's order, but by the circuit's positive values."""
     (steps, batch), features, units = rows.shape, seen.x.shape[1], seen.state.shape[1]
-    trace, count = ltc_cpu.new_trace(actor.circuit, features, actor.unfolds), len(actor.bias)
-    d = ltc_cpu.new_gradients(actor.circuit, trace)
+    count, forgotten = len(actor.bias), max(steps - KEPT_TRACES, 0)
+    traces = [
+        ltc_cpu.new_trace(actor.circuit, features, actor.unfolds) for _ in range(forgotten, steps)
+    ]
+    d = ltc_cpu.new_gradients(actor.circuit, traces[0])
     d_sensing, d_moving = new_lanes(actor.sensing.size), new_lanes(actor.moving.size)
     d_head, own = new_lanes(actor.weight.size + count), np.empty(count, np.float32)
     given = new_lanes(steps * (features + 2)).reshape(steps, features + 2, LANES)
@@ -140,7 +145,7 @@ def gradient(
         block = slice(start, start + LANES)
         take_state(seen, rows[0][block], voltages[0])
         for t in range(steps):
-            here = rows[t][block]
+            here, trace = rows[t][block], traces[max(t - forgotten, 0)]
             take_step(actor, seen, here, given[t])
             advance(actor, trace, given[t], voltages[t])
             for unit in range(units):
@@ -154,10 +159,11 @@ def gradient(
                 for output in range(count):
                     d_outputs[t, output, lane] = own[output]
 
-        # Each step's trace is computed again from its first voltages, which keeps it in the cache.
         ltc_cpu.clear(d.voltage[-1])
         for t in range(steps - 1, -1, -1):
-            advance(actor, trace, given[t], voltages[t])
+            trace = traces[max(t - forgotten, 0)]
+            if t < forgotten:
+                advance(actor, trace, given[t], voltages[t])
             read_out_backward(actor, voltages[t + 1], d_outputs[t], d.voltage[-1], d_moving, d_head)
             ltc_cpu.step_backward(actor.circuit, trace, d)
             for column in range(features):

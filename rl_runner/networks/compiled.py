@@ -3,15 +3,18 @@
 from typing import Any
 
 import numpy as np
+import torch
 from numpy import ndarray as Array
 from torch import nn
 
 from rl_runner.kernels import ltc_cpu, mlp_cpu, ppo_cpu, ppo_ltc_cpu
 from rl_runner.kernels.ppo_ltc_cpu import Sequences
+from rl_runner.kernels.standardize import standardize
 from rl_runner.networks.actor_critic import ActorCritic
 from rl_runner.networks.heads import CategoricalHead, GaussianHead
 from rl_runner.networks.ltc import Ltc
 from rl_runner.networks.mlp import FeedForward
+from rl_runner.networks.normalizers import Normalizer
 from rl_runner.networks.tower import Tower
 
 WIDEST = 128  # wider layers outgrow the CPU's first cache, and PyTorch is then faster
@@ -55,6 +58,37 @@ class CompiledActorCritic:
             LtcActor(core, last, actor) if type(core) is Ltc else MlpActor(core, last, actor)
         )
         self.critic = _mlp(policy.critic.core, policy.value_head, critic)
+        self.actor_reader, self.critic_reader = Reader(policy.actor), Reader(policy.critic)
+
+    def refresh(self) -> None:
+        """Take in whatever else a checkpoint or an update of the statistics may have changed."""
+        self.actor_reader.refresh()
+        self.critic_reader.refresh()
+        if isinstance(self.actor, LtcActor):
+            self.actor.rewire()
+        self.actor.refresh()
+
+
+class Reader:
+    """A tower's `read`."""
+
+    def __init__(self, tower: Tower) -> None:
+        self.privileged = tower.privileged is not None
+        self.normalizers = [part for part in tower.modules() if isinstance(part, Normalizer)]
+
+    def refresh(self) -> None:
+        parts = [
+            torch.stack([n.shift, n.scale, n.limit.expand_as(n.shift)]) for n in self.normalizers
+        ]
+        self.statistics = torch.cat(parts, dim=1).numpy()
+
+    def __call__(self, features: Any, privileged: Any) -> Array:
+        x = np.concatenate([features, privileged], axis=1) if self.privileged else features
+        if x.shape[1] != self.statistics.shape[1]:  # the kernels check no index
+            raise ValueError(
+                f"The task gave {x.shape[1]} features, not {self.statistics.shape[1]}."
+            )
+        return standardize(np.ascontiguousarray(x, np.float32), self.statistics)
 
 
 class MlpActor:
@@ -88,10 +122,8 @@ class LtcActor:
         _, _, neurons, *synapses, _, _ = self._split(self.positive)
         neurons[:2] = synapses[0][0] = synapses[1][0] = True  # these pass through a softplus
         self.tables = self._split(self.values)
-        self.rewire()
 
     def rewire(self) -> None:
-        """Called after a checkpoint, which holds the wiring, is loaded."""
         units = range(self.core.state_size + 1)
         self.wiring = [
             (synapses.source.numpy(), synapses.target.numpy().searchsorted(units))
@@ -100,7 +132,7 @@ class LtcActor:
 
     def refresh(self) -> None:
         self.values[:] = self.weights
-        self.values[self.positive] = np.logaddexp(self.weights[self.positive], 0)
+        np.logaddexp(self.weights, 0, out=self.values, where=self.positive)
         sensing, moving, neurons, *synapses, weight, bias = self.tables
         sensory, recurrent = (
             ltc_cpu.Synapses(table.T.copy(), *wiring)

@@ -6,7 +6,11 @@ They change only in `update`, never in a forward pass, so a policy is frozen unl
 import torch
 from torch import Tensor, nn
 
+from rl_runner.kernels.choice import on_compiled_cpu
+from rl_runner.kernels.standardize import moments
+
 CLIP = 10.0  # deviations
+FEWEST_COMPILED_ROWS = 4096
 
 
 class Normalizer(nn.Module):
@@ -37,9 +41,12 @@ class Normalizer(nn.Module):
     @torch.no_grad()
     def update(self, x: Tensor) -> None:
         """Merge in the moments of x[..., size], by Chan's parallel formula."""
-        rows = x.reshape(-1, len(self.mean)).double()
-        mean = rows.mean(0)
-        variance = (rows - mean).square_().mean(0)
+        rows = x.reshape(-1, len(self.mean))
+        if len(rows) >= FEWEST_COMPILED_ROWS and on_compiled_cpu(rows):
+            mean, variance = torch.from_numpy(moments(rows.contiguous().numpy()))
+        else:
+            mean = rows.mean(0, dtype=torch.float64)
+            variance = (rows - mean).square_().mean(0)
         self.count += len(rows)
         share, gap = len(rows) / self.count, mean - self.mean
         self.variance += share * (variance - self.variance + (1 - share) * gap.square())

@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 
@@ -9,6 +10,7 @@ from rl_runner.agents.ppo import Ppo
 from rl_runner.agents.ppo_compiled import CompiledPpo
 from rl_runner.cli.api import plan_training
 from rl_runner.experience.rollout import minibatches
+from rl_runner.kernels import ppo_cpu
 from rl_runner.run.machine import using_threads
 from tests.helpers import assert_same_tensors, toy
 
@@ -40,7 +42,7 @@ def test_acting_targets_and_gradients_match(overrides):
     agent.iterate(progress=0)  # which also sets the clip range
     agent.optimizer.weights += 0.05 * torch.randn_like(agent.optimizer.weights)
     with agent.sharing_threads() as both:
-        rollout = agent.collector.collect(agent.decide, agent.config.n_steps)
+        rollout = agent.collect()
     assert rollout.first[1:].any()
     with torch.no_grad():
         outputs, state = agent.policy.distributions(
@@ -67,18 +69,16 @@ def test_acting_targets_and_gradients_match(overrides):
 
 
 def test_choices_are_drawn_by_their_probabilities():
-    agent = build(ACROBOT)
-    agent.policy.head.logits.bias.data.copy_(torch.tensor([0.2, 0.5, 0.3]).log())
-    seen = agent.collector.observation.map(lambda part: part[:1].repeat(20_000, 1))
-    action = agent.decide(seen, torch.zeros(20_000, 0), torch.zeros(20_000).bool()).action
-    assert (action.bincount() / 20_000).tolist() == pytest.approx([0.2, 0.5, 0.3], abs=0.015)
+    logits = torch.tensor([0.2, 0.5, 0.3]).log().repeat(20_000, 1) + 7
+    sample, _ = ppo_cpu.draw(logits.numpy(), np.zeros(0, "f4"), torch.rand(20_000, 1).numpy())
+    assert (sample == range(3)).mean(0) == pytest.approx([0.2, 0.5, 0.3], abs=0.015)
 
 
 def test_threads_do_not_change_the_weights():
     weights = []
     for threads in (1, 3):
         torch.manual_seed(0)
-        agent = build(f"{DRONE} network=ltc")
+        agent = build("network=ltc env.num_envs=390 algo.n_steps=8 algo.n_minibatches=1")
         with using_threads(threads):
             agent.iterate(progress=0)
             assert torch.get_num_threads() == threads
