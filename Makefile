@@ -21,9 +21,10 @@ lint: .venv/dev.installed
 docs: .venv/base.installed
 	$(BIN)/python -m docs.generate_keys
 
-bench: .venv/bench.installed
+bench: .venv/bench.installed .venv/mujoco.installed
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.main_job
+	$(BIN)/python -m benchmarks.scaling
 
 bench-drone: .venv/base.installed
 	$(BIN)/python -m benchmarks.drone_variants

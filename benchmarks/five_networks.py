@@ -8,6 +8,10 @@ from benchmarks.runs import SEEDS, Finished, print_table, score, side_by_side, s
 
 EPISODES = 200
 TUNING_EPISODES = "seed=2"  # rates are chosen on other episodes than those reported
+# The drone's preset for every network but the LTC, whose own is shorter.
+SAME_BUDGET = (
+    "steps=2.5e6 env.num_envs=512 algo.n_minibatches=8 algo.n_epochs=3 algo.sequence_length=32"
+)
 LEARNING_RATES = {
     "mlp": (1e-3, 3e-3, 1e-2),
     "ltc": (1e-2, 2e-2, 4e-2),
@@ -26,9 +30,8 @@ CONDITIONS = {
 
 @cache
 def trained(network: str, rate: float, seed: int, task: str) -> Finished:
-    return train(
-        f"algo=ppo threads=1 network={network} algo.learning_rate={rate} seed={seed} {task}"
-    )
+    settings = f"network={network} algo.learning_rate={rate} seed={seed} {task}"
+    return train(f"algo=ppo threads=1 {SAME_BUDGET} {settings}")
 
 
 def tuning_return(job: tuple[str, float]) -> float:

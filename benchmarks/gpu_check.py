@@ -1,4 +1,4 @@
-"""The CUDA tests, then the main job on the GPU, with its simulator native and in workers."""
+"""The CUDA tests, then the main job on the GPU, in several forms."""
 
 import subprocess
 import sys
@@ -6,16 +6,19 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.runs import print_table, score, train
+from benchmarks.runs import curve, print_table, score, train
 from benchmarks.speed import ltc_seconds
 from rl_runner.run.machine import hardware, versions
 
 RUNS = (
-    "device=cpu steps=3e5",
-    "device=cuda steps=3e5 env.vectorize=subproc",
-    "device=cuda steps=3e5 algo=ppo",
-    "device=cuda",
+    "preset=gpu eval.every=2e6",
+    "preset=gpu algo=ppo",
+    "preset=gpu steps=3e6 algo.fused=false",
+    "",
+    "steps=1e5 env.vectorize=subproc",
 )
+HOVERING = 390  # the return from which the success rate is about 0.95
+TARGETS = "The targets on an H100 are 5,000,000 steps/s, hovering in 10 s, and 50 times ncps."
 
 
 def main() -> None:
@@ -27,13 +30,18 @@ def main() -> None:
     tests = subprocess.run([sys.executable, "-m", "pytest", "-m", "cuda", *files], check=False)
 
     ours, theirs = ltc_seconds("cuda")
-    print(f"LTC forward and backward: {1e3 * ours:.1f} ms, and {1e3 * theirs:.1f} ms in ncps.\n")
+    times = [f"{1e3 * ours:.2f} ms", f"{1e3 * theirs:.0f} ms", f"{theirs / ours:.0f}"]
+    print_table(["LTC forward and backward", "`ncps`", "Ratio"], [times])
     rows = []
     for overrides in RUNS:
-        run = train(overrides)
-        speed, success = run.summary["steps_per_second"], score(run, 200)["success_rate"]
-        rows.append([f"`{overrides}`", f"{run.seconds:.0f} s", f"{speed:,.0f}", f"{success:.3f}"])
-    print_table(["Run", "Whole command", "Steps/s", "Success"], rows)
+        run = train(f"device=cuda {overrides}", most_seconds=90)
+        speed, log = run.summary["steps_per_second"], (run.folder / "train.log").read_text()
+        hovers = [f"{step / speed:.1f} s" for step, _, value in curve(run) if value >= HOVERING]
+        figures = f"{speed:,.0f}", [*hovers, "never"][0], f"{score(run, 200)['success_rate']:.3f}"
+        rows.append([f"`{overrides}`", f"{run.seconds:.0f} s", *figures, log.count(" WARNING ")])
+    header = ["Whole command", "Steps/s", "Training until it hovers", "Success", "Warnings"]
+    print_table(["`rl-train device=cuda`", *header], rows)
+    print(TARGETS)
     sys.exit(tests.returncode)
 
 

@@ -3,7 +3,7 @@
 from benchmarks.runs import SEEDS, print_table, score, train, verdict
 
 EPISODES = 200
-MOST_SECONDS, MOST_MEGABYTES, LEAST_SUCCESS = 90, 1500, 0.95
+MOST_SECONDS, MOST_MEGABYTES, LEAST_SUCCESS = 25, 1500, 0.95
 
 
 def main() -> None:

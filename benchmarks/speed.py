@@ -131,8 +131,10 @@ def races() -> Iterator[tuple[str, float, float, float | None]]:
         peer(RecurrentPPO, "MlpLstmPolicy", FreeEnv(episode_steps), config, **lstm, **heads)
         for heads, episode_steps in (({}, 500), (SMALL_HEADS, None))
     ]
-    speed, usual, leanest = race(config, [iterate, *peers])
+    longer, _ = ours(f"algo=ppo_ltc {SIZES} algo.sequence_length={STEPS}")
+    speed, with_longer, usual, leanest = race(config, [iterate, longer, *peers])
     yield "`ppo_ltc` on the drone, against RecurrentPPO", speed, usual, 6
+    yield f"The same, with our gradients through all {STEPS} steps", with_longer, usual, None
     yield "The same, with the peer's heads cut and its episodes endless", speed, leanest, None
 
     iterate, config = ours(f"algo=ppo {SIZES}")

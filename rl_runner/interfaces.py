@@ -126,6 +126,7 @@ class BatchedEnv(ABC):
 
     spec: TaskSpec
     num_envs: int
+    device = torch.device("cpu")  # of its tensors
     opponent: Opponent | None = None  # set before the first reset, if the config names a `Rival`
     episode_count: int | None = None  # of a fixed list, which evaluation plays once each
     frames_per_second: float = 2  # at which its pictures should play
@@ -138,7 +139,7 @@ class BatchedEnv(ABC):
         """Start a new episode in every copy. The seed decides all that follows."""
 
     def on(self, device: torch.device) -> "BatchedEnv":
-        """This task with its tensors on the device that trains, if it can be simulated there."""
+        """This task with its tensors on that device, if a CUDA graph can then hold its step."""
         return self
 
     def reset_to(self, first_episode: int, seed: int) -> Observation:

@@ -47,7 +47,7 @@ def test_both_commands_work_when_installed(publish):
     installed = {"env": os.environ | {"PYTHONPATH": str(site)}}
     where = "from rl_runner.cli.locations import CONF; print(CONF)"
     assert run(sys.executable, "-c", where, **installed).strip() == str(site / "rl_runner/conf")
-    task = f"algo=ppo env=cartpole {SMALL_PPO} out=run".split()
+    task = f"algo=ppo env=cartpole {SMALL_PPO} algo.fused=false out=run".split()
     run(site / "bin/rl-train", *task, **installed)
     printed = run(site / "bin/rl-eval", "checkpoint=run", "episodes=2", "format=json", **installed)
     assert json.loads(printed)["episodes"] == 2

@@ -66,7 +66,7 @@ class OracleView(BatchedEnv):
     """A task with its privileged view in place of its observation."""
 
     def __init__(self, env: BatchedEnv) -> None:
-        self.env, self.num_envs = env, env.num_envs
+        self.env, self.num_envs, self.device = env, env.num_envs, env.device
         view = Box(-np.inf, np.inf, (env.spec.privileged_size,))
         self.spec = replace(env.spec, observation_space=view, privileged_size=0)
 

@@ -29,7 +29,7 @@ class Collector:
     def __init__(self, env: BatchedEnv, seed: int, state_size: int, device: torch.device) -> None:
         self.env, self.device = env, device
         observation = env.reset(seed)
-        self.on_host = observation.features.is_cpu
+        self.on_host = env.device.type == "cpu"
         if self.on_host:
             check_observation(observation)
         self.observation = to_device(observation, device).map(Tensor.clone)

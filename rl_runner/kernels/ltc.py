@@ -1,34 +1,13 @@
-"""The liquid time-constant recurrence over a sequence: fused on the CPU, plain PyTorch elsewhere.
+"""The liquid time-constant recurrence over a sequence, by the fastest means for its device."""
 
-A synapse opens by a = weight * sigmoid(slope * (its source's value - midpoint)). Each step takes
-`unfolds` semi-implicit Euler steps of length dt = elapsed / unfolds, in which every neuron moves to
-
-    (capacitance * v + dt * (leak * rest + sum of a * reversal))
-    / (capacitance + dt * (leak + sum of a))
-
-This is the update of `ncps`, multiplied through by dt so that an elapsed time of 0 is harmless.
-"""
-
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from rl_runner.kernels import ltc_cpu
+from rl_runner.kernels import ltc_cpu, ltc_cuda
 from rl_runner.kernels.choice import on_compiled_cpu
-
-
-class Synapses(NamedTuple):
-    table: Tensor  # [S, 4] weight (positive), midpoint, slope, reversal
-    source: Tensor  # [S] index of the input or neuron each one reads
-    target: Tensor  # [S] index of the neuron each one feeds, in rising order
-
-
-class Circuit(NamedTuple):
-    neurons: Tensor  # [U, 3] capacitance (positive), leak (positive), rest
-    sensory: Synapses
-    recurrent: Synapses
-    unfolds: int
+from rl_runner.kernels.ltc_plain import Circuit, run_plain
 
 
 def run(circuit: Circuit, inputs: Tensor, state: Tensor, first: Tensor, elapsed: Tensor) -> Tensor:
@@ -36,46 +15,12 @@ def run(circuit: Circuit, inputs: Tensor, state: Tensor, first: Tensor, elapsed:
 
     The voltages restart from zero where first[T, N] is set. elapsed[T, N] gets no gradient.
     """
+    if inputs.is_cuda and inputs.dtype is torch.float32:
+        return ltc_cuda.run(circuit, inputs, state, first, elapsed)
     if not on_compiled_cpu(inputs):
         return run_plain(circuit, inputs, state, first, elapsed)
     tables = circuit.neurons, circuit.sensory.table, circuit.recurrent.table
     return _Fused.apply(inputs, state, *tables, circuit, first, elapsed)
-
-
-def run_plain(
-    circuit: Circuit, inputs: Tensor, state: Tensor, first: Tensor, elapsed: Tensor
-) -> Tensor:
-    """The twin of the fused kernel, for any device and precision."""
-    capacitance, leak, rest = circuit.neurons.unbind(1)
-    units = len(capacitance)
-    sensory = _PlainSynapses(circuit.sensory, inputs.shape[-1], units)
-    recurrent = _PlainSynapses(circuit.recurrent, units, units)
-    fed = sensory.conduct(inputs) + torch.cat([leak * rest, leak + ltc_cpu.EPSILON])
-    lengths = elapsed.unsqueeze(-1) / circuit.unfolds
-
-    voltages = []
-    for fed_now, dt, restart in zip(fed, lengths, first.unsqueeze(-1), strict=True):
-        state = state.masked_fill(restart, 0.0)
-        for _ in range(circuit.unfolds):
-            current, conductance = (dt * (fed_now + recurrent.conduct(state))).chunk(2, dim=-1)
-            state = (capacitance * state + current) / (capacitance + conductance)
-        voltages.append(state)
-    return torch.stack(voltages)
-
-
-class _PlainSynapses:
-    """Gathers and sums by matrix products: unlike a scatter, they repeat exactly on a GPU."""
-
-    def __init__(self, synapses: Synapses, sources: int, targets: int) -> None:
-        weight, midpoint, slope, reversal = synapses.table.unbind(1)
-        reads = synapses.source == torch.arange(sources, device=weight.device).unsqueeze(1)
-        feeds = synapses.target == torch.arange(targets, device=weight.device).unsqueeze(1)
-        self.gather, self.offset = reads * slope, -slope * midpoint
-        self.total = torch.cat([feeds * weight * reversal, feeds * weight]).T
-
-    def conduct(self, signal: Tensor) -> Tensor:
-        """Return [..., 2U]: the current into each neuron, then its conductance."""
-        return torch.sigmoid(signal @ self.gather + self.offset) @ self.total
 
 
 class _Fused(torch.autograd.Function):

@@ -1,6 +1,6 @@
 """The liquid time-constant recurrence and its hand-derived gradient, compiled for the CPU.
 
-`ltc.py` states the equations and the arguments. Only real synapses are visited, and each
+`ltc_plain.py` states the equations. Only real synapses are visited, and each
 operation serves a block of `LANES` sequences at once. A name with `d_` is a gradient.
 """
 
@@ -58,6 +58,12 @@ class Gradients(NamedTuple):
 
 
 @helper
+def rows_into(bounds: Array, unit: int) -> range:
+    """Unsigned, so that nothing tests for a negative index."""
+    return range(np.uint64(bounds[unit]), np.uint64(bounds[unit + 1]))
+
+
+@helper
 def conduct(
     synapses: Synapses,
     unit: int,
@@ -68,7 +74,7 @@ def conduct(
 ) -> tuple[Vector, Vector]:
     """Add what the synapses into `unit` pass to its totals, and note how far each is open."""
     table, source, bounds = synapses
-    for s in range(np.uint64(bounds[unit]), np.uint64(bounds[unit + 1])):
+    for s in rows_into(bounds, unit):
         opened = sigmoid(table[s, SLOPE] * (load(signal, source[s]) - table[s, MIDPOINT]))
         store(opening, s, opened)
         current += table[s, WEIGHT] * table[s, REVERSAL] * opened
@@ -88,18 +94,18 @@ def conduct_backward(
     d_table: Array,
 ) -> None:
     table, source, bounds = synapses
-    for s in range(np.uint64(bounds[unit]), np.uint64(bounds[unit + 1])):
+    for s in rows_into(bounds, unit):
         weight, midpoint = table[s, WEIGHT], table[s, MIDPOINT]
         slope, reversal = table[s, SLOPE], table[s, REVERSAL]
-        opened = load(opening, s)
+        opened, row = load(opening, s), 4 * s
         d_weight = opened * (d_current * reversal + d_conductance)
         d_argument = d_weight * weight * (1.0 - opened)
         d_source = d_argument * slope
         add(d_signal, source[s], d_source)
-        add(d_table, 4 * np.int64(s) + WEIGHT, d_weight)
-        add(d_table, 4 * np.int64(s) + MIDPOINT, d_argument * -slope)
-        add(d_table, 4 * np.int64(s) + SLOPE, d_argument * (load(signal, source[s]) - midpoint))
-        add(d_table, 4 * np.int64(s) + REVERSAL, d_current * opened * weight)
+        add(d_table, row + WEIGHT, d_weight)
+        add(d_table, row + MIDPOINT, d_argument * -slope)
+        add(d_table, row + SLOPE, d_argument * (load(signal, source[s]) - midpoint))
+        add(d_table, row + REVERSAL, d_current * opened * weight)
 
 
 @routine

@@ -11,7 +11,7 @@ from torch.nn.functional import softplus
 
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Core, CoreConfig
-from rl_runner.kernels import ltc
+from rl_runner.kernels import ltc, ltc_plain
 from rl_runner.settings import setting
 
 
@@ -62,9 +62,11 @@ class Ltc(Core):
         self.rest = _copy(cell.vleak)
         self.sensory, self.recurrent = Synapses(cell, "sensory_"), Synapses(cell, "")
 
-    def circuit(self) -> ltc.Circuit:
+    def circuit(self) -> ltc_plain.Circuit:
         neurons = torch.stack([softplus(self.capacitance), softplus(self.leak), self.rest], dim=1)
-        return ltc.Circuit(neurons, self.sensory.packed(), self.recurrent.packed(), self.unfolds)
+        return ltc_plain.Circuit(
+            neurons, self.sensory.packed(), self.recurrent.packed(), self.unfolds
+        )
 
     def forward(
         self, x: Tensor, state: Tensor, first: Tensor, elapsed: Tensor
@@ -94,9 +96,9 @@ class Synapses(nn.Module):
         )
         self.register_load_state_dict_post_hook(Synapses._check_wiring)
 
-    def packed(self) -> ltc.Synapses:
+    def packed(self) -> ltc_plain.Synapses:
         columns = [softplus(self.weight), self.midpoint, self.slope, self.reversal]
-        return ltc.Synapses(torch.stack(columns, dim=1), self.source, self.target)
+        return ltc_plain.Synapses(torch.stack(columns, dim=1), self.source, self.target)
 
     def _check_wiring(self, _unmatched_keys: Any) -> None:
         """The kernel trusts these indices, so a file must not point it at stray memory."""

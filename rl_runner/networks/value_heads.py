@@ -74,7 +74,7 @@ class HistogramValue(nn.Module):
         """Make room for the returns that are about to be learnt, and report on the range."""
         if self.adapts:
             self._cover(returns)
-        low, high = self.centres[[0, -1]]
+        low, high = self.centres[0], self.centres[-1]
         clamped = ((returns < low) | (returns > high)).float().mean()
         return {"vmin": low, "vmax": high, "clamped_share": clamped}
 

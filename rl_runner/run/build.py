@@ -37,7 +37,6 @@ def build_learner(
     if env.num_envs != copies:
         env = config.env.build(copies, training=True)
         cleanup.callback(env.close)
-    env = env.on(device)
     opponent = seat_opponent(config.env, env, policy, config.trust)
     # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
     seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0)

@@ -80,7 +80,8 @@ def test_every_preset_passes_the_schemas(path):
     settings = yaml.safe_load(path.read_text())
     for network in {"mlp", *settings.get("by_network", {})}:
         composed = config(f"preset={preset} algo={algo} env={path.stem} network={network}")
-        assert composed.steps == float(settings["steps"])
+        own = settings.get("by_network", {}).get(network, {})
+        assert composed.steps == float(own.get("steps", settings["steps"]))
 
 
 def test_a_users_yaml_joins_a_group_and_beats_the_preset():

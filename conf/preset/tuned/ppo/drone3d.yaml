@@ -1,5 +1,5 @@
 steps: 2.5e6
-threads: 2 # one for the actor and one for the critic; the tensors are too small for more
+threads: 2 # a minibatch is too small to share among more
 env:
   num_envs: 512
 eval:
@@ -16,8 +16,14 @@ algo:
   critic: mlp # the privileged view shows it all that a memory could infer
 
 by_network:
-  ltc:
+  ltc: # tuned for the time that it takes to hover
+    steps: 1.5e6
+    env:
+      num_envs: 256
     network:
       slowest: 1 # slow neurons give it a longer memory, but delay its reactions
     algo:
-      learning_rate: 2e-2
+      learning_rate: 1.5e-2
+      n_minibatches: 4
+      n_epochs: 4
+      sequence_length: 8 # the kernel then keeps a whole sequence's trace in the cache

@@ -1,0 +1,3 @@
+# @package _global_
+# Thousands of copies, for a GPU
+preset: gpu
