@@ -51,9 +51,12 @@ class PpoConfig(AgentConfig):
     n_minibatches: int = setting(4, "In one rollout, if batch_size is null.", low=1, fixed=True)
     sequence_length: int | None = setting(
         None,
-        "Steps that gradients flow through in a recurrent network. Null is the longest that fits, "
-        "from 8 to 32.",
+        "Steps that gradients flow through in a recurrent network. Null is the fitting length "
+        "nearest to preferred_length.",
         low=1,
+    )
+    preferred_length: int = setting(
+        32, "Of a sequence, if sequence_length is null.", low=8, high=32, fixed=True
     )
     n_epochs: int = setting(8, "Passes over each rollout.", low=1)
     gamma: float = setting(0.99, "Discount for each step.", low=0, high=1)
@@ -93,7 +96,9 @@ class PpoConfig(AgentConfig):
     def fit_sizes(self, network: CoreConfig, num_envs: int) -> None:
         length = 1
         if network.recurrent:
-            length = fit_length(self.sequence_length, self.n_steps, self.batch_size)
+            length = fit_length(
+                self.sequence_length, self.preferred_length, self.n_steps, self.batch_size
+            )
             self.sequence_length = length
         self.batch_size = fit_batch(
             self.batch_size, self.n_minibatches, self.n_steps, num_envs, length

@@ -7,7 +7,7 @@ from rl_runner.errors import UserError
 SHORTEST_CHOSEN, LONGEST_CHOSEN = 8, 32  # steps in a sequence
 
 
-def fit_length(asked: int | None, n_steps: int, batch_size: int | None) -> int:
+def fit_length(asked: int | None, preferred: int, n_steps: int, batch_size: int | None) -> int:
     if asked is not None:
         if n_steps % asked:
             raise UserError(
@@ -16,15 +16,17 @@ def fit_length(asked: int | None, n_steps: int, batch_size: int | None) -> int:
             )
         return asked
     shared = math.gcd(n_steps, batch_size or 0)
-    length = max(n for n in range(1, LONGEST_CHOSEN + 1) if shared % n == 0)
-    if length < min(SHORTEST_CHOSEN, n_steps):
+    fitting = [
+        n for n in range(min(SHORTEST_CHOSEN, n_steps), LONGEST_CHOSEN + 1) if shared % n == 0
+    ]
+    if not fitting:
         batch = f" and algo.batch_size={batch_size}" if batch_size else ""
         raise UserError(
             f"A recurrent network learns from sequences, and none of {SHORTEST_CHOSEN} to "
             f"{LONGEST_CHOSEN} steps divides algo.n_steps={n_steps}{batch}. "
             f"Use multiples of {SHORTEST_CHOSEN}, or set algo.sequence_length."
         )
-    return length
+    return min(fitting, key=lambda length: abs(length - preferred))
 
 
 def fit_batch(asked: int | None, parts: int, n_steps: int, num_envs: int, length: int) -> int:

@@ -9,7 +9,7 @@ checkpoint:
   every: 1e7
 algo:
   n_steps: 32
-  sequence_length: 8
+  preferred_length: 8
   n_minibatches: 8
   n_epochs: 3
   gamma: 0.98

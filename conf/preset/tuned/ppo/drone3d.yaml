@@ -26,4 +26,4 @@ by_network:
       learning_rate: 1.5e-2
       n_minibatches: 4
       n_epochs: 4
-      sequence_length: 8 # the kernel then keeps a whole sequence's trace in the cache
+      preferred_length: 8 # the kernel then keeps a whole sequence's trace in the cache

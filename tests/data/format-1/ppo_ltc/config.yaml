@@ -1,12 +1,13 @@
 algo:
   kind: ppo
-  learning_rate: 0.02
+  learning_rate: 0.015
   lr_schedule: linear
   n_steps: 4
   batch_size: 8
-  n_minibatches: 8
+  n_minibatches: 4
   sequence_length: 4
-  n_epochs: 3
+  preferred_length: 8
+  n_epochs: 4
   gamma: 0.98
   gae_lambda: 0.97
   clip_range: 0.2
@@ -21,6 +22,7 @@ algo:
   normalize_reward: true
   critic: same
   privileged_critic: true
+  fused: true
 network:
   kind: ltc
   units: 8
