@@ -10,7 +10,7 @@ train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

@@ -15,8 +15,8 @@ from benchmarks.runs import command, new_folder, train
 from rl_runner.run.checkpoint import Checkpoint
 
 KILLS = 50
-ROLLOUT = 512 * 32
-ITERATIONS = 120  # enough to outlast the kills, each of which leaves time for about one
+ROLLOUT = 256 * 32
+ITERATIONS = 300  # enough to outlast the kills, each of which leaves time for a few
 RUN = f"steps={ITERATIONS * ROLLOUT} checkpoint.every=1 eval.every={2 * ROLLOUT} eval.episodes=8"
 
 

@@ -1,9 +1,12 @@
 import re
+import shlex
+import sys
+from pathlib import Path
 
 import pytest
 
 from docs import generate_keys
-from tests.helpers import REPOSITORY
+from tests.helpers import REPOSITORY, summary_of
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
@@ -20,3 +23,18 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_tutorial_runs_as_written(command, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())  # the current folder is about to join it
+    page = (REPOSITORY / "docs/tutorial.md").read_text("utf-8")
+    (_, task), *blocks = re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL)
+    Path("puck.py").write_text(task)
+    for language, block in blocks:
+        if language == "python":
+            exec(block, {})
+        for line in block.splitlines() if language == "sh" else ():
+            ending = command(*shlex.split(line))
+            assert ending.code == 0, ending.err
+    assert summary_of("runs/puck")["eval"]["metrics"]["success_rate"] > 0.9
+    assert "algo.learning_rate=0.003" in Path("report.html").read_text("utf-8")

@@ -44,7 +44,8 @@ class CompiledPpo(Ppo):
         self.threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            yield lambda first, second: (first(), second())
+            with np.errstate(all="ignore"):  # the run names a NaN itself, once
+                yield lambda first, second: (first(), second())
         finally:
             torch.set_num_threads(self.threads)
 

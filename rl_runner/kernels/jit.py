@@ -19,10 +19,7 @@ OPTIONS: dict[str, Any] = {
     "nogil": True,
     "no_cfunc_wrapper": True,
 }
-ROUTINE_OPTIONS: dict[str, Any] = OPTIONS | {
-    "_nrt": False,
-    "no_cpython_wrapper": True,  # it would take longer to compile than the helper itself
-}
+ROUTINE_OPTIONS: dict[str, Any] = OPTIONS | {"_nrt": False}
 HELPER_OPTIONS: dict[str, Any] = ROUTINE_OPTIONS | {"forceinline": True}
 
 

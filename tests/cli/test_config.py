@@ -21,7 +21,7 @@ def config(overrides, config_dir=None):
 def test_the_plain_command_is_the_main_job():
     plain = config("")
     assert plain == config("algo=ppo_ltc env=drone3d") == config("algo=ppo network=ltc")
-    assert (plain.network.kind, plain.env.vectorize, plain.env.num_envs) == ("ltc", "native", 512)
+    assert (plain.network.kind, plain.env.vectorize, plain.env.num_envs) == ("ltc", "native", 256)
 
 
 @pytest.mark.parametrize(
@@ -52,11 +52,13 @@ def test_the_command_line_beats_a_preset_which_beats_the_defaults():
 @pytest.mark.parametrize(
     ("overrides", "batch_size", "sequence_length"),
     [
-        ("", 2048, 32),
-        ("env.num_envs=4", 32, 32),
-        ("env.num_envs=100 algo.n_steps=48", 600, 24),
-        ("algo.batch_size=16", 16, 16),
+        ("", 2048, 8),
+        ("network=gru", 2048, 32),
+        ("network=gru env.num_envs=4", 32, 32),
+        ("network=gru env.num_envs=100 algo.n_steps=48", 600, 24),
+        ("network=gru algo.batch_size=16", 16, 16),
         ("algo.n_steps=4", 256, 4),
+        ("algo.n_steps=100", 6400, 10),
         ("algo=ppo env.num_envs=1 algo.n_steps=37", 37, None),
     ],
 )

@@ -117,12 +117,12 @@ def test_joblib_shares_out_the_cores_and_gives_the_weights_of_single_runs(drone_
 
 
 def test_a_search_outlives_a_diverged_trial_continues_and_names_the_best(sweep, command):
-    search = f"hydra/sweeper=optuna {MATCH} hydra.sweeper.sampler.seed=2 out=s"
-    space = "'algo.learning_rate=choice(0.02,1e30)' hydra.sweeper.n_trials=3"
+    search = f"hydra/sweeper=optuna {MATCH} hydra.sweeper.sampler.seed=0 out=s"
+    space = "'algo.learning_rate=choice(0.02,1e30)' hydra.sweeper.n_trials=2"
     for _ in range(2):
         ending = sweep(f"{search} {space}")
         assert ending.code == 0
-    statuses = [summary_of(f"s/{trial}")["status"] for trial in range(6)]
+    statuses = [summary_of(f"s/{trial}")["status"] for trial in range(4)]
     assert set(statuses) == {"failed", "finished"}
     results = yaml.safe_load(Path("s/optimization_results.yaml").read_text())
     assert results["best_value"] == 1

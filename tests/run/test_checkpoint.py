@@ -104,7 +104,9 @@ def test_a_run_of_a_released_format_acts_as_it_did_and_resumes(source):
     shutil.copytree(source, "run")
     policy, state = rl_runner.load_policy("run"), None
     for observation, mask, expected in json.loads((source / "expected.json").read_text()):
-        action, state = policy.predict(np.array(observation), state, action_masks=mask)
+        action, state = policy.predict(observation, state, action_masks=mask)
+        if isinstance(expected, dict):
+            action, expected = [action[agent] for agent in expected], list(expected.values())
         np.testing.assert_allclose(action, expected, rtol=1e-4, atol=1e-6)
     longer = summary_of("run")["steps"] + 1
     assert train(f"resume=run steps={longer}")["steps"] >= longer

@@ -1,6 +1,7 @@
 """A fault ends the run soon, names its cause, and leaves the last good checkpoint."""
 
 import errno
+import math
 import os
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 import torch
 
 from rl_runner.agents import ppo
+from rl_runner.kernels import ppo_cpu
 from rl_runner.networks.heads import GaussianHead
 from rl_runner.run.checkpoint import Checkpoint
 from tests.helpers import SMALL_PPO, TINY_DRONE, policy_of, summary_of, toy, train, wait_until
@@ -75,8 +77,21 @@ def break_after(monkeypatch, owner, name, calls, spoil):
 )
 def test_a_nan_in_the_learner(command, monkeypatch, owner, name, calls, words):
     break_after(monkeypatch, owner, name, calls, lambda values: values * torch.nan)
-    ending = command("rl-train", *f"{TINY_DRONE} {COMMON} {WORKERS}".split())
+    ending = command("rl-train", *f"{TINY_DRONE} {COMMON} {WORKERS} algo.fused=false".split())
     assert_failed(ending, words, saved_steps=256)
+
+
+@pytest.mark.parametrize(
+    ("part", "words"), [(0, "The action of copy 0 holds a NaN"), (1, "The policy_loss is nan")]
+)
+def test_a_nan_in_the_compiled_learner(command, monkeypatch, part, words):
+    def spoil(drawn):
+        drawn[part][:] = math.nan
+        return drawn
+
+    break_after(monkeypatch, ppo_cpu, "draw", 32, spoil)
+    ending = command("rl-train", *f"{TINY_DRONE} {COMMON}".split())
+    assert_failed(ending, f"after step 256. {words}", saved_steps=256)
 
 
 def test_weights_broken_by_the_very_last_update_are_never_saved(command, monkeypatch):

@@ -1,0 +1,82 @@
+algo:
+  kind: opd
+  learning_rate: 0.002
+  lr_schedule: linear
+  n_steps: 4
+  batch_size: 4
+  n_minibatches: 1
+  sequence_length: null
+  preferred_length: 32
+  n_epochs: 3
+  gamma: 1.0
+  gae_lambda: 0.9
+  clip_range: 0.3
+  clip_schedule: constant
+  target_kl: null
+  ent_coef: 0.01
+  vf_coef: 1.0
+  max_grad_norm: 0.5
+  log_std_init: -0.5
+  normalize_advantage: true
+  normalize_observation: false
+  normalize_reward: true
+  critic: same
+  privileged_critic: false
+  distillation_weight: 0.01
+  teacher_share: 0.3
+  teacher: null
+network:
+  kind: opd
+  channels: 1
+  kernel_size: 3
+  market_units: 2
+  private_units: 2
+  trunk_sizes:
+  - 4
+env:
+  kind: execution
+  name: execution
+  num_envs: 1
+  vectorize: native
+  data: null
+  session: null
+  zone: null
+  stamp: null
+  columns: {}
+  date_order: null
+  decimal: null
+  encoding: utf-8-sig
+  side: sell
+  impact: 100.0
+  volume_limit: null
+  size_log_mean: -3.28
+  size_log_std: 1.14
+  urgency: 2.0
+  predictability: 0.01
+  volatility: 0.0006
+  validation_share: 0.15
+  test_share: 0.15
+  split: test
+  statistics:
+  - 1.0000789165496826
+  - 0.0036639021992683407
+  - 0.6017511487007141
+  - 0.27342624619603156
+  fingerprint: null
+eval:
+  every: 0
+  episodes: 1
+  deterministic: true
+  max_steps: 10000
+checkpoint:
+  every: null
+  keep: 0
+writer: null
+device: cpu
+preset: tuned
+seed: 0
+steps: 16
+threads: 1
+out: opd
+init_from: null
+trust: false

@@ -1,0 +1,68 @@
+algo:
+  kind: reppo
+  learning_rate: 0.003
+  lr_schedule: linear
+  n_steps: 4
+  batch_size: 2
+  n_minibatches: 8
+  n_epochs: 1
+  gamma: 0.98
+  gae_lambda: 0.95
+  max_grad_norm: 0.5
+  min_std: 0.1
+  ent_coef: 0.01
+  target_entropy: -0.5
+  kl_coef: 0.01
+  target_kl: 0.1
+  kl_form: clipped
+  kl_samples: 16
+  critic: hl_gauss
+  bins: 9
+  vmin: null
+  vmax: null
+  reward_scale: null
+  aux_coef: 1.0
+  normalize_observation: true
+  privileged_critic: true
+network:
+  kind: normed_mlp
+  width: 4
+  depth: 2
+  encoder_depth: 1
+  head_depth: 1
+  activation: silu
+  norm: rms
+env:
+  kind: drone3d
+  name: drone3d
+  num_envs: 2
+  vectorize: native
+  workers: null
+  timeout: 60.0
+  airframe: hummingbird
+  control: rates
+  wind_scale: 10.0
+  wind_speed: 5.0
+  interval_jitter: 0.0
+  hide_velocity: false
+  sensor_noise: 0.0
+  mass_spread: 0.0
+  thrust_spread: 0.0
+  target_speed: 0.0
+eval:
+  every: 0
+  episodes: 1
+  deterministic: true
+  max_steps: 10000
+checkpoint:
+  every: null
+  keep: 0
+writer: null
+device: cpu
+preset: tuned
+seed: 0
+steps: 16
+threads: 1
+out: reppo
+init_from: null
+trust: false
