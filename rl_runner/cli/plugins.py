@@ -65,6 +65,8 @@ class Plugins:
                 changes["sweeper.n_jobs"] = 2, self.side_by_side()
         said = {override.key_or_group for override in self.overrides}
         arguments = ["hydra.sweeper.direction=maximize"] * self.searches
+        if self.sweeper.get("params"):  # `search_space` has made them overrides
+            arguments.append("hydra.sweeper.params=null")
         for key, (theirs, ours) in changes.items():
             section, name = key.split(".")
             if f"hydra.{key}" not in said and self.composed.hydra[section][name] == theirs:

@@ -47,6 +47,14 @@ def test_each_job_has_a_folder_and_the_table_ranks_settings_over_seeds(sweep):
     assert "Too few seeds" in ending.out
 
 
+def test_a_grid_can_come_from_the_sweepers_params(sweep):
+    Path("mine/grid").mkdir(parents=True)
+    grid = "# @package _global_\nhydra: {sweeper: {params: {seed: '3,4'}}}"
+    Path("mine/grid/seeds.yaml").write_text(grid)
+    assert sweep(f"--config-dir mine {MATCH} +grid=seeds out=s").code == 0
+    assert [config_of(folder)["seed"] for folder in sorted(Path("s").glob("*/"))] == [3, 4]
+
+
 def test_a_failed_job_is_listed_and_the_rest_go_on(sweep):
     ending = sweep(f"{MATCH} +env.kwargs.worth=nan,1 env.id=tests.tasks:Match-v0,Nowhere-v0 out=s")
     assert ending.code == 1
