@@ -41,6 +41,7 @@ from rl_runner.settings import setting
 log = logging.getLogger(__name__)
 
 USUAL_REWARD = 0.5  # what a chosen reward scale makes of the first rewards
+LONGEST_HORIZON = 100  # steps
 LARGE_CLAMPED_SHARE = 0.05
 
 
@@ -216,7 +217,9 @@ class Reppo(Assembly, Agent):
             *(rollout.terminated, rollout.truncated, config.gamma, config.gae_lambda),
         )
         figures = {"return": returns.mean(), "reward_scale": policy.reward_scale}
-        figures |= critic.value.prepare(returns)
+        # Values start at 0 and grow for long, and each widening of the range upsets the critic.
+        foreseen = reward.mean() / max(1 - config.gamma, 1 / LONGEST_HORIZON)
+        figures |= critic.value.prepare(returns, foreseen)
         samples = Samples(
             observation,
             rows(rollout.notes["action"]),

@@ -38,7 +38,7 @@ class ScalarValue(nn.Module):
     def loss(self, y: Tensor, encoded: Tensor) -> Tensor:
         return nn.functional.mse_loss(self(y), encoded)
 
-    def prepare(self, returns: Tensor) -> dict[str, Tensor]:
+    def prepare(self, returns: Tensor, foreseen: Tensor) -> dict[str, Tensor]:
         return {}
 
 
@@ -70,10 +70,10 @@ class HistogramValue(nn.Module):
         return -(encoded * self._logits(y).log_softmax(-1)).sum() / len(y)
 
     @torch.no_grad()
-    def prepare(self, returns: Tensor) -> dict[str, Tensor]:
-        """Make room for the returns that are about to be learnt, and report on the range."""
+    def prepare(self, returns: Tensor, foreseen: Tensor) -> dict[str, Tensor]:
+        """Make room for these returns and for one that is foreseen, and report on the range."""
         if self.adapts:
-            self._cover(returns)
+            self._cover(torch.cat([returns.flatten(), foreseen.view(1)]))
         low, high = self.centres[0], self.centres[-1]
         clamped = ((returns < low) | (returns > high)).float().mean()
         return {"vmin": low, "vmax": high, "clamped_share": clamped}

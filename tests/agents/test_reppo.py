@@ -73,7 +73,7 @@ def test_the_three_forms_of_the_limit(form, expected):
 def test_the_range_starts_at_zero_value_and_widens_without_moving_what_was_learnt():
     head, x = HistogramValue(NormedMlpConfig(), 3, bins=51, ends=None), torch.randn(64, 3)
     returns = -5 + 3 * x[:, 0].tanh()
-    head.prepare(returns)
+    head.prepare(returns, returns[0])
     assert head(x).abs().max() < (head.centres[1] - head.centres[0]) / 2
     optimizer = torch.optim.Adam(head.parameters(), 0.02)
     for _ in range(100):
@@ -82,9 +82,9 @@ def test_the_range_starts_at_zero_value_and_widens_without_moving_what_was_learn
         optimizer.step()
     learnt, state = head(x), copy.deepcopy(head.state_dict())
     assert (learnt - returns).abs().mean() < 0.1
-    head.prepare(returns / 2)
+    head.prepare(returns / 2, returns[0])
     assert_same_tensors(head.state_dict(), state)
-    figures = head.prepare(2 * returns)
+    figures = head.prepare(2 * returns, returns[0])
     assert figures["vmin"] < 2 * returns.min()
     assert (figures["vmax"], figures["clamped_share"]) == (state["centres"][-1], 0)
     assert (head(x) - learnt).abs().mean() < 0.25 * (head.centres[1] - head.centres[0])
@@ -138,11 +138,11 @@ def test_it_learns_at_any_scale_of_reward(worth, settings):
     assert train(f"{QUICK} {task} {settings} steps=2560")["eval"]["return_mean"] > 0.85 * worth
 
 
-def test_values_outgrow_the_first_range_and_run_on_past_the_time_limit():
+def test_values_run_on_past_the_time_limit():
     task = f"{toy('Steady', continuous='true')} algo.gamma=0.85 algo.ent_coef=1e-6"
     first, *_, last = rows_of(train(f"{QUICK} {task} algo.lr_schedule=constant steps=3072")["out"])
     # Rewards are scaled to a half. If the limit of five steps ended them, this would be near 1.2.
-    assert first["train/vmax"] < last["train/return"] == pytest.approx(0.5 / 0.15, abs=0.2)
+    assert first["train/vmax"] > last["train/return"] == pytest.approx(0.5 / 0.15, abs=0.2)
     assert last["train/clamped_share"] == 0
 
 

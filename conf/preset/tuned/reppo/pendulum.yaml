@@ -1,4 +1,4 @@
-steps: 4e4
+steps: 5.6e4
 env:
   num_envs: 16
 eval:
