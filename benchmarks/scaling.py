@@ -2,8 +2,8 @@
 
 import torch
 
-from benchmarks.runs import print_table, train
-from benchmarks.speed import SIZES, STEPS, best_over_threads, median_seconds
+from benchmarks.runs import print_table, run_parts, train
+from benchmarks.speed import SIZES, STEPS, median_seconds
 from rl_runner.cli.api import plan_training
 from rl_runner.run.machine import usable_cores, using_threads
 
@@ -55,9 +55,10 @@ def update_rate(algo: str) -> float:
 
 def rates() -> None:
     matrix = torch.randn(2048, 2048)
-    best = best_over_threads(
-        lambda: 2 * len(matrix) ** 3 / median_seconds(lambda: matrix @ matrix, 7)
-    )
+    array = matrix.numpy()  # NumPy's BLAS is the faster on some processors, PyTorch's on others
+    products = (lambda: matrix @ matrix, lambda: array @ array)
+    with using_threads(usable_cores()):
+        best = 2 * len(matrix) ** 3 / min(median_seconds(product, 7) for product in products)
     work = {f"`{algo}`'s update": update_rate(algo) for algo in ("ppo", "ppo_ltc")}
     rows = [[name, f"{rate / 1e9:.0f}", f"{rate / best:.0%}"] for name, rate in work.items()]
     print_table(
@@ -66,5 +67,4 @@ def rates() -> None:
 
 
 if __name__ == "__main__":
-    copies()
-    rates()
+    run_parts({"copies": copies, "rates": rates})
