@@ -12,7 +12,7 @@ from rl_runner.errors import UserError
 from rl_runner.interfaces import Accepts, Agent, BatchedEnv, Policy, TaskSpec
 from rl_runner.run.config import SCHEMAS, RunConfig
 from rl_runner.run.folder import open_checkpoint
-from rl_runner.run.machine import memory_bytes
+from rl_runner.run.machine import memory_bytes, using_threads
 from rl_runner.run.opponents import FrozenOpponent, seat_opponent
 from rl_runner.run.randomness import Stream, derive_seed
 from rl_runner.run.weights import load_weights
@@ -32,7 +32,8 @@ def build_learner(
     cleanup.callback(env.close)
     _check_pairing(config, env.spec)
     torch.manual_seed(derive_seed(config.seed, Stream.AGENT))
-    policy = config.algo.build_policy(env.spec, config.network)
+    with using_threads(1):  # the rounding of orthogonal weights depends on the threads
+        policy = config.algo.build_policy(env.spec, config.network)
     _check_memory(config, env.spec, policy, device)
     if env.num_envs != copies:
         env = config.env.build(copies, training=True)

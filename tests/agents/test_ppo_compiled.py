@@ -1,7 +1,5 @@
 """The compiled PPO against the plain one, whose gradients come from autograd."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -11,8 +9,7 @@ from rl_runner.agents.ppo_compiled import CompiledPpo
 from rl_runner.cli.api import plan_training
 from rl_runner.experience.rollout import minibatches
 from rl_runner.kernels import ppo_cpu
-from rl_runner.run.machine import using_threads
-from tests.helpers import assert_same_tensors, toy
+from tests.helpers import assert_same_tensors, tensors_of, toy, train
 
 DRONE = "env.num_envs=74 algo.n_steps=32 algo.batch_size=2368 env.interval_jitter=0.5"
 ACROBOT = (
@@ -75,15 +72,9 @@ def test_choices_are_drawn_by_their_probabilities():
 
 
 def test_threads_do_not_change_the_weights():
-    weights = []
-    for threads in (1, 3):
-        torch.manual_seed(0)
-        agent = build("network=ltc env.num_envs=390 algo.n_steps=8 algo.n_minibatches=1")
-        with using_threads(threads):
-            agent.iterate(progress=0)
-            assert torch.get_num_threads() == threads
-        weights.append(copy.deepcopy(agent.policy.state_dict()))
-    assert_same_tensors(*weights)
+    sizes = "env.num_envs=390 algo.n_steps=8 algo.n_minibatches=1 steps=1 eval.episodes=0"
+    folders = [train(f"{sizes} threads={threads}")["out"] for threads in (1, 3)]
+    assert_same_tensors(*map(tensors_of, folders))
 
 
 @pytest.mark.parametrize(
