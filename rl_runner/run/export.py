@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
+from torch.distributions import Distribution
 
 from rl_runner import spaces
 from rl_runner.errors import RunError, UserError, require_extra
@@ -125,6 +126,8 @@ def _convert(deployed: Deployed, inputs: Tensors, outputs: list[str], spec: Task
     # A batch of 1 would be taken for a constant.
     example = {name: values[[0, -1, 0]] for name, values in inputs.items()}
     batch = torch.export.Dim("N")
+    # SB3's policies build distributions, whose checks of their arguments branch on values.
+    Distribution.set_default_validate_args(False)
     try:
         with _quietly():
             program = torch.onnx.export(

@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+from torch.distributions import Distribution
 
 import rl_runner
 from rl_runner.run import export
@@ -51,6 +52,7 @@ def test_every_algorithm_and_network_is_tried():
 
 @pytest.mark.parametrize("overrides", RUNS, ids=lambda run: "-".join(run.split()[:2]))
 def test_it_exports_and_passes_its_own_check(command, overrides):
+    Distribution.set_default_validate_args(True)  # as in a new process, whatever ran before
     train(f"{overrides} eval.episodes=0 out=run")
     ending = command("rl-export", "checkpoint=run/checkpoints/last.safetensors", "trust=true")
     assert (ending.code, ending.err) == (0, "")
