@@ -64,3 +64,10 @@ class Branching(Core):
 
     def forward(self, x, state, first, elapsed):
         return x if x.sum() > 0 else -x, state
+
+
+class Counting(Branching):
+    """It takes its input's len, which an export turns into a constant."""
+
+    def forward(self, x, state, first, elapsed):
+        return x + torch.ones(len(x[0]), 1), state

@@ -45,7 +45,7 @@ class JointActions(nn.Module):
         """Return [N, A]."""
         features, mask = observation.features, observation.mask
         if mask is None:
-            return features.new_ones(len(features), self.count, dtype=torch.bool)
+            return features.new_ones(features.shape[0], self.count, dtype=torch.bool)
         return mask if len(self.starts) == 1 else mask[:, self.columns].all(-1)
 
     def to_action(self, index: Tensor) -> Tensor:

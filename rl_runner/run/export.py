@@ -146,6 +146,12 @@ def _convert(deployed: Deployed, inputs: Tensors, outputs: list[str], spec: Task
             "operations, and never branch on a value. rl_runner.load_policy can still run it."
         ) from None
     assert program is not None
+    shapes = [value.shape for value in program.model.graph.inputs]
+    if any(shape is not None and shape.is_static() for shape in shapes):
+        raise UserError(
+            "This policy cannot be exported: its network makes the batch size a constant. "
+            "Where it has len(x) or int(x.shape[0]), write x.shape[0]."
+        )
     for name in ("observation_space", "action_space"):
         program.model.metadata_props[name] = json.dumps(spaces.to_json(getattr(spec, name)))
     for node in program.model.graph.all_nodes():

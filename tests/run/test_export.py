@@ -27,6 +27,7 @@ RUNS = [
     f"algo=opd network=opd {TINY_EXECUTION}",
     f"algo=maddpg network=mlp {TINY_SPECTRUM}",
     f"algo=sac_discrete network=afterstate {TINY_TRICTRAC}",
+    f"algo=sac_discrete network=mlp {NESTED} algo.buffer_size=999 steps=1",
     f"algo=sac {LOPSIDED} {OFF_POLICY}",
     f"algo=td3 {LOPSIDED} {OFF_POLICY}",
     f"algo=ddpg {toy('Match', action='matrix', observation='picture')} {OFF_POLICY}",
@@ -105,3 +106,11 @@ def test_what_cannot_be_exported_gets_one_message(command, monkeypatch):
     assert "must name a .onnx file" in refusal("out=policy.pt")
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     assert 'pip install ".[export]"' in refusal()
+
+
+def test_a_core_that_fixes_the_batch_size_is_told_the_mend(command):
+    core = "+network._target_=tests.user_parts.Counting +network.feed_forward=true"
+    train(f"algo=ppo {toy('Match')} {core} {SMALL_PPO} out=run")
+    ending = command("rl-export", "checkpoint=run", "trust=true")
+    assert (ending.code, list(Path().glob("*onnx*"))) == (2, [])
+    assert "write x.shape[0]" in ending.err
