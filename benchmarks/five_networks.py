@@ -10,7 +10,8 @@ EPISODES = 200
 TUNING_EPISODES = "seed=2"  # rates are chosen on other episodes than those reported
 # The drone's preset for every network but the LTC, whose own is shorter.
 SAME_BUDGET = (
-    "steps=2.5e6 env.num_envs=512 algo.n_minibatches=8 algo.n_epochs=3 algo.sequence_length=32"
+    "steps=2.5e6 env.num_envs=512 algo.n_minibatches=8 algo.n_epochs=3 algo.sequence_length=32 "
+    "algo.gamma=0.98 algo.gae_lambda=0.97 algo.ent_coef=0.003"
 )
 LEARNING_RATES = {
     "mlp": (1e-3, 3e-3, 1e-2),

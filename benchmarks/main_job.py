@@ -1,8 +1,8 @@
-"""The default run on three seeds: its time, memory and success."""
+"""The default run on ten seeds: its time, memory and success."""
 
-from benchmarks.runs import SEEDS, print_table, score, train, verdict
+from benchmarks.runs import print_table, score, train, verdict
 
-EPISODES = 200
+SEEDS, EPISODES = range(10), 200
 MOST_SECONDS, MOST_MEGABYTES, LEAST_SUCCESS = 25, 1500, 0.95
 
 

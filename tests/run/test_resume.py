@@ -124,7 +124,7 @@ def test_a_new_total_stretches_the_schedule_and_changes_are_logged(run):
     assert rates[4:] == pytest.approx([0.004, 0.003, 0.002, 0.001])
     assert (summary["steps"], len(summary["resumed_with"])) == (1024, 1)
     assert yaml.safe_load((run / "config.yaml").read_text())["steps"] == 1024
-    assert "Changing algo.learning_rate from 0.015 to 0.008" in (run / "train.log").read_text()
+    assert "Changing algo.learning_rate from 0.01 to 0.008" in (run / "train.log").read_text()
 
 
 def test_resuming_a_finished_run_changes_nothing(run, drone_run):

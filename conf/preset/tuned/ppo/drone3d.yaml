@@ -16,14 +16,16 @@ algo:
   critic: mlp # the privileged view shows it all that a memory could infer
 
 by_network:
-  ltc: # tuned for the time that it takes to hover
-    steps: 1.5e6
+  ltc: # tuned on seeds 10 to 27, for the time that it takes all of them to hover
+    steps: 1.2e6
     env:
       num_envs: 256
     network:
       slowest: 1 # slow neurons give it a longer memory, but delay its reactions
     algo:
-      learning_rate: 1.5e-2
+      gamma: 0.97
+      gae_lambda: 0.95
+      ent_coef: 0.01
       n_minibatches: 4
       n_epochs: 4
       preferred_length: 8 # the kernel then keeps a whole sequence's trace in the cache
