@@ -6,9 +6,9 @@ eval:
   episodes: 32
 algo:
   n_steps: 128
-  n_minibatches: 4
-  n_epochs: 4
+  # With fewer updates and an entropy bonus, some seeds land but never cut the engines.
+  n_minibatches: 8
+  n_epochs: 8
   gamma: 0.995
   gae_lambda: 0.98
-  ent_coef: 0.003
   critic: mlp
