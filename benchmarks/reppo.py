@@ -14,7 +14,9 @@ TASKS = {"halfcheetah": (2000, 20), "drone3d": (380, 200), "pendulum": (-250, 10
 # SAC has no preset for these, so it has the library's settings and as many steps as fit.
 SAC_BUDGETS = {
     "halfcheetah": "steps=2e4 env.num_envs=4 algo.learning_starts=2000 eval.episodes=5",
-    "drone3d": "steps=1.5e5 env.num_envs=16 algo.gradient_steps=2 algo.gamma=0.98 eval.episodes=100",
+    "drone3d": (
+        "steps=1.5e5 env.num_envs=16 algo.gradient_steps=2 algo.gamma=0.98 eval.episodes=100"
+    ),
 }
 
 
