@@ -44,7 +44,7 @@ def test_the_command_line_then_the_algorithm_then_the_preset_choose_the_network(
 def test_the_command_line_beats_a_preset_which_beats_the_defaults():
     default, tuned = config("preset=none").algo, config("").algo
     assert default == SCHEMAS["algo"]["ppo"](kind="ppo", batch_size=512, sequence_length=32)
-    assert default.learning_rate != tuned.learning_rate != config("algo=ppo").algo.learning_rate
+    assert default.gamma != tuned.gamma != config("algo=ppo").algo.gamma
     said = config(f"algo.learning_rate={default.learning_rate}").algo
     assert (said.learning_rate, said.n_steps) == (default.learning_rate, tuned.n_steps)
 

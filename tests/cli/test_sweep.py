@@ -83,7 +83,7 @@ def test_the_same_sweep_again_skips_and_resumes_but_overwrites_nothing(sweep, mo
 
     refused = sweep(f"{jobs} algo.gamma=0.5 hydra.sweep.dir=moved")
     assert (refused.code, Path("moved/2").exists()) == (2, False)
-    assert "moved/0 already holds a run with algo.gamma=0.98" in refused.err
+    assert "moved/0 already holds a run with algo.gamma=0.97" in refused.err
     assert sweep(f"{jobs} hydra.sweep.dir=moved").code == 0
     assert Path("moved/0/summary.json").stat().st_mtime_ns == untouched
     assert "Resuming from step 256" in Path("moved/1/train.log").read_text()

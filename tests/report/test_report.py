@@ -45,7 +45,7 @@ def test_seeds_are_grouped_tasks_kept_apart_and_bad_runs_marked(command, copy):
     columns = ("task", "setting", "iqm", "seeds", "unscored", "beats_best")
     assert [[row[name] for name in columns] for row in table()] == [
         ["drone3d env.wind_scale=10.0", "algo.gamma=0.5", "6.0", "5", "0", ""],
-        ["drone3d env.wind_scale=10.0", "algo.gamma=0.98", "5.0", "5", "1", "0.4"],
+        ["drone3d env.wind_scale=10.0", "algo.gamma=0.97", "5.0", "5", "1", "0.4"],
         ["drone3d env.wind_scale=20.0", "all runs", "2.0", "1", "0", ""],
     ]
     page = Path("pages/r.html").read_text()

@@ -35,7 +35,7 @@ def test_damage_is_found_and_an_older_checkpoint_is_named(run, damage):
     if damage == "cut":
         del content[-100:]
     else:
-        content[-100 if damage == "tensor" else content.index(b"0.98") + 3] ^= 1
+        content[-100 if damage == "tensor" else content.index(b"0.97") + 3] ^= 1
     LAST.write_bytes(content)
     with pytest.raises(UserError, match=r"last.safetensors is damaged.* (\S+) is intact") as caught:
         train("resume=run")
