@@ -8,7 +8,7 @@ import torch
 
 from benchmarks.runs import curve, print_table, score, train
 from benchmarks.speed import ltc_seconds
-from rl_runner.run.machine import hardware, versions
+from rl_runner.backends.machine import hardware, versions
 
 RUNS = (
     "preset=gpu eval.every=2e6",

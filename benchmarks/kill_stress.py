@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks.runs import command, new_folder, train
-from rl_runner.run.checkpoint import Checkpoint
+from rl_runner.run.checkpoints.format import Checkpoint
 
 KILLS = 50
 ROLLOUT = 256 * 32

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import rl_runner
 from benchmarks.runs import new_folder, print_table, train, verdict
-from rl_runner.run.folder import RunFolder
+from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.training import Run
 
 

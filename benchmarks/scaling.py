@@ -4,8 +4,8 @@ import torch
 
 from benchmarks.runs import print_table, run_parts, train
 from benchmarks.speed import SIZES, STEPS, median_seconds
+from rl_runner.backends.machine import usable_cores, using_threads
 from rl_runner.cli.api import plan_training
-from rl_runner.run.machine import usable_cores, using_threads
 
 COPIES = (64, 256, 1024, 4096, 16384)
 # For one synapse in one pass, from the kernel's source: forward, and backward.

@@ -16,10 +16,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 import rl_runner
 from benchmarks.runs import command, print_table, train, verdict
+from rl_runner.backends.machine import hardware, usable_cores, using_threads
 from rl_runner.cli.api import plan_training
 from rl_runner.networks.ltc import Ltc
 from rl_runner.run.config import RunConfig
-from rl_runner.run.machine import hardware, usable_cores, using_threads
 
 COPIES, STEPS, BATCH, EPOCHS = 512, 32, 2048, 3
 SIZES = f"env.num_envs={COPIES} algo.n_steps={STEPS} algo.batch_size={BATCH} algo.n_epochs={EPOCHS}"

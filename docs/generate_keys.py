@@ -6,9 +6,9 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from rl_runner.export.onnx_model import ExportConfig
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig
-from rl_runner.run.export import ExportConfig
-from rl_runner.run.scoring import ScoringConfig
+from rl_runner.run.evaluation.scoring import ScoringConfig
 
 PAGE = Path(__file__).with_name("keys.md")
 INTRODUCTION = """\

@@ -10,7 +10,7 @@ from rl_runner.version import __version__
 
 if TYPE_CHECKING:
     from rl_runner.cli.api import evaluate, train
-    from rl_runner.run.trained_policy import load_policy
+    from rl_runner.run.checkpoints.trained_policy import load_policy
 
 __all__ = ["RunError", "UserError", "__version__", "evaluate", "load_policy", "train"]
 
@@ -18,7 +18,7 @@ __all__ = ["RunError", "UserError", "__version__", "evaluate", "load_policy", "t
 _HOMES = {
     "train": "rl_runner.cli.api",
     "evaluate": "rl_runner.cli.api",
-    "load_policy": "rl_runner.run.trained_policy",
+    "load_policy": "rl_runner.run.checkpoints.trained_policy",
 }
 
 gymnasium.register("rl_runner/Drone3D-v0", "rl_runner.envs.drone.gym_env:DroneEnv")

@@ -6,7 +6,7 @@ The command line, a user's YAML and a checkpoint's stored config all pass throug
 import copy
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import Field, field, fields, is_dataclass
+from dataclasses import MISSING, Field, field, fields, is_dataclass
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -39,15 +39,17 @@ def setting(
     high: float | None = None,
     choices: tuple[str, ...] = (),
     fixed: bool = False,
+    before: Any = MISSING,
 ) -> Any:
     """Declare a config key. Limits apply to each item of a list; `low` and `high` are inclusive.
 
-    A `fixed` key shapes a run from its start, so a resumed run may not change it.
+    A `fixed` key shapes a run from its start, so a resumed run may not change it. `before` is the
+    value for runs that were stored before the key existed, where the default would change them.
     """
     limits = {"low": low, "above": above, "high": high, "choices": choices}
     return field(
         default_factory=lambda: copy.deepcopy(default),
-        metadata={"meaning": meaning, "limits": limits, "fixed": fixed},
+        metadata={"meaning": meaning, "limits": limits, "fixed": fixed, "before": before},
     )
 
 
@@ -66,6 +68,14 @@ def parse(schema: type[T], values: Any, section: str = "") -> T:
         entry = known[name]
         parsed[name] = _parse_value(key, value, entry.type, entry.metadata.get("limits", {}))
     return schema(**parsed)
+
+
+def with_old_behaviour(schema: Any, values: Any) -> Any:
+    """Give each key that a stored section lacks the value that it had before it existed."""
+    if not isinstance(values, Mapping):
+        return values
+    old = {entry.name: entry.metadata.get("before", MISSING) for entry in fields(schema)}
+    return {name: value for name, value in old.items() if value is not MISSING} | dict(values)
 
 
 def walk(config: Any, section: str = "") -> Iterator[tuple[str, Field[Any], Any]]:

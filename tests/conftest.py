@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 import torch
 
-from rl_runner.run import machine
+from rl_runner.backends import machine
 from tests.helpers import TINY_DRONE, train
 
 

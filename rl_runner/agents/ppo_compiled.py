@@ -14,12 +14,12 @@ from rl_runner.agents.figures import Figures
 from rl_runner.agents.ppo import Ppo, PpoConfig, Targets
 from rl_runner.agents.shards import in_shards
 from rl_runner.agents.side_by_side import Both
+from rl_runner.backends import mlp_cpu, ppo_cpu, ppo_ltc_cpu
 from rl_runner.experience.array_rollout import collect_arrays
 from rl_runner.experience.collector import Decision
 from rl_runner.experience.nested import map_leaves
 from rl_runner.experience.rollout import Rollout, Sequences
 from rl_runner.interfaces import BatchedEnv
-from rl_runner.kernels import mlp_cpu, ppo_cpu, ppo_ltc_cpu
 from rl_runner.networks.actor_critic import ActorCritic
 from rl_runner.networks.compiled import CompiledActorCritic
 

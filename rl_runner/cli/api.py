@@ -12,8 +12,8 @@ from rl_runner.cli.compose import complete, compose
 from rl_runner.cli.overrides import as_nested, read_overrides
 from rl_runner.errors import UserError, suggest
 from rl_runner.run.config import SCHEMAS
+from rl_runner.run.evaluation.scoring import ScoringConfig, score_checkpoint
 from rl_runner.run.plan import Plan, plan_new_run, plan_resume
-from rl_runner.run.scoring import ScoringConfig, score_checkpoint
 from rl_runner.run.training import run_training
 from rl_runner.settings import UnknownKeyError, parse
 

@@ -24,7 +24,7 @@ from rl_runner.cli.locations import CONF, GROUPS
 from rl_runner.cli.presets import preset_settings
 from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.run.config import SCHEMAS, RunConfig
-from rl_runner.run.folder import new_folder_name
+from rl_runner.run.output.folder import new_folder_name
 
 PLUGIN_EXTRAS = {
     "hydra/launcher=joblib": "joblib",

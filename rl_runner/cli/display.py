@@ -14,11 +14,11 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 
 from rl_runner.cli.exits import shell_command
-from rl_runner.run.logs import Row
+from rl_runner.run.checkpoints.trust import outside_code
+from rl_runner.run.output.logs import Row
 from rl_runner.run.plan import Plan
 from rl_runner.run.signals import Interrupted
 from rl_runner.run.training import run_training
-from rl_runner.run.trust import outside_code
 
 SECONDS_BETWEEN_LINES = 5.0
 STARTING = "starting (a first run compiles its kernels)"

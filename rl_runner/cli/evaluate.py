@@ -20,7 +20,7 @@ def main() -> None:
         # Only now, because they import torch.
         from rl_runner.cli.api import read_request
         from rl_runner.cli.display import print_evaluation, showing_warnings
-        from rl_runner.run.scoring import ScoringConfig, score_checkpoint
+        from rl_runner.run.evaluation.scoring import ScoringConfig, score_checkpoint
 
         request = read_request(ScoringConfig, arguments.overrides, {})
         with showing_warnings(), _output_diverted():

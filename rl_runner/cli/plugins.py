@@ -8,10 +8,10 @@ import yaml
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
+from rl_runner.backends import machine
 from rl_runner.cli.locations import CONF
 from rl_runner.cli.overrides import read_overrides, text_override
 from rl_runner.errors import UserError
-from rl_runner.run import machine
 
 
 class Plugins:

@@ -25,7 +25,7 @@ def main() -> None:
         from rl_runner.report.comparison import compare
         from rl_runner.report.outputs import csv_table, html_page
         from rl_runner.report.runs import read_runs
-        from rl_runner.run.files import check_output, write_output
+        from rl_runner.run.output.files import check_output, write_output
 
         check_output("--out", arguments.out, ".html", ".htm")
         if arguments.csv:

@@ -14,6 +14,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from rl_runner.backends.machine import choose_device
 from rl_runner.cli.compose import complete, compose, forced
 from rl_runner.cli.locations import CONF
 from rl_runner.cli.overrides import read_overrides, text_override
@@ -23,8 +24,7 @@ from rl_runner.cli.sweep_job import Job
 from rl_runner.errors import RunError, UserError
 from rl_runner.report.comparison import compare
 from rl_runner.report.runs import read_runs
-from rl_runner.run.folder import RunFolder
-from rl_runner.run.machine import choose_device
+from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.plan import plan_job
 
 

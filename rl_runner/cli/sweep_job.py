@@ -11,13 +11,13 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from rl_runner.backends import machine
 from rl_runner.cli.api import train_command
 from rl_runner.cli.compose import complete
 from rl_runner.cli.display import train_with_display
 from rl_runner.errors import RunError, UserError
-from rl_runner.run import machine
-from rl_runner.run.files import write_output
-from rl_runner.run.folder import RunFolder
+from rl_runner.run.output.files import write_output
+from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.plan import plan_job
 from rl_runner.run.signals import REQUEUE, Interrupted
 

@@ -1,1 +1,1 @@
-"""The tasks, and the bridge that turns Gymnasium environments into batched ones."""
+"""A package for each of our tasks, and the adapters for everyone else's."""

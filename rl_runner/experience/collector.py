@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from rl_runner.experience.checks import check_finite, check_observation, check_step, check_steps
+from rl_runner.experience.episode_stats import EpisodeStats
 from rl_runner.experience.nested import map_leaves, stack_leaves
 from rl_runner.experience.rollout import Rollout
-from rl_runner.experience.tally import Tally
 from rl_runner.experience.transfer import to_device
 from rl_runner.interfaces import BatchedEnv, Episodes, Observation, State, Step
 
@@ -35,7 +35,7 @@ class Collector:
         self.observation = to_device(observation, device).map(Tensor.clone)
         self.first = torch.ones(env.num_envs, dtype=torch.bool, device=device)
         self.state = torch.zeros(env.num_envs, state_size, device=device)
-        self.tally = Tally(env.num_envs, env.spec.agents)
+        self.tally = EpisodeStats(env.num_envs, env.spec.agents)
         self.unreviewed: list[tuple[Tensor, Step]] = []  # actions and steps, each [T, N, ...]
 
     def advance(self, action: Tensor) -> Step:

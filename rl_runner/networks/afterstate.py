@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from rl_runner.backends.choice import has_values
 from rl_runner.interfaces import CoreConfig, Observation, TaskSpec
-from rl_runner.kernels.choice import has_values
 from rl_runner.networks.layers import orthogonal_linear
 from rl_runner.networks.mlp import ACTIVATIONS, MlpConfig
 from rl_runner.settings import setting

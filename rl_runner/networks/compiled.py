@@ -7,9 +7,9 @@ import torch
 from numpy import ndarray as Array
 from torch import nn
 
-from rl_runner.kernels import ltc_cpu, mlp_cpu, ppo_cpu, ppo_ltc_cpu
-from rl_runner.kernels.ppo_ltc_cpu import Sequences
-from rl_runner.kernels.standardize import standardize
+from rl_runner.backends import ltc_cpu, mlp_cpu, ppo_cpu, ppo_ltc_cpu
+from rl_runner.backends.ppo_ltc_cpu import Sequences
+from rl_runner.backends.standardize import standardize
 from rl_runner.networks.actor_critic import ActorCritic
 from rl_runner.networks.heads import CategoricalHead, GaussianHead
 from rl_runner.networks.ltc import Ltc

@@ -9,9 +9,9 @@ from ncps.wirings import AutoNCP
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from rl_runner.backends import ltc, ltc_plain
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Core, CoreConfig
-from rl_runner.kernels import ltc, ltc_plain
 from rl_runner.settings import setting
 
 

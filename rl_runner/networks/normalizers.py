@@ -6,8 +6,8 @@ They change only in `update`, never in a forward pass, so a policy is frozen unl
 import torch
 from torch import Tensor, nn
 
-from rl_runner.kernels.choice import on_compiled_cpu
-from rl_runner.kernels.standardize import moments
+from rl_runner.backends.choice import on_compiled_cpu
+from rl_runner.backends.standardize import moments
 
 CLIP = 10.0  # deviations
 FEWEST_COMPILED_ROWS = 4096

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from rl_runner.backends.choice import on_compiled_cpu
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Core, CoreConfig
-from rl_runner.kernels.choice import on_compiled_cpu
 from rl_runner.settings import setting
 
 BLOCK_BARS, BAR_FEATURES, PRIVATE_FEATURES = 30, 6, 2

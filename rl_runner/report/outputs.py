@@ -7,7 +7,7 @@ import jinja2
 
 from rl_runner.report.comparison import Task
 from rl_runner.report.runs import Run
-from rl_runner.run.tables import to_csv
+from rl_runner.run.output.tables import to_csv
 
 
 def number(value: float | None) -> str:

@@ -13,7 +13,7 @@ import yaml
 
 from rl_runner.errors import UserError
 from rl_runner.run.config import RunConfig
-from rl_runner.run.folder import RunFolder
+from rl_runner.run.output.folder import RunFolder
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from rl_runner.agents.opd import OpdConfig
 from rl_runner.agents.ppo_fast import FastPpoConfig
 from rl_runner.agents.reppo import ReppoConfig
 from rl_runner.agents.sac_discrete import SacDiscreteConfig
+from rl_runner.envs.adapters.gym_task import GymConfig
+from rl_runner.envs.adapters.pettingzoo_task import PettingZooConfig
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.envs.execution.config import ExecutionConfig
-from rl_runner.envs.gym_task import GymConfig
-from rl_runner.envs.pettingzoo_task import PettingZooConfig
 from rl_runner.envs.spectrum.config import SpectrumConfig
 from rl_runner.envs.trictrac.config import TrictracConfig
 from rl_runner.errors import UserError, suggest
@@ -32,7 +32,7 @@ from rl_runner.run.custom import (
     gather_arguments,
     spread_arguments,
 )
-from rl_runner.settings import UnknownKeyError, parse, setting
+from rl_runner.settings import UnknownKeyError, parse, setting, with_old_behaviour
 
 SCHEMAS: dict[str, dict[str, type]] = {
     "algo": {
@@ -142,7 +142,10 @@ class RunConfig:
 
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "RunConfig":
-        """Check plain values. Nothing in them is interpolated or imported."""
+        """Check plain values. Nothing in them is interpolated or imported.
+
+        A new run's values hold every key, so a missing one was added after they were stored.
+        """
         values, schemas = dict(values), {}
         for group in ("writer", *SCHEMAS):
             section = values.get(group)
@@ -154,7 +157,8 @@ class RunConfig:
                 schemas[group] = _schema(group, section)
         try:
             groups: Any = {
-                name: parse(schema, values[name], name) for name, schema in schemas.items()
+                name: parse(schema, with_old_behaviour(schema, values[name]), name)
+                for name, schema in schemas.items()
             }
             return parse(RunConfig, {**values, **groups})
         except UnknownKeyError as error:

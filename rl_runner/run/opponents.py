@@ -15,10 +15,10 @@ from rl_runner.interfaces import (
     State,
     TaskConfig,
 )
+from rl_runner.run.checkpoints.trust import check_trust
+from rl_runner.run.checkpoints.weights import restore_policy
 from rl_runner.run.config import RunConfig
-from rl_runner.run.folder import open_checkpoint
-from rl_runner.run.trust import check_trust
-from rl_runner.run.weights import restore_policy
+from rl_runner.run.output.folder import open_checkpoint
 
 
 class FrozenOpponent:

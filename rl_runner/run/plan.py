@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rl_runner.errors import UserError
-from rl_runner.run.checkpoint import Checkpoint
+from rl_runner.run.checkpoints.format import Checkpoint
+from rl_runner.run.checkpoints.trust import check_trust
 from rl_runner.run.config import RunConfig, changed
-from rl_runner.run.folder import RunFolder, new_folder_name, open_checkpoint
-from rl_runner.run.trust import check_trust
+from rl_runner.run.output.folder import RunFolder, new_folder_name, open_checkpoint
 from rl_runner.settings import walk
 
 CHANGEABLE_TASK_KEYS = ("env.timeout", "env.workers")

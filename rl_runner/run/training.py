@@ -8,19 +8,19 @@ import traceback
 from contextlib import ExitStack, closing, suppress
 from typing import Any, Protocol
 
+from rl_runner.backends import machine
 from rl_runner.errors import RunError, UserError
 from rl_runner.interfaces import Iteration, Stateful
-from rl_runner.run import machine
 from rl_runner.run.build import build_learner
-from rl_runner.run.checkpoint import Checkpoint
+from rl_runner.run.checkpoints.format import Checkpoint
+from rl_runner.run.checkpoints.weights import check_same_spaces
 from rl_runner.run.clock import Clock
-from rl_runner.run.evaluation import task_metrics
-from rl_runner.run.logs import CsvWriter, Row, TensorBoardWriter, Writer, logging_to
+from rl_runner.run.evaluation.episodes import task_metrics
+from rl_runner.run.evaluation.selection import Selection
+from rl_runner.run.output.logs import CsvWriter, Row, TensorBoardWriter, Writer, logging_to
 from rl_runner.run.plan import Plan
 from rl_runner.run.randomness import TorchGenerators
-from rl_runner.run.selection import Selection
 from rl_runner.run.signals import StopRequest
-from rl_runner.run.weights import check_same_spaces
 
 log = logging.getLogger(__name__)
 

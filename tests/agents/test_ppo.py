@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from rl_runner.agents.ppo import PpoConfig, clipped_policy_loss
+from rl_runner.backends.machine import using_threads
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.experience.rollout import minibatches
 from rl_runner.run.config import SCHEMAS
-from rl_runner.run.machine import using_threads
 from tests.helpers import SMALL_PPO, assert_same_tensors, rows_of, toy, train
 
 NETWORKS = [name for name in SCHEMAS["network"] if name not in ("afterstate", "opd")]

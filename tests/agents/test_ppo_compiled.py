@@ -6,9 +6,9 @@ import torch
 
 from rl_runner.agents.ppo import Ppo
 from rl_runner.agents.ppo_compiled import CompiledPpo
+from rl_runner.backends import ppo_cpu
 from rl_runner.cli.api import plan_training
 from rl_runner.experience.rollout import minibatches
-from rl_runner.kernels import ppo_cpu
 from tests.helpers import assert_same_tensors, tensors_of, toy, train
 
 DRONE = "env.num_envs=74 algo.n_steps=32 algo.batch_size=2368 env.interval_jitter=0.5"

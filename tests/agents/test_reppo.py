@@ -9,8 +9,8 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution, 
 
 from rl_runner.agents.reppo import ReppoConfig, limited_loss
 from rl_runner.agents.returns import lambda_returns
+from rl_runner.envs.adapters.gym_task import GymConfig
 from rl_runner.envs.drone.config import DroneConfig
-from rl_runner.envs.gym_task import GymConfig
 from rl_runner.networks.normed_mlp import NormedMlpConfig
 from rl_runner.networks.pathwise import Gaussian
 from rl_runner.networks.value_heads import HistogramValue, hl_gauss

@@ -10,7 +10,7 @@ from rl_runner.envs.execution import outcomes, schedules
 from rl_runner.envs.execution.config import ExecutionConfig
 from rl_runner.envs.execution.market import fit_statistics
 from rl_runner.run.config import EvalConfig
-from rl_runner.run.evaluation import baseline_results
+from rl_runner.run.evaluation.episodes import baseline_results
 
 FLAT = np.ones((1, 240, 6), np.float32)
 EARLY_HIGH = FLAT.copy()

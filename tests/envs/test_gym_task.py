@@ -10,8 +10,8 @@ import torch
 
 import rl_runner
 from rl_runner.cli.api import plan_training
-from rl_runner.envs.gym_task import GymConfig
-from rl_runner.envs.seeding import copy_seeds
+from rl_runner.envs.adapters.gym_task import GymConfig
+from rl_runner.envs.seeding import env_seeds
 from tests.helpers import SMALL_PPO, assert_same_tensors, policy_of, rows_of, toy, train
 
 PPO = f"algo=ppo {SMALL_PPO}"
@@ -71,7 +71,7 @@ def test_a_time_limit_is_a_truncation_with_its_own_final_observation():
 
 
 def test_neighbouring_seeds_share_no_copy():
-    assert not set(copy_seeds(0, 64)) & set(copy_seeds(1, 64))
+    assert not set(env_seeds(0, 64)) & set(env_seeds(1, 64))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 import rl_runner
 from rl_runner import UserError
-from rl_runner.run.checkpoint import FORMAT_VERSION, Checkpoint
+from rl_runner.run.checkpoints.format import FORMAT_VERSION, Checkpoint
 from rl_runner.run.config import changed
 from tests.helpers import DATA, TINY_DRONE, summary_of, train
 

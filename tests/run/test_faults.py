@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from rl_runner.agents import ppo
-from rl_runner.kernels import ppo_cpu
+from rl_runner.backends import ppo_cpu
 from rl_runner.networks.heads import GaussianHead
-from rl_runner.run.checkpoint import Checkpoint
+from rl_runner.run.checkpoints.format import Checkpoint
 from tests.helpers import SMALL_PPO, TINY_DRONE, policy_of, summary_of, toy, train, wait_until
 
 WORKERS = "env.vectorize=subproc env.workers=2"

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import rl_runner
-from rl_runner.run.checkpoint import Checkpoint
+from rl_runner.run.checkpoints.format import Checkpoint
 from tests.helpers import SMALL_PPO, TINY_TRICTRAC, policy_of, tensors_of, train
 
 SAC = f"algo=sac_discrete {TINY_TRICTRAC}"

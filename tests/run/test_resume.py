@@ -12,7 +12,7 @@ from rl_runner import UserError
 from rl_runner.agents.sb3 import Sb3Config
 from rl_runner.cli.api import plan_training
 from rl_runner.cli.locations import CONF
-from rl_runner.run.checkpoint import Checkpoint
+from rl_runner.run.checkpoints.format import Checkpoint
 from tests.helpers import (
     SMALL_PPO,
     TINY_DRONE,

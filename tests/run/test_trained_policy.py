@@ -6,7 +6,7 @@ import pytest
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import rl_runner
-from rl_runner.envs.seeding import copy_seeds
+from rl_runner.envs.seeding import env_seeds
 from rl_runner.run.randomness import Stream, derive_seed
 from tests.helpers import SMALL_PPO, toy, train
 from tests.tasks import Match
@@ -16,7 +16,7 @@ OBSERVATIONS = np.random.default_rng(0).normal(size=(3, 12))
 
 def test_predict_flies_the_episode_that_evaluation_scored(drone_run):
     policy, env = rl_runner.load_policy(drone_run), gymnasium.make("rl_runner/Drone3D-v0")
-    observation, _ = env.reset(seed=copy_seeds(derive_seed(1, Stream.SCORING, 1), 1)[0])
+    observation, _ = env.reset(seed=env_seeds(derive_seed(1, Stream.SCORING, 1), 1)[0])
     state, total, ended = None, 0.0, [False]
     while not any(ended):
         action, state = policy.predict(observation, state)

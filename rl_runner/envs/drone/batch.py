@@ -13,7 +13,7 @@ from rl_runner.envs.drone.picture import Camera
 from rl_runner.envs.drone.settings import DroneSettings
 from rl_runner.envs.drone.state import DRONE
 from rl_runner.envs.drone.tensor_batch import TensorDrones
-from rl_runner.envs.seeding import copy_seeds
+from rl_runner.envs.seeding import env_seeds
 from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskSpec
 
 
@@ -38,7 +38,7 @@ class DroneBatch(BatchedEnv):
 
     def reset(self, seed: int) -> Observation:
         self.camera = Camera()
-        self.drones["generator"] = copy_seeds(seed, self.num_envs)
+        self.drones["generator"] = env_seeds(seed, self.num_envs)
         features = np.empty((self.num_envs, task.OBSERVATION_SIZE), np.float32)
         privileged = np.empty((self.num_envs, task.PRIVILEGED_SIZE), np.float32)
         everyone = np.ones(self.num_envs, bool)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, fields
 from functools import partial
 
+from rl_runner.envs.adapters.gym_batch import GymBatch, VectorizedConfig
+from rl_runner.envs.adapters.gym_group import Recipe
 from rl_runner.envs.drone.batch import DroneBatch
 from rl_runner.envs.drone.gym_env import INFO_METRICS, DroneEnv
 from rl_runner.envs.drone.settings import DroneSettings
 from rl_runner.envs.drone.task import EPISODE_STEPS
-from rl_runner.envs.gym_batch import GymBatch, VectorizedConfig
-from rl_runner.envs.gym_copies import Recipe
 from rl_runner.interfaces import BatchedEnv, NativeTaskConfig
 from rl_runner.settings import setting
 

@@ -5,6 +5,7 @@ World z points up. Body x is forward, y left and z up.
 
 import math
 
+from rl_runner.backends.jit import helper
 from rl_runner.envs.drone.airframes import Airframe
 from rl_runner.envs.drone.state import Drone
 from rl_runner.envs.drone.vectors import (
@@ -23,7 +24,6 @@ from rl_runner.envs.drone.vectors import (
     turn,
     write,
 )
-from rl_runner.kernels.jit import helper
 
 GRAVITY = 9.81
 ROTOR_X = (1.0, 1.0, -1.0, -1.0)

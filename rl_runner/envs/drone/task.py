@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray as Array
 
+from rl_runner.backends.jit import compiled, helper
+from rl_runner.backends.random import angle, below, normal, uniform
 from rl_runner.envs.drone.airframes import Airframe
 from rl_runner.envs.drone.physics import (
     GRAVITY,
@@ -27,8 +29,6 @@ from rl_runner.envs.drone.vectors import (
     write,
 )
 from rl_runner.envs.drone.wind import draw_wind, update_wind
-from rl_runner.kernels.jit import compiled, helper
-from rl_runner.kernels.random import angle, below, normal, uniform
 
 CONTROL_INTERVAL = 0.02  # s
 SUBSTEPS = 4

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
+from rl_runner.backends.random import tensor_normals, tensor_uniforms
 from rl_runner.envs.drone import task
 from rl_runner.envs.drone.physics import GRAVITY
 from rl_runner.envs.drone.state import WAVES
 from rl_runner.envs.drone.tensor_physics import Drones, TensorFrame, rotate, turn
 from rl_runner.interfaces import BatchedEnv, Observation, State, Step
-from rl_runner.kernels.random import tensor_normals, tensor_uniforms
 
 START_DRAWS = (6, 1, 2, 1, 1, 1, 1, 1, 15 * WAVES)  # in the order of `task.begin_episode`
 

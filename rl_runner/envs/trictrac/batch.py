@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Discrete
 from torch import Tensor
 
 from rl_runner.envs import records
-from rl_runner.envs.seeding import copy_seeds
+from rl_runner.envs.seeding import env_seeds
 from rl_runner.envs.trictrac import table
 from rl_runner.envs.trictrac.game import AGENT, GAME, OPPONENT, WINNING_HOLES
 from rl_runner.envs.trictrac.picture import draw
@@ -38,7 +38,7 @@ class TrictracBatch(BatchedEnv):
         self.everyone = np.arange(num_envs)
 
     def reset(self, seed: int) -> Observation:
-        self.games["generator"] = copy_seeds(seed, self.num_envs)
+        self.games["generator"] = env_seeds(seed, self.num_envs)
         self.deal(self.everyone)
         return self.observe(self.everyone)
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from rl_runner.backends.jit import helper
+from rl_runner.backends.random import below
 from rl_runner.envs.trictrac.checkers import NO_CHECKERS, START, Checkers
 from rl_runner.envs.trictrac.jans import count_jans, points_for
 from rl_runner.envs.trictrac.plays import GO, Plays, Roll, find_legal_plays, list_actions, result_of
-from rl_runner.kernels.jit import helper
-from rl_runner.kernels.random import below
 
 AGENT, OPPONENT = 0, 1  # the seats, which index each pair below
 WINNING_HOLES = 12

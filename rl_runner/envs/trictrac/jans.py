@@ -1,5 +1,6 @@
 """The jans: what a roll scores for each side, whichever legal play is then chosen."""
 
+from rl_runner.backends.jit import helper
 from rl_runner.envs.trictrac.checkers import (
     BIG_JAN,
     CORNER,
@@ -17,7 +18,6 @@ from rl_runner.envs.trictrac.checkers import (
     moved,
 )
 from rl_runner.envs.trictrac.plays import Plays, Roll, play_at
-from rl_runner.kernels.jit import helper
 
 ME, HIM = 0, 1
 # In the order of `count_jans`: who scores, then the points for a simple roll and for a doublet.

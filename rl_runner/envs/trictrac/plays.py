@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray as Array
 
+from rl_runner.backends.jit import helper
 from rl_runner.envs.trictrac.checkers import (
     BIG_JAN,
     CORNER,
@@ -27,7 +28,6 @@ from rl_runner.envs.trictrac.checkers import (
     occupies,
     rearmost,
 )
-from rl_runner.kernels.jit import helper
 
 GO = 625  # the actions below it are 25 x (the higher die's field) + (the lower die's field)
 ACTIONS = GO + 1

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rl_runner.backends.jit import compiled
 from rl_runner.envs.trictrac.checkers import ALL_CHECKERS, FIELDS, Checkers
 from rl_runner.envs.trictrac.jans import JANS, count_jans, points_for
 from rl_runner.envs.trictrac.plays import (
@@ -20,7 +21,6 @@ from rl_runner.envs.trictrac.plays import (
     note_forbidden_quarters,
 )
 from rl_runner.errors import UserError
-from rl_runner.kernels.jit import compiled
 
 HALF = FIELDS // 2
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy import ndarray as Array
 
+from rl_runner.backends.jit import compiled, helper
 from rl_runner.envs.trictrac import positions as at
 from rl_runner.envs.trictrac.checkers import OFF, TALON, count, his_count
 from rl_runner.envs.trictrac.game import (
@@ -18,7 +19,6 @@ from rl_runner.envs.trictrac.game import (
 )
 from rl_runner.envs.trictrac.players import OUTSIDE, action_by, draw_player
 from rl_runner.envs.trictrac.plays import ACTIONS, PLAYS, Plays
-from rl_runner.kernels.jit import compiled, helper
 
 NEW_GAME = -1  # in place of an action
 

@@ -1,0 +1,1 @@
+"""How work runs: the machine, compiled layers and CUDA graphs. Nothing here knows an algorithm."""

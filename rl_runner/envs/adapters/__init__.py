@@ -1,0 +1,1 @@
+"""The adapters that turn Gymnasium and PettingZoo environments into batched tasks."""

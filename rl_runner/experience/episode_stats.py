@@ -1,0 +1,68 @@
+"""The return, length and metrics of each episode, tallied from the steps of a batch."""
+
+from collections import defaultdict
+
+import numpy as np
+import torch
+
+from rl_runner.interfaces import Episodes, State, Step
+
+
+class EpisodeStats:
+    """With `agents`, the return is their mean, and each one's own is the metric return_AGENT."""
+
+    def __init__(self, num_envs: int, agents: tuple[str, ...] = ()) -> None:
+        self.agents = agents
+        self.returns = np.zeros((num_envs, len(agents)) if agents else num_envs)
+        self.lengths = np.zeros(num_envs)
+        self.finished: defaultdict[str, list[float]] = defaultdict(list)
+
+    def add(self, step: Step, counted: np.ndarray | bool = True) -> np.ndarray:
+        """Record the episodes that `step` ends in the `counted` copies. Returns ended[N]."""
+        self.returns += step.reward.numpy(force=True)
+        self.lengths += 1
+        ended = (step.terminated | step.truncated).numpy(force=True)
+        if ended.any():
+            self._record(step, ended & counted, self.returns, self.lengths)
+            self.returns[ended] = self.lengths[ended] = 0
+        return ended
+
+    def add_stacked(self, steps: Step) -> None:
+        """As `add` for each of steps[T, N, ...], with one transfer a tensor from any GPU."""
+        ended = (steps.terminated | steps.truncated).numpy(force=True)
+        returns, lengths = steps.reward.numpy(force=True).astype(np.float64), np.ones(ended.shape)
+        for t, copies in enumerate(ended):
+            returns[t] += self.returns
+            lengths[t] += self.lengths
+            self.returns, self.lengths = returns[t].copy(), lengths[t].copy()
+            self.returns[copies] = self.lengths[copies] = 0
+        if ended.any():
+            self._record(steps, ended, returns, lengths)
+
+    def _record(
+        self, step: Step, ended: np.ndarray, returns: np.ndarray, lengths: np.ndarray
+    ) -> None:
+        if step.partial is not None:
+            ended = ended & ~step.partial.numpy(force=True)
+        values = {name: metric.numpy(force=True)[ended] for name, metric in step.metrics.items()}
+        returns = returns[ended]
+        values |= {f"return_{name}": returns[:, i] for i, name in enumerate(self.agents)}
+        values |= {"return": returns.mean(1) if self.agents else returns, "length": lengths[ended]}
+        for name, by_episode in values.items():
+            self.finished[name] += by_episode.tolist()
+
+    def restart(self) -> None:
+        """Forget the episodes in play."""
+        self.returns[:] = self.lengths[:] = 0
+
+    def take(self) -> Episodes:
+        """Hand over the episodes recorded since the last call."""
+        finished, self.finished = self.finished, defaultdict(list)
+        names = ("return", "length", *finished)
+        return {name: np.array(finished[name], np.float64) for name in names}
+
+    def state_dict(self) -> State:
+        return {"returns": torch.tensor(self.returns), "lengths": torch.tensor(self.lengths)}
+
+    def load_state_dict(self, state: State) -> None:
+        self.returns[:], self.lengths[:] = state["returns"].numpy(), state["lengths"].numpy()

@@ -1,0 +1,1 @@
+"""Writing a trained policy in a form that runs without this package."""

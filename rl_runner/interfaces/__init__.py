@@ -1,0 +1,44 @@
+"""The interfaces that the rest of the package, and a user's own parts, meet at."""
+
+from rl_runner.interfaces.agent import Accepts, Agent, AgentConfig, Iteration, Policy
+from rl_runner.interfaces.core import Core, CoreConfig
+from rl_runner.interfaces.env import (
+    SELF_PLAY,
+    BatchedEnv,
+    Episodes,
+    Metrics,
+    NativeTaskConfig,
+    Observation,
+    Opponent,
+    Positions,
+    Rival,
+    Step,
+    TaskConfig,
+    TaskSpec,
+)
+from rl_runner.interfaces.state import Assembly, State, Stateful
+
+__all__ = [
+    "SELF_PLAY",
+    "Accepts",
+    "Agent",
+    "AgentConfig",
+    "Assembly",
+    "BatchedEnv",
+    "Core",
+    "CoreConfig",
+    "Episodes",
+    "Iteration",
+    "Metrics",
+    "NativeTaskConfig",
+    "Observation",
+    "Opponent",
+    "Policy",
+    "Positions",
+    "Rival",
+    "State",
+    "Stateful",
+    "Step",
+    "TaskConfig",
+    "TaskSpec",
+]

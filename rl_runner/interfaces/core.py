@@ -1,0 +1,51 @@
+"""The body of a network. In shapes, N counts envs and T counts steps."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor, nn
+
+from rl_runner.settings import setting
+
+
+class Core(nn.Module, ABC):
+    """The body of a network. Its memory is an argument, which is zero when an episode starts."""
+
+    state_size: int  # 0 for a feed-forward network
+    output_size: int
+    uses_elapsed = True  # if it has a state
+
+    @abstractmethod
+    def forward(
+        self, x: Tensor, state: Tensor, first: Tensor, elapsed: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Map x[T, N, D] and state[N, state_size] to y[T, N, output_size] and the last state.
+
+        The state is zeroed before each step where first[T, N] is set. elapsed[T, N] is as in
+        `Observation`.
+        """
+
+    def feed_forward(self, x: Tensor) -> Tensor:
+        """Map x[N, D] to y[N, output_size], for a core with no state."""
+        elapsed = x.new_ones(1, len(x))
+        return self(x[None], x.new_zeros(len(x), 0), elapsed.bool(), elapsed)[0][0]
+
+
+@dataclass
+class CoreConfig(ABC):
+    scores_afterstates: ClassVar[bool] = False  # an actor runs it on each legal action's outcome
+    whole_network: ClassVar[bool] = False  # it reads raw features, and serves actor and critic
+
+    kind: str = setting("", "Which schema this section follows.")
+
+    @abstractmethod
+    def build(self, input_size: int) -> Core: ...
+
+    def for_teacher(self) -> "CoreConfig":
+        """The core of a teacher, which reads the privileged view."""
+        return self
+
+    @property
+    def recurrent(self) -> bool:
+        return True

@@ -1,0 +1,201 @@
+"""A batched task. In shapes, N counts envs and T counts steps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import Space
+from torch import Tensor
+
+from rl_runner.interfaces.state import State
+from rl_runner.settings import setting
+
+
+class Observation(NamedTuple):
+    """What a task shows. Each part has the same leading axes, [N] or [T, N]."""
+
+    features: Tensor  # [..., D] the observation space, flattened by `spaces.Flattener`
+    mask: Tensor | None = None  # [..., A] true for each legal action
+    privileged: Tensor | None = None  # [..., P] for a critic or a teacher, never for the actor
+    elapsed: Tensor | None = None  # [...] time since the last observation; 1 is a usual step
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Observation":
+        return Observation(*(None if part is None else change(part) for part in self))  # type: ignore[arg-type]
+
+    def at(self, index: Any) -> "Observation":
+        """Index every part. `at(None)` adds a leading axis."""
+        return self.map(lambda part: part[index])
+
+
+class Step(NamedTuple):
+    """The outcome of one action in every copy. Later steps never write to these tensors."""
+
+    observation: Observation  # where an episode ended, the first observation of the next
+    reward: Tensor  # [N] float32, or [N, agents]
+    terminated: Tensor  # [N] the task ended: nothing follows
+    truncated: Tensor  # [N] a time limit cut it: the value of `final_observation` follows
+    final_observation: Observation  # what the action truly led to, before any reset
+    metrics: Mapping[str, Tensor] = {}  # each [N], read where an episode ended; NaN for no value
+    partial: Tensor | None = None  # [N] the episode began part-way through, so it is not logged
+
+
+class Positions(NamedTuple):
+    """What a board game can tell from its features alone.
+
+    Features for each legal action are made when they are needed, since storing them, padded to the
+    number of actions, would take gigabytes.
+    """
+
+    size: int  # bytes of one position
+    afterstate_size: int
+    compact: Callable[[Tensor], Tensor]  # features[N, D] -> positions[N, size]
+    expand: Callable[[Tensor], Tensor]  # and back
+    # (features[N, D], rows[K], actions[K]) -> [K, afterstate_size]: where each action leads
+    afterstates: Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """All that a policy needs to know of a task.
+
+    With `agents`, both spaces are Dicts by agent, and a batch of actions joins them: [N, total].
+    """
+
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    privileged_size: int = 0
+    masked: bool = False
+    agents: tuple[str, ...] = ()
+    time_limit: int | None = None  # steps, if the task is known to end by then
+    score: str = "return_mean"  # or one of its metrics; higher is better
+    positions: Positions | None = None  # code, so checkpoints take it from the task's config
+
+
+Episodes = dict[str, np.ndarray]  # "return", "length" and each metric: one value per episode
+Metrics = dict[str, float | None]  # None where no episode gave a value
+
+# The other player: (its observation[K], which copies[K], its first move of a game[K]) -> action[K]
+Opponent = Callable[[Observation, Tensor, Tensor], Tensor]
+SELF_PLAY = "self"
+
+
+class Rival(NamedTuple):
+    """A trained opponent that a two-player task needs, and that the run must hand to it."""
+
+    source: str  # a checkpoint's path, or SELF_PLAY for a pool of the learner's frozen copies
+    pool_size: int
+    pool_every: int  # steps
+
+
+class BatchedEnv(ABC):
+    """N copies of a task that step together, drawing only on their own random generator."""
+
+    spec: TaskSpec
+    num_envs: int
+    device = torch.device("cpu")  # of its tensors
+    opponent: Opponent | None = None  # set before the first reset, if the config names a `Rival`
+    episode_count: int | None = None  # of a fixed list, which evaluation plays once each
+    frames_per_second: float = 2  # at which its pictures should play
+    # A compiled task's `step` for some copies, in NumPy. Threads may call it for different ones.
+    step_arrays: Callable[[slice, np.ndarray], Any] | None = None
+    notes: Sequence[str] = ()  # for the user, such as what data was loaded
+
+    @abstractmethod
+    def reset(self, seed: int) -> Observation:
+        """Start a new episode in every copy. The seed decides all that follows."""
+
+    def on(self, device: torch.device) -> "BatchedEnv":
+        """This task with its tensors on that device, if a CUDA graph can then hold its step."""
+        return self
+
+    def reset_to(self, first_episode: int, seed: int) -> Observation:
+        """Evaluation's reset. With a fixed list, copy i starts on episode `first_episode + i`."""
+        return self.reset(seed)
+
+    @abstractmethod
+    def step(self, action: Tensor) -> Step:
+        """Apply action[N, *action_space.shape], and reset at once each copy that finishes."""
+
+    def summarize(self, values: Episodes) -> Metrics:
+        """Turn per-episode metrics into the task's figures: by default, means with their errors."""
+        figures: Metrics = {}
+        for name, by_episode in values.items():
+            known = by_episode[np.isfinite(by_episode)]
+            count = len(known)
+            figures[name] = float(known.mean()) if count else None
+            figures[f"{name}_stderr"] = float(known.std(ddof=1) / count**0.5) if count > 1 else None
+        return figures
+
+    def tabulate(self, episodes: Episodes) -> dict[str, list[Any]]:
+        """The columns of a table with one row for each episode."""
+        return {name: by_episode.tolist() for name, by_episode in episodes.items()}
+
+    def baselines(self) -> Mapping[str, Callable[[Observation], Tensor]]:
+        """Non-learning policies by name, which evaluation plays on the same episodes."""
+        return {}
+
+    def render(self) -> np.ndarray | None:
+        """A picture[height, width, 3] of the first copy, if the task can be drawn."""
+        return None
+
+    def render_ending(self) -> np.ndarray | None:
+        """How the first copy's last episode ended, if that picture is worth keeping."""
+        return None
+
+    def state_dict(self) -> State:
+        """Empty if the task cannot be saved: its episodes then restart when a run resumes."""
+        return {}
+
+    def load_state_dict(self, state: State) -> None:
+        raise NotImplementedError("A task with a state_dict needs a load_state_dict too.")
+
+    def close(self) -> None:  # noqa: B027 (most tasks hold nothing to release)
+        """Release processes and other resources."""
+
+
+@dataclass
+class TaskConfig(ABC):
+    positions: ClassVar[Positions | None] = None
+    training_keys: ClassVar[tuple[str, ...]] = ("num_envs",)  # they leave the score's meaning alone
+
+    kind: str = setting("", "Which schema this section follows.")
+    name: str = setting("", "The name that presets and run folders know the task by.")
+    num_envs: int = setting(16, "Copies of the task that train side by side.", low=1)
+
+    def prepare(self) -> None:  # noqa: B027 (optional)
+        """Before training, fill in whatever a run must record about its data."""
+
+    @abstractmethod
+    def build(self, num_envs: int, training: bool) -> BatchedEnv:
+        """Make `num_envs` copies, for training or for evaluation."""
+
+    def for_drawing(self) -> "TaskConfig":
+        """The task, set up so that its `render` gives pictures."""
+        return self
+
+    def evaluation_copies(self, episodes: int) -> int:
+        return min(episodes, self.num_envs)
+
+    def rival(self) -> Rival | None:
+        return None
+
+    def for_selection(self) -> "TaskConfig":
+        """The task that a run evaluates on, to choose its best checkpoint."""
+        return self
+
+    def for_scoring(self) -> "TaskConfig":
+        """And the one that it then scores that checkpoint on."""
+        return self.for_selection()
+
+
+@dataclass
+class NativeTaskConfig(TaskConfig):
+    """A task whose copies are so cheap that evaluation plays all its episodes at once."""
+
+    vectorize: str = setting("native", "One batch, in this process.", choices=("native",))
+
+    def evaluation_copies(self, episodes: int) -> int:
+        return min(episodes, 1024)

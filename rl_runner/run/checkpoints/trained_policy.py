@@ -1,0 +1,136 @@
+"""A trained policy for use outside the trainer: NumPy in and out, with SB3's `predict`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_runner import spaces
+from rl_runner.backends.machine import choose_device
+from rl_runner.errors import RunError, UserError
+from rl_runner.experience.checks import check_observation
+from rl_runner.interfaces import Observation, Policy, TaskSpec
+from rl_runner.run.checkpoints.trust import check_trust
+from rl_runner.run.checkpoints.weights import restore_policy
+from rl_runner.run.config import RunConfig
+from rl_runner.run.output.folder import open_checkpoint
+
+
+class TrainedPolicy:
+    def __init__(self, policy: Policy, spec: TaskSpec, device: torch.device) -> None:
+        self.observation_space, self.action_space = spec.observation_space, spec.action_space
+        self._policy = policy.to(device)
+        self._device, self._masked = device, spec.masked
+        self._flatten = spaces.Flattener(spec.observation_space)
+
+    @torch.no_grad()
+    def predict(
+        self,
+        observation: Any,
+        state: np.ndarray | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+        elapsed: Any = None,
+    ) -> tuple[Any, np.ndarray | None]:
+        """Return the action for one raw observation or a batch, and the state for the next call.
+
+        The state is None for a feed-forward network. It restarts where `episode_start` is true,
+        and otherwise carries on. `elapsed` is the time since the last observation, 1 being usual.
+        """
+        batch = self._flatten.batch_shape(observation)
+        count = batch[0] if batch else 1
+        features = torch.from_numpy(self._flatten(observation, batch)).view(count, -1)
+        seen = Observation(features.to(self._device))
+        if elapsed is not None:
+            seen = seen._replace(elapsed=self._tensor("elapsed", elapsed, (count,), np.float32))
+        if action_masks is not None:
+            seen = seen._replace(mask=self._mask(action_masks, count))
+        elif self._masked:
+            raise UserError("This policy was trained with action masks, so pass action_masks=.")
+        actions, state = self._act(seen, state, episode_start, deterministic)
+        return actions if batch else actions[0], state
+
+    def _act(
+        self, seen: Observation, state: Any = None, first: Any = None, deterministic: bool = True
+    ) -> tuple[Any, np.ndarray | None]:
+        try:
+            check_observation(seen)
+        except RunError as error:
+            raise UserError(str(error)) from None
+        count, size = len(seen.features), self._policy.state_size
+        memory = self._tensor("state", 0 if state is None else state, (count, size), np.float32)
+        first = self._tensor("episode_start", first, (count,), np.bool_)
+        action, memory = self._policy.act(seen, memory, first, deterministic)
+        actions = spaces.to_actions(self.action_space, action.numpy(force=True))
+        return actions, memory.numpy(force=True) if size else None
+
+    def _mask(self, masks: Any, count: int) -> Tensor:
+        if not isinstance(self.action_space, spaces.DISCRETE_SPACES):
+            raise UserError(f"action_masks needs discrete actions, not {self.action_space}.")
+        options = spaces.choices(self.action_space)[0].sum()
+        joined = np.concatenate(masks, axis=-1) if isinstance(masks, tuple) else masks
+        mask = self._tensor("action_masks", joined, (count, options), np.bool_)
+        if spaces.lacks_legal_action(self.action_space, mask.numpy(force=True)):
+            raise UserError("action_masks leaves no legal action.")
+        return mask
+
+    def _tensor(self, name: str, values: Any, shape: tuple[int, ...], dtype: Any) -> Tensor:
+        try:
+            return torch.from_numpy(np.full(shape, values, dtype)).to(self._device)
+        except ValueError:
+            raise UserError(f"{name} has the shape {np.shape(values)}, not {shape}.") from None
+
+
+class TrainedTeam(TrainedPolicy):
+    """Takes and gives dictionaries by agent. Any agents may be left out: none reads another."""
+
+    def __init__(self, policy: Policy, spec: TaskSpec, device: torch.device) -> None:
+        super().__init__(policy, spec, device)
+        views: Any = spec.observation_space
+        self._views = {agent: spaces.Flattener(view) for agent, view in views.items()}
+
+    @torch.no_grad()
+    def predict(
+        self,
+        observation: Any,
+        state: np.ndarray | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+        elapsed: Any = None,
+    ) -> tuple[Any, None]:
+        given = (
+            {str(agent): agent for agent in observation} if isinstance(observation, dict) else {}
+        )
+        if not given or given.keys() - self._views.keys():
+            raise UserError(
+                f"Pass a dictionary of observations by agent: {', '.join(self._views)}."
+            )
+        name, agent = next(iter(given.items()))
+        batch = self._views[name].batch_shape(observation[agent])
+        rows = [
+            view(observation[given[name]], batch)
+            if name in given
+            else np.zeros((*batch, view.size))
+            for name, view in self._views.items()
+        ]
+        features = np.atleast_2d(np.concatenate(rows, axis=-1, dtype=np.float32))
+        actions, _ = self._act(Observation(torch.from_numpy(features).to(self._device)))
+        return {
+            agent: actions[name][slice(None) if batch else 0] for name, agent in given.items()
+        }, None
+
+
+def load_policy(path: str | Path, *, device: str = "cpu", trust: bool = False) -> TrainedPolicy:
+    """Load a checkpoint file, or a run folder's best checkpoint."""
+    file, checkpoint = open_checkpoint(path, prefer="best")
+    check_trust(file, checkpoint.config, trust)
+    config = RunConfig.from_dict(checkpoint.config | {"device": device})
+    policy = restore_policy(config, checkpoint, file)
+    kind = TrainedTeam if checkpoint.spec.agents else TrainedPolicy
+    return kind(policy, checkpoint.spec, choose_device(config.device))

@@ -1,0 +1,57 @@
+"""Putting a checkpoint's weights into a policy, naming whatever does not fit."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from gymnasium.spaces import flatdim
+
+from rl_runner.errors import UserError
+from rl_runner.interfaces import Policy, TaskSpec
+from rl_runner.run.checkpoints.format import Checkpoint
+from rl_runner.run.config import RunConfig
+from rl_runner.spaces import leaves
+
+MOST_NAMED = 3
+
+
+def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path) -> None:
+    stored = checkpoint.state["policy"]
+    there = {name: list(value.shape) for name, value in stored.items()}
+    here = {name: list(value.shape) for name, value in policy.state_dict().items()}
+    misfits = [
+        f"{name} is {there.get(name, 'absent')} there and {here.get(name, 'absent')} here"
+        for name in here | there
+        if here.get(name) != there.get(name)
+    ]
+    if misfits:
+        more = f"; and {len(misfits) - MOST_NAMED} more" if len(misfits) > MOST_NAMED else ""
+        algo, network, env = (checkpoint.config[group] for group in ("algo", "network", "env"))
+        raise UserError(
+            f"The weights in {path} do not fit: {'; '.join(misfits[:MOST_NAMED])}{more}. They come "
+            f"from algo={algo['kind']} network={network['kind']} env={env['name']}: use the "
+            "network settings and the spaces that they were trained with."
+        )
+    policy.load_state_dict(stored)
+
+
+def restore_policy(config: RunConfig, checkpoint: Checkpoint, path: Path) -> Policy:
+    """Rebuild a trained policy on the CPU, leaving the caller's random numbers undisturbed."""
+    with torch.random.fork_rng(devices=[]):
+        spec = replace(checkpoint.spec, positions=config.env.positions)
+        policy = config.algo.build_policy(spec, config.network)
+    load_weights(policy, checkpoint, path)
+    return policy.eval()
+
+
+def check_same_spaces(trained: TaskSpec, now: TaskSpec, path: Path) -> None:
+    def form(spec: TaskSpec) -> Any:
+        parts = [(key, type(leaf), flatdim(leaf)) for key, leaf in leaves(spec.observation_space)]
+        return parts, spec.action_space
+
+    if form(trained) != form(now):
+        raise UserError(
+            f"{path} observes {trained.observation_space} and acts in {trained.action_space}, but "
+            f"this task has {now.observation_space} and {now.action_space}. Undo that change."
+        )

@@ -1,0 +1,122 @@
+"""Playing whole episodes with a frozen policy, and the figures that come of them."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl_runner.experience.checks import check_finite, check_observation, check_step
+from rl_runner.experience.episode_stats import EpisodeStats
+from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, Policy, TaskConfig
+from rl_runner.run.config import EvalConfig
+from rl_runner.run.randomness import Stream, derive_seed
+
+log = logging.getLogger(__name__)
+
+SCORING_SEED = 1
+
+Act = Callable[[Observation, Tensor], Tensor]  # (observation, first) -> action
+
+
+def evaluation_env(task: TaskConfig, settings: EvalConfig) -> BatchedEnv:
+    return task.build(task.evaluation_copies(settings.episodes), training=False)
+
+
+def evaluate(
+    policy: Policy, env: BatchedEnv, settings: EvalConfig, seed: int, stream: Stream
+) -> dict[str, Any]:
+    return describe(env, play(policy, env, settings, seed, stream), seed)
+
+
+def play(
+    policy: Policy,
+    env: BatchedEnv,
+    settings: EvalConfig,
+    seed: int,
+    stream: Stream,
+    before_step: Callable[[], None] = lambda: None,
+) -> Episodes:
+    """Play `settings.episodes` episodes. Neither the policy nor torch's generators change."""
+    device = next(policy.parameters()).device
+    state = torch.zeros(env.num_envs, policy.state_size, device=device)
+
+    def act(observation: Observation, first: Tensor) -> Tensor:
+        nonlocal state
+        before_step()
+        observation = observation.map(lambda part: part.to(device))
+        action, state = policy.act(observation, state, first.to(device), settings.deterministic)
+        return action
+
+    was_training = policy.training
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        torch.manual_seed(derive_seed(seed, stream))
+        policy.eval()
+        episodes = _play(act, env, settings, seed, stream)
+        policy.train(was_training)
+    return episodes
+
+
+def describe(env: BatchedEnv, episodes: Episodes, seed: int) -> dict[str, Any]:
+    returns, metrics = episodes["return"], task_metrics(env, episodes)
+    figures = {"return_mean": float(returns.mean()), "return_std": float(returns.std())}
+    return {
+        "episodes": len(returns),
+        "seed": seed,
+        **figures,
+        "length_mean": float(episodes["length"].mean()),
+        "score": (metrics | figures)[env.spec.score],
+        "metrics": metrics,
+    }
+
+
+def baseline_results(env: BatchedEnv, settings: EvalConfig, seed: int) -> dict[str, Any]:
+    """The "baselines" field of a result, on the episodes that score a policy, if there are any."""
+    baselines: dict[str, Metrics] = {}
+    for name, rule in env.baselines().items():
+        episodes = _play(_memoryless(rule), env, settings, seed, Stream.SCORING)
+        baselines[name] = {"return_mean": float(episodes["return"].mean())}
+        baselines[name] |= task_metrics(env, episodes)
+    return {"baselines": baselines} if baselines else {}
+
+
+def task_metrics(env: BatchedEnv, episodes: Episodes) -> Metrics:
+    return env.summarize({k: v for k, v in episodes.items() if k not in ("return", "length")})
+
+
+@torch.no_grad()
+def _play(act: Act, env: BatchedEnv, settings: EvalConfig, seed: int, stream: Stream) -> Episodes:
+    """In waves of one episode a copy: taking the first to finish would favour short episodes."""
+    tally, cut_short = EpisodeStats(env.num_envs, env.spec.agents), 0
+    count = env.episode_count or settings.episodes
+    for wave, played in enumerate(range(0, count, env.num_envs)):
+        playing = np.arange(env.num_envs) < count - played
+        observation = env.reset_to(played, derive_seed(seed, stream, 1 + wave))
+        check_observation(observation)
+        first = torch.ones(env.num_envs, dtype=torch.bool)
+        tally.restart()
+        for steps_left in range(env.spec.time_limit or settings.max_steps, 0, -1):
+            action = act(observation, first)
+            check_finite("action", action)
+            step = env.step(action)
+            check_step(step)
+            observation, first = step.observation, step.terminated | step.truncated
+            if steps_left == 1:
+                cut_short += (playing & ~first.numpy(force=True)).sum()
+                step = step._replace(truncated=~step.terminated)
+            playing &= ~tally.add(step, playing)
+            if not playing.any():
+                break
+    if cut_short:
+        log.warning(
+            "%d of %d evaluation episodes had not ended after %d steps, and were cut there. "
+            "Raise eval.max_steps (max_steps in rl-eval), or give the task a time limit.",
+            *(cut_short, count, env.spec.time_limit or settings.max_steps),
+        )
+    return tally.take()
+
+
+def _memoryless(rule: Callable[[Observation], Tensor]) -> Act:
+    return lambda observation, _first: rule(observation)

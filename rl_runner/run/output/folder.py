@@ -1,0 +1,149 @@
+"""The run folder: its name, its files, its lock, and which of its checkpoints to open."""
+
+import json
+import logging
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from rl_runner.errors import UserError
+from rl_runner.run.checkpoints.format import Checkpoint, DamagedCheckpointError
+from rl_runner.run.output.files import write_atomically
+
+log = logging.getLogger(__name__)
+
+RESERVED_BYTES = 16_384
+
+
+def new_folder_name(title: str) -> Path:
+    """A timestamp alone is not unique, and Hydra's grammar would trip on other characters."""
+    plain_title = re.sub(r"[^A-Za-z0-9_-]", "-", title)
+    return Path(
+        "outputs", f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{plain_title}_{secrets.token_hex(2)}"
+    )
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.summary = path / "summary.json"
+        self.metrics = path / "metrics.csv"
+        self.tensorboard = path / "tensorboard"
+        self.log = path / "train.log"
+        self.checkpoints = path / "checkpoints"
+        self.last = self.checkpoints / "last.safetensors"
+        self.best = self.checkpoints / "best.safetensors"
+        self.reserve = path / ".reserve"
+        self.sweep_config = path / "multirun.yaml"
+        self.job = path / "job.json"  # a sweep's note of this job, even if it never began
+
+    def check_free(self, for_sweep: bool = False) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"out={self.path} is a file. Name a new or empty folder.")
+        ours = self.config, self.summary, self.metrics, self.tensorboard, self.checkpoints
+        for path in ours if for_sweep else (*ours, self.sweep_config):
+            if path.exists():
+                mend = f", or continue it with resume={self.path}" if self.last.exists() else ""
+                raise UserError(
+                    f"{self.path} already holds a run ({path.name} is there), and nothing is ever "
+                    f"overwritten. Choose another `out`{mend}."
+                )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Make the folder and hold it. The system drops the lock if this process is killed."""
+        lock = FileLock(self.path / ".lock")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise UserError(f"Another process is writing {self.path}. Stop it, or wait.") from None
+        except OSError as error:
+            raise UserError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def room_reserved(self) -> Iterator[None]:
+        """Hold a little of the disk meanwhile, so that a run that fills it can still say so."""
+        try:
+            write_atomically(self.reserve, secrets.token_bytes(RESERVED_BYTES))
+            yield
+        finally:
+            self.reserve.unlink(missing_ok=True)
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        write_atomically(self.config, yaml.safe_dump(config, sort_keys=False).encode())
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        write_atomically(self.summary, json.dumps(summary, indent=2).encode() + b"\n")
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty if there is none to read."""
+        with suppress(OSError, ValueError):
+            return json.loads(self.summary.read_bytes())
+        return {}
+
+    def save_best(self, checkpoint: Checkpoint) -> None:
+        write_atomically(self.best, checkpoint.to_bytes())
+
+    def save_last(self, checkpoint: Checkpoint, keep: int) -> None:
+        """Also keep the `keep` newest under their step numbers, in case `last` is damaged."""
+        content = checkpoint.to_bytes()
+        self.checkpoints.mkdir(exist_ok=True)
+        write_atomically(self.last, content)
+        numbered = self.checkpoints / f"step-{checkpoint.steps:012d}.safetensors"
+        if keep:
+            write_atomically(numbered, content)
+        # Any with a higher number belongs to a stretch that a resume has abandoned.
+        kept = [path for path in self.numbered() if path <= numbered][:keep]
+        left_by_kills = self.checkpoints.glob(".*.partial")
+        for path in {*self.numbered(), *left_by_kills} - set(kept):
+            path.unlink()
+
+    def numbered(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self.checkpoints.glob("step-" + "[0-9]" * 12 + ".safetensors"), reverse=True)
+
+
+def open_checkpoint(source: str | Path, prefer: str) -> tuple[Path, Checkpoint]:
+    """Open a checkpoint file, or the one in a run folder that `prefer` names: "best" or "last"."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise UserError(f"There is no run folder or checkpoint at {path}.")
+    if path.is_dir():
+        path = _choose(RunFolder(path.parent if path.name == "checkpoints" else path), prefer)
+    try:
+        return path, Checkpoint.read(path)
+    except DamagedCheckpointError as error:
+        raise UserError(f"{error}{_name_usable(RunFolder(path.parent.parent))}") from None
+
+
+def _choose(folder: RunFolder, prefer: str) -> Path:
+    if prefer == "best" and folder.best.exists():
+        return folder.best
+    if folder.last.exists():
+        if prefer == "best":
+            log.warning("%s has no best checkpoint, so its last one is used.", folder.path)
+        return folder.last
+    if folder.sweep_config.exists():
+        raise UserError(f"{folder.path} is a sweep. Name one job, such as {folder.path / '0'}.")
+    hint = _name_usable(folder) or " Name a run folder or a .safetensors file."
+    raise UserError(f"{folder.path} holds no checkpoints/{prefer}.safetensors.{hint}")
+
+
+def _name_usable(folder: RunFolder) -> str:
+    for path in (folder.last, *folder.numbered(), folder.best):
+        with suppress(UserError):
+            return f" {path} is intact, at step {Checkpoint.read(path).steps:,}: name that instead."
+    return ""
