@@ -5,14 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from rl_runner.errors import RunError, UserError
+from rl_runner.errors import Interrupted, RunError, UserError
 from rl_runner.version import __version__
 
 if TYPE_CHECKING:
     from rl_runner.cli.api import evaluate, train
     from rl_runner.run.checkpoints.trained_policy import load_policy
 
-__all__ = ["RunError", "UserError", "__version__", "evaluate", "load_policy", "train"]
+__all__ = [
+    "Interrupted",
+    "RunError",
+    "UserError",
+    "__version__",
+    "evaluate",
+    "load_policy",
+    "train",
+]
 
 # These import torch, which takes seconds that `--help` should not wait for.
 _HOMES = {

@@ -1,8 +1,10 @@
-"""The two ways a run goes wrong without the package being at fault."""
+"""The ways in which a command ends early without the package being at fault."""
 
+import signal
 from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
+from pathlib import Path
 
 
 class UserError(ValueError):
@@ -15,6 +17,18 @@ class RunError(RuntimeError):
     def __init__(self, message: str, details: str = "") -> None:
         super().__init__(message)
         self.details = details  # for the run's log, such as a worker's traceback
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run. `folder` is where it can be resumed from, if anywhere."""
+
+    def __init__(self, number: int, folder: Path | None = None) -> None:
+        super().__init__(number, folder)  # With these it can cross from a launcher's process.
+        self.signal, self.exit_code = number, 128 + number
+        self.folder = folder
+
+    def __str__(self) -> str:
+        return f"Stopped by {signal.Signals(self.signal).name}."
 
 
 def suggest(word: str, known: Iterable[str], most: int = 1, prefix: str = "") -> str:

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM ask a run to save and stop. A second Ctrl-C stops it at once."""
+"""Ctrl-C, SIGTERM and SIGHUP ask a run to save and stop. A second Ctrl-C stops it at once."""
 
 import signal
 import threading
@@ -6,16 +6,11 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-REQUEUE = signal.SIGUSR2  # submitit's warning of a time limit or a pre-emption
+from rl_runner.errors import Interrupted
 
-
-class Interrupted(KeyboardInterrupt):
-    """A signal stopped the run. `folder` is where it can be resumed from, if anywhere."""
-
-    def __init__(self, number: int, folder: Path | None = None) -> None:
-        super().__init__(f"Stopped by {signal.Signals(number).name}.")
-        self.signal, self.exit_code = number, 128 + number
-        self.folder = folder
+# Windows has neither of these signals.
+HANGUP: Any = getattr(signal, "SIGHUP", None)
+REQUEUE: Any = getattr(signal, "SIGUSR2", None)  # Submitit warns of a time limit with this one.
 
 
 class StopRequest:
@@ -25,11 +20,16 @@ class StopRequest:
         self.previous_handlers: dict[int, Any] = {}
 
     def __enter__(self) -> "StopRequest":
-        if threading.current_thread() is threading.main_thread():  # no other may set handlers
-            # Submitit's handler exits at once, so it has to wait until the run is saved.
-            requeue = [REQUEUE] if callable(signal.getsignal(REQUEUE)) else []
-            for number in (signal.SIGINT, signal.SIGTERM, *requeue):
-                self.previous_handlers[number] = signal.signal(number, self._receive)
+        if threading.current_thread() is not threading.main_thread():
+            return self  # Only the main thread may set handlers.
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        # `nohup` ignores SIGHUP so that the run outlives its terminal.
+        if HANGUP and signal.getsignal(HANGUP) != signal.SIG_IGN:
+            numbers.append(HANGUP)
+        # Submitit's handler exits at once, so it has to wait until the run is saved.
+        if REQUEUE and callable(signal.getsignal(REQUEUE)):
+            numbers.append(REQUEUE)
+        self.previous_handlers = {n: signal.signal(n, self._receive) for n in numbers}
         return self
 
     def __exit__(self, *_exception: object) -> None:

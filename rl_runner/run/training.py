@@ -192,7 +192,11 @@ class Run:
                 raise RunError(f"The {name} is {value}. Try a lower algo.learning_rate.")
 
     def describe(self, iteration: Iteration) -> dict[str, float]:
-        timing = {"seconds": self.clock.seconds, "steps_per_second": self.clock.steps_per_second}
+        timing = {
+            "seconds": self.clock.seconds,
+            "training_seconds": self.clock.training_seconds,
+            "steps_per_second": self.clock.steps_per_second,
+        }
         episodes = iteration.episodes
         played: dict[str, float | None] = {"episodes": len(episodes["return"])}
         if played["episodes"]:
@@ -225,8 +229,11 @@ class Run:
             "status": status,
             "steps": self.clock.steps,
             "seconds": self.clock.seconds,
+            "training_seconds": self.clock.training_seconds,
+            "startup_seconds": self.clock.startup_seconds,
             "steps_per_second": self.clock.steps_per_second,
             "best_steps": best.steps if best else None,
+            "selection_score": best.score if best else None,
             "eval": None,
             **outcome,
             **self.origin,
