@@ -7,7 +7,7 @@ import torch
 
 from rl_runner.backends.machine import using_threads
 from rl_runner.errors import UserError
-from rl_runner.interfaces import Agent, BatchedEnv, Policy
+from rl_runner.interfaces import Agent, BatchedEnv, Policy, TaskSpec
 from rl_runner.run.checkpoints.weights import load_weights
 from rl_runner.run.config import RunConfig
 from rl_runner.run.memory import check_memory
@@ -42,15 +42,15 @@ def build_learner(
     seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0)
     agent = config.algo.build_agent(policy.to(device), env, seed)
     if config.init_from and from_step is None:
-        _take_weights(policy, config.init_from, config)
+        _take_weights(policy, config.init_from, config, env.spec)
     if (lender := config.algo.lender()) and from_step is None:
         _borrow(agent, lender)
     return env, agent, opponent
 
 
-def _take_weights(policy: Policy, source: str, config: RunConfig) -> None:
+def _take_weights(policy: Policy, source: str, config: RunConfig, spec: TaskSpec) -> None:
     path, checkpoint = open_checkpoint(source, prefer="best")
-    load_weights(policy, checkpoint, path)
+    load_weights(policy, checkpoint, path, spec)
     if checkpoint.config["network"] != config.to_dict()["network"]:
         log.warning("%s was trained with other settings: %s", path, checkpoint.config["network"])
 

@@ -13,7 +13,7 @@ from rl_runner.errors import RunError, UserError
 from rl_runner.interfaces import Iteration, Stateful
 from rl_runner.run.build import build_learner
 from rl_runner.run.checkpoints.format import Checkpoint
-from rl_runner.run.checkpoints.weights import check_same_spaces
+from rl_runner.run.checkpoints.weights import check_same_task
 from rl_runner.run.clock import Clock
 from rl_runner.run.evaluation.episodes import task_metrics
 from rl_runner.run.evaluation.selection import Selection
@@ -80,7 +80,7 @@ class Run:
             self.parts["opponent"] = self.opponent
         self.commands = [plan.command]
         if plan.checkpoint:
-            check_same_spaces(plan.checkpoint.spec, self.env.spec, self.folder.path)
+            check_same_task(plan.checkpoint, self.env.spec, self.folder.path)
             self.commands = [*plan.checkpoint.state["commands"], plan.command]
             for name, part in self.parts.items():
                 part.load_state_dict(plan.checkpoint.state[name])

@@ -1,5 +1,6 @@
 """Putting a checkpoint's weights into a policy, naming whatever does not fit."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,13 @@ from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import RunConfig
 from rl_runner.spaces import leaves
 
+log = logging.getLogger(__name__)
+
 MOST_NAMED = 3
 
 
-def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path) -> None:
+def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path, spec: TaskSpec) -> None:
+    """Load the weights into a policy that was built for the task `spec`."""
     stored = checkpoint.state["policy"]
     there = {name: list(value.shape) for name, value in stored.items()}
     here = {name: list(value.shape) for name, value in policy.state_dict().items()}
@@ -34,6 +38,18 @@ def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path) -> None:
             "network settings and the spaces that they were trained with."
         )
     policy.load_state_dict(stored)
+    trained = checkpoint.spec
+    if trained.action_space != spec.action_space:
+        log.warning(
+            f"{path} was trained to act in {trained.action_space}, and this task acts in "
+            f"{spec.action_space}. Its actions are mapped onto the new bounds, so the same "
+            "weights now give other actions."
+        )
+    if trained.observation_space != spec.observation_space:
+        log.warning(
+            f"{path} was trained to observe {trained.observation_space}, and this task gives "
+            f"{spec.observation_space}. The weights will read it as if nothing had changed."
+        )
 
 
 def restore_policy(config: RunConfig, checkpoint: Checkpoint, path: Path) -> Policy:
@@ -41,17 +57,27 @@ def restore_policy(config: RunConfig, checkpoint: Checkpoint, path: Path) -> Pol
     with torch.random.fork_rng(devices=[]):
         spec = replace(checkpoint.spec, positions=config.env.positions)
         policy = config.algo.build_policy(spec, config.network)
-    load_weights(policy, checkpoint, path)
+    load_weights(policy, checkpoint, path, spec)
     return policy.eval()
 
 
-def check_same_spaces(trained: TaskSpec, now: TaskSpec, path: Path) -> None:
+def check_same_task(checkpoint: Checkpoint, now: TaskSpec, path: Path) -> None:
+    """Refuse a task that has changed so much that the checkpoint's policy cannot play it."""
+
     def form(spec: TaskSpec) -> Any:
         parts = [(key, type(leaf), flatdim(leaf)) for key, leaf in leaves(spec.observation_space)]
         return parts, spec.action_space
 
+    trained = checkpoint.spec
     if form(trained) != form(now):
         raise UserError(
             f"{path} observes {trained.observation_space} and acts in {trained.action_space}, but "
             f"this task has {now.observation_space} and {now.action_space}. Undo that change."
         )
+    if now.masked and not trained.masked:
+        algo = RunConfig.from_dict(checkpoint.config).algo
+        if not algo.accepts.masks:
+            raise UserError(
+                f"The task now gives an action mask, which algo={algo.kind} of {path} would "
+                "ignore. Undo that change, or train on the masked task with algo=ppo."
+            )

@@ -28,7 +28,7 @@ def evaluation_env(task: TaskConfig, settings: EvalConfig) -> BatchedEnv:
 def evaluate(
     policy: Policy, env: BatchedEnv, settings: EvalConfig, seed: int, stream: Stream
 ) -> dict[str, Any]:
-    return describe(env, play(policy, env, settings, seed, stream), seed)
+    return describe(env, play(policy, env, settings, seed, stream), settings, seed)
 
 
 def play(
@@ -59,12 +59,15 @@ def play(
     return episodes
 
 
-def describe(env: BatchedEnv, episodes: Episodes, seed: int) -> dict[str, Any]:
+def describe(
+    env: BatchedEnv, episodes: Episodes, settings: EvalConfig, seed: int
+) -> dict[str, Any]:
     returns, metrics = episodes["return"], task_metrics(env, episodes)
     figures = {"return_mean": float(returns.mean()), "return_std": float(returns.std())}
     return {
         "episodes": len(returns),
         "seed": seed,
+        "deterministic": settings.deterministic,
         **figures,
         "length_mean": float(episodes["length"].mean()),
         "score": (metrics | figures)[env.spec.score],

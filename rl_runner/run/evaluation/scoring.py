@@ -9,7 +9,7 @@ from typing import Any
 from rl_runner.backends.machine import choose_device, using_threads
 from rl_runner.errors import UserError
 from rl_runner.run.checkpoints.trust import check_trust
-from rl_runner.run.checkpoints.weights import check_same_spaces, restore_policy
+from rl_runner.run.checkpoints.weights import check_same_task, restore_policy
 from rl_runner.run.config import DEVICES, LARGEST_SEED, RunConfig, changed
 from rl_runner.run.evaluation.episodes import (
     SCORING_SEED,
@@ -64,7 +64,7 @@ def score_checkpoint(request: ScoringConfig) -> dict[str, Any]:
     settings = replace(config.eval, **{k: value for k, value in asked.items() if value is not None})
     policy = restore_policy(config, checkpoint, path).to(device)
     with using_threads(request.threads), closing(evaluation_env(config.env, settings)) as env:
-        check_same_spaces(checkpoint.spec, env.spec, path)
+        check_same_task(checkpoint, env.spec, path)
         for note in env.notes:
             log.warning("%s", note)
         seat_opponent(config.env, env, policy, request.trust)
@@ -76,5 +76,5 @@ def score_checkpoint(request: ScoringConfig) -> dict[str, Any]:
             write_output(
                 Path(request.csv), to_csv(list(columns), zip(*columns.values(), strict=True))
             )
-        result = describe(env, episodes, request.seed)
+        result = describe(env, episodes, settings, request.seed)
         return result | (baseline_results(env, settings, request.seed) if request.baselines else {})
