@@ -1,8 +1,9 @@
 # Each target installs what it needs into .venv, except gpu-check.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: train test lint docs gpu-check
+.PHONY: train test test-slow lint docs gpu-check
 .PHONY: bench bench-drone bench-gym bench-networks bench-trictrac bench-kills bench-long
 .PHONY: bench-teams bench-reppo bench-execution bench-workflow slurm-check
 
@@ -10,7 +11,10 @@ train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: .venv/dev.installed
+	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check
