@@ -8,10 +8,11 @@ from contextlib import closing, contextmanager, redirect_stderr
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Space
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
@@ -19,16 +20,17 @@ from rl_runner import spaces
 from rl_runner.backends.machine import using_threads
 from rl_runner.errors import RunError, UserError, require_extra
 from rl_runner.interfaces import BatchedEnv, Core, Observation, Policy, TaskSpec
-from rl_runner.run.checkpoints.trust import check_trust
+from rl_runner.run.checkpoints.trust import UNUSED_IN_PLAY, check_trust
 from rl_runner.run.checkpoints.weights import restore_policy
 from rl_runner.run.config import RunConfig
 from rl_runner.run.evaluation.episodes import SCORING_SEED
 from rl_runner.run.opponents import seat_opponent
-from rl_runner.run.output.files import check_output, write_output
+from rl_runner.run.output.files import check_not_input, check_output, write_output
 from rl_runner.run.output.folder import open_checkpoint
+from rl_runner.run.paths import anchored_paths
 from rl_runner.settings import setting
 
-TOLERANCE = 1e-4  # relative to each output's largest value, where that is above 1
+TOLERANCE = 1e-4  # It is relative to an output's largest value, where that is above 1.
 MOST_CHECKED_STEPS = 1000
 
 Tensors = dict[str, Tensor]
@@ -38,7 +40,7 @@ Tensors = dict[str, Tensor]
 class ExportConfig:
     """The keys of `rl-export`."""
 
-    checkpoint: str = setting("", "A run folder, for its best checkpoint, or a file.")
+    checkpoint: str = setting("", "The checkpoint file, or a run folder for its best one.")
     out: str = setting("policy.onnx", "The file to write.")
     trust: bool = setting(False, "Let the checkpoint's config import the modules that it names.")
 
@@ -72,14 +74,16 @@ class Deployed(nn.Module):
         return {"action": action} | ({"next_state": state} if self.policy.state_size else {})
 
 
+@anchored_paths()
 def export(request: ExportConfig) -> str:
-    """Returns a description of the model, for the user."""
+    """Write the model, and return a description of it for the user."""
     if not request.checkpoint:
         raise UserError("Name what to export: checkpoint=RUN_FOLDER_OR_FILE.")
     require_extra("rl-export", "export", "onnx", "onnxruntime", "onnxscript")
     check_output("out", Path(request.out), ".onnx")
     path, checkpoint = open_checkpoint(request.checkpoint, prefer="best")
-    check_trust(path, checkpoint.config, request.trust)
+    check_trust(path, checkpoint.config, request.trust, unused=UNUSED_IN_PLAY)
+    check_not_input("out", Path(request.out), checkpoint.config | {"checkpoint": str(path)})
     config = RunConfig.from_dict(checkpoint.config)
     deployed = Deployed(restore_policy(config, checkpoint, path), checkpoint.spec).eval()
     task = config.env.for_selection()
@@ -105,13 +109,13 @@ def export(request: ExportConfig) -> str:
 
 
 def _play_episode(deployed: Deployed, env: BatchedEnv) -> tuple[Tensors, Tensors]:
-    """The policy's inputs and outputs, with a row for each step."""
+    """Return the policy's inputs and outputs on the CPU, with a row for each step."""
     seen, state = env.reset(SCORING_SEED), torch.zeros(1, deployed.policy.state_size)
     given, taken = [], []
     for _ in range(MOST_CHECKED_STEPS):
-        given.append(deployed.inputs(seen, state))
+        given.append(deployed.inputs(seen.map(Tensor.cpu), state))
         taken.append(deployed(given[-1]))
-        step = env.step(taken[-1]["action"])
+        step = env.step(taken[-1]["action"].to(env.device))
         seen, state = step.observation, taken[-1].get("next_state", state)
         if step.terminated or step.truncated:
             break
@@ -153,10 +157,15 @@ def _convert(deployed: Deployed, inputs: Tensors, outputs: list[str], spec: Task
             "Where it has len(x) or int(x.shape[0]), write x.shape[0]."
         )
     for name in ("observation_space", "action_space"):
-        program.model.metadata_props[name] = json.dumps(spaces.to_json(getattr(spec, name)))
+        program.model.metadata_props[name] = _describe_space(getattr(spec, name))
     for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # tracebacks, with this machine's paths
+        node.metadata_props.clear()  # These hold tracebacks, with this machine's paths.
     return program.model_proto.SerializeToString()
+
+
+def _describe_space(space: Space[Any]) -> str:
+    """JSON has no infinity, so a bound that is infinite becomes null."""
+    return json.dumps(json.loads(json.dumps(spaces.to_json(space)), parse_constant=lambda _: None))
 
 
 def _check(content: bytes, inputs: Tensors, expected: Tensors) -> float:

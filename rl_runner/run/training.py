@@ -5,6 +5,7 @@ import logging
 import math
 import time
 import traceback
+from collections import deque
 from contextlib import ExitStack, closing, suppress
 from typing import Any, Protocol
 
@@ -17,14 +18,17 @@ from rl_runner.run.checkpoints.weights import check_same_task
 from rl_runner.run.clock import Clock
 from rl_runner.run.evaluation.episodes import task_metrics
 from rl_runner.run.evaluation.selection import Selection
-from rl_runner.run.output.logs import CsvWriter, Row, TensorBoardWriter, Writer, logging_to
+from rl_runner.run.output.logs import Row, TensorBoardWriter, Writer, logging_to
+from rl_runner.run.output.metrics_csv import CsvWriter
+from rl_runner.run.paths import anchored_paths
 from rl_runner.run.plan import Plan
 from rl_runner.run.randomness import TorchGenerators
 from rl_runner.run.signals import StopRequest
 
 log = logging.getLogger(__name__)
 
-LONGEST_UNSAVED_SECONDS = 300  # when checkpoint.every is null
+LONGEST_UNSAVED_SECONDS = 300  # This applies when checkpoint.every is null.
+RECENT_EPISODES = 100
 
 
 class Display(Protocol):
@@ -33,6 +37,7 @@ class Display(Protocol):
     def write(self, step: int, row: Row, phase: str) -> None: ...
 
 
+@anchored_paths()
 def run_training(plan: Plan, display: Display | None = None) -> dict[str, Any]:
     """Carry out a plan, and return its summary. A mistake is found before any file is written."""
     with ExitStack() as cleanup:
@@ -43,7 +48,7 @@ def run_training(plan: Plan, display: Display | None = None) -> dict[str, Any]:
         stop = cleanup.enter_context(StopRequest(plan.folder.path))
         if not plan.checkpoint:
             cleanup.enter_context(plan.folder.locked())
-            plan.folder.check_free()  # again: another process may have begun here meanwhile
+            plan.folder.check_free()  # Another process may have begun here since the plan.
         try:
             with plan.folder.room_reserved():
                 run.open_folder(cleanup)
@@ -62,6 +67,7 @@ class Run:
         self.plan, self.config, self.folder = plan, plan.config, plan.folder
         self.display = display
         self.clock = Clock()
+        git = machine.git_state()  # It is read first, because a task may change folder.
         device = machine.choose_device(self.config.device)
         from_step = plan.checkpoint.steps if plan.checkpoint else None
         self.env, self.agent, self.opponent = build_learner(self.config, device, cleanup, from_step)
@@ -79,27 +85,31 @@ class Run:
         if self.opponent:
             self.parts["opponent"] = self.opponent
         self.commands = [plan.command]
+        self.scores: dict[str, Any] = {"eval": None, "eval_steps": None}
         if plan.checkpoint:
             check_same_task(plan.checkpoint, self.env.spec, self.folder.path)
             self.commands = [*plan.checkpoint.state["commands"], plan.command]
             for name, part in self.parts.items():
-                part.load_state_dict(plan.checkpoint.state[name])
+                # Letting go of the stored tensors frees the file that they are mapped to.
+                part.load_state_dict(plan.checkpoint.state.pop(name))
+            self.scores |= _earlier_scores(self.folder.read_summary())
         self.origin = {
             "command": self.commands[0],
             "resumed_with": self.commands[1:],
-            "git": machine.git_state(),
+            "git": git,
             "versions": machine.versions(),
             "hardware": machine.hardware(device),
         }
         writer = self.config.writer
         self.make_own_writer = writer.load("folder", "config") if writer else None
         self.writers: list[Writer] = []
+        self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.saved_steps, self.saved_seconds, self.phase = -1, 0.0, ""
 
     def open_folder(self, cleanup: ExitStack) -> None:
         plan, folder, steps = self.plan, self.folder, self.clock.steps
         cleanup.enter_context(logging_to(folder.log))
-        self.save()  # first, so that whatever looks like a run can be resumed
+        self.save()  # This is first, so that whatever looks like a run can be resumed.
         folder.write_config(self.config.to_dict())
         self.write_summary("running")
         self.writers = [
@@ -122,6 +132,8 @@ class Run:
                 log.warning(
                     "This task cannot be saved, so its episodes restart. All else carries on."
                 )
+            if self.selection:
+                self.selection.rescore_best(self.agent.policy)
 
     def train(self, stop: StopRequest) -> None:
         while self.clock.steps < self.config.steps and stop.signal is None:
@@ -136,11 +148,13 @@ class Run:
                 self.phase = iteration.phase
                 log.info("The %s learns from step %d.", self.phase, before)
             row, helper_learns = self.describe(iteration), self.phase in self.agent.helpers
+            if not helper_learns:
+                self.recent_returns.extend(iteration.episodes["return"][-RECENT_EPISODES:])
             if self.selection and not helper_learns and self.is_due(self.config.eval.every, before):
                 result = self.selection.consider(self.agent.policy, self.checkpoint("policy"))
                 log.info("Step %d: %s", self.clock.steps, json.dumps(result))
-                figures = {name: result[name] for name in ("score", "return_mean", "length_mean")}
-                row |= _section("eval", figures | result["metrics"])
+                metrics = {name: result[name] for name in ("score", "return_mean", "length_mean")}
+                row |= _section("eval", metrics | result["metrics"])
             for writer in self.writers:
                 writer.write(self.clock.steps, row)
             if self.display:
@@ -158,9 +172,13 @@ class Run:
     def finish(self) -> dict[str, Any]:
         if self.phase in self.agent.helpers:
             log.warning("The run ended while its %s was learning. Give it more steps.", self.phase)
-        results = self.selection.final_scores(self.agent) if self.selection else {}
+        results = {}
+        if self.selection:
+            results = self.selection.final_scores(self.agent, self.recent_returns)
+            scored = self.selection.best or self.clock
+            self.scores = results | {"eval_steps": scored.steps}
         log.info("Finished at step %d: %s", self.clock.steps, json.dumps(results))
-        return self.write_summary("finished", **results)
+        return self.write_summary("finished")
 
     def fail(self, error: Exception) -> RunError:
         """Record a fault. Nothing is saved now, so the last good checkpoint stays."""
@@ -181,7 +199,7 @@ class Run:
         return RunError(message)
 
     def is_due(self, every: int | None, before: int) -> bool:
-        """Whether the last iteration passed a multiple of `every` steps, or ended the run."""
+        """Say whether the last iteration passed a multiple of `every` steps, or ended the run."""
         every = math.ceil(self.config.steps / 10) if every is None else every
         passed = every > 0 and self.clock.steps // every > before // every
         return passed or self.clock.steps >= self.config.steps
@@ -204,7 +222,7 @@ class Run:
                 f"{name}_mean": float(episodes[name].mean()) for name in ("return", "length")
             }
             played |= task_metrics(self.env, episodes)
-        if iteration.phase in self.agent.helpers:  # so that the policy's curves are its own
+        if iteration.phase in self.agent.helpers:  # The policy's curves must be its own.
             return _section("time", timing) | _section(
                 iteration.phase, played | iteration.statistics
             )
@@ -234,7 +252,7 @@ class Run:
             "steps_per_second": self.clock.steps_per_second,
             "best_steps": best.steps if best else None,
             "selection_score": best.score if best else None,
-            "eval": None,
+            **self.scores,
             **outcome,
             **self.origin,
         }
@@ -242,9 +260,16 @@ class Run:
         return summary
 
 
-def _section(name: str, figures: Any) -> dict[str, float]:
+def _earlier_scores(summary: dict[str, Any]) -> dict[str, Any]:
+    """Pick the evaluations out of a summary. They stand until the resumed run has new ones."""
+    scores = {k: v for k, v in summary.items() if isinstance(v, dict) and "score" in v}
+    steps = summary.get("eval_steps", summary.get("best_steps"))
+    return scores | {"eval_steps": steps} if scores else {}
+
+
+def _section(name: str, metrics: Any) -> dict[str, float]:
     return {
         f"{name}/{key}": value
-        for key, value in figures.items()
+        for key, value in metrics.items()
         if value is not None and not key.endswith("_stderr")
     }

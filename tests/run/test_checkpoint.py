@@ -2,18 +2,21 @@
 
 import json
 import shutil
+import stat
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import rl_runner
 from rl_runner import UserError
-from rl_runner.run.checkpoints.format import FORMAT_VERSION, Checkpoint
+from rl_runner.run.checkpoints.format import DTYPE_CODES, FORMAT_VERSION, Checkpoint
 from rl_runner.run.config import changed
-from tests.helpers import DATA, TINY_DRONE, summary_of, train
+from tests.helpers import DATA, SMALL_PPO, TINY_DRONE, assert_same_tensors, summary_of, toy, train
 
 LAST = Path("run/checkpoints/last.safetensors")
 OPENERS = {
@@ -21,6 +24,7 @@ OPENERS = {
     "load_policy": lambda trust: rl_runner.load_policy(LAST, trust=trust),
     "resume": lambda trust: train(f"resume=run trust={trust}"),
 }
+PLAYERS = ("evaluate", "resume")
 GYM = {"kind": "gym", "name": "gym", "id": "CartPole-v1", "num_envs": 8}
 
 
@@ -35,7 +39,7 @@ def test_damage_is_found_and_an_older_checkpoint_is_named(run, damage):
     if damage == "cut":
         del content[-100:]
     else:
-        content[-100 if damage == "tensor" else content.index(b"0.97") + 3] ^= 1
+        content[-100 if damage == "tensor" else content.index(b"gamma")] ^= 1
     LAST.write_bytes(content)
     with pytest.raises(UserError, match=r"last.safetensors is damaged.* (\S+) is intact") as caught:
         train("resume=run")
@@ -58,31 +62,60 @@ def test_keep_bounds_the_number_of_files(keep, steps):
     assert names == ["best", "last", *(f"step-{step:012d}" for step in steps)]
 
 
-@pytest.mark.parametrize("opener", OPENERS)
-@pytest.mark.parametrize(
-    ("section", "named"),
-    [
-        ({"env": GYM | {"id": "planted:Task-v0"}}, "env.id=planted:Task-v0"),
-        ({"env": GYM | {"wrappers": ["planted.Wrapper"]}}, "env.wrappers.0=planted.Wrapper"),
-        ({"network": {"_target_": "planted.Core"}}, "network._target_=planted.Core"),
-        ({"writer": {"_target_": "planted.Writer"}}, "writer._target_=planted.Writer"),
-        ({"out": "${oc.env:HOME}"}, "out=${oc.env:HOME}"),
-    ],
-)
-def test_a_checkpoint_that_names_outside_code_is_not_opened(run, opener, section, named):
+def plant(section):
     Path("planted.py").write_text("open('imported', 'w')")
     stored = Checkpoint.read(LAST)
-    LAST.write_bytes(Checkpoint(**vars(stored) | {"config": stored.config | section}).to_bytes())
-    with pytest.raises(UserError, match="add trust=true") as caught:
-        OPENERS[opener](trust=False)
-    assert named in str(caught.value)
+    replace(stored, config=stored.config | section).write(LAST)
+
+
+@pytest.mark.parametrize("opener", OPENERS)
+@pytest.mark.parametrize(
+    ("section", "named", "run_by"),
+    [
+        ({"network": {"_target_": "planted.Core"}}, "network._target_=planted.Core", OPENERS),
+        ({"env": GYM | {"id": "planted:Task-v0"}}, "env.id=planted:Task-v0", PLAYERS),
+        ({"env": GYM | {"wrappers": ["planted.Wrap"]}}, "env.wrappers.0=planted.Wrap", PLAYERS),
+        ({"writer": {"_target_": "planted.Writer"}}, "writer._target_=planted.Writer", ["resume"]),
+        ({"out": "${oc.env:HOME}"}, "out=${oc.env:HOME}", ["resume"]),
+    ],
+)
+def test_trust_is_asked_for_just_the_code_that_would_run(run, opener, section, named, run_by):
+    plant(section)
+    if opener in run_by:
+        with pytest.raises(UserError, match="add trust=true") as caught:
+            OPENERS[opener](trust=False)
+        assert named in str(caught.value)
+    else:
+        assert OPENERS[opener](trust=False) is not None
     assert not Path("imported").exists()
+
+
+def test_a_task_that_the_user_names_needs_no_trust_but_a_stored_wrapper_still_does():
+    train(f"algo=ppo {toy('Match')} {SMALL_PPO} eval.episodes=0 out=run")
+    own_task = "env.id=tests.tasks:Chatty-v0"
+    assert rl_runner.evaluate(LAST, own_task, episodes=1)["episodes"] == 1
+    plant({"env": Checkpoint.read(LAST).config["env"] | {"wrappers": ["planted.Wrap"]}})
+    with pytest.raises(UserError, match=r"rl_runner: env.wrappers.0=planted.Wrap\. Opening"):
+        rl_runner.evaluate(LAST, own_task, episodes=1)
+
+
+def test_any_tensor_is_written_as_the_safetensors_library_reads_it(run):
+    grid = torch.arange(6.0).view(2, 3)
+    tensors = {str(dtype): torch.ones(3, dtype=dtype) for dtype in DTYPE_CODES}
+    tensors |= {"grid": grid, "tied": grid, "turned": grid.T, "column": grid[:1, 1]}
+    tensors |= {"scalar": torch.tensor(7), "empty": torch.zeros(4, 0)}
+    replace(Checkpoint.read(LAST), state=tensors).write(Path("odd.safetensors"))
+    for read in (load_file("odd.safetensors"), Checkpoint.read(Path("odd.safetensors")).state):
+        assert_same_tensors(read, tensors)
+        assert all(read[name].dtype == tensor.dtype for name, tensor in tensors.items())
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in (LAST, run / "train.log")}
+    assert len(modes) == 1
 
 
 def test_a_checkpoint_cannot_vouch_for_itself(run):
     stored = Checkpoint.read(LAST)
     config = changed(stored.config, {"trust": True, "writer": {"_target_": "planted.Writer"}})
-    LAST.write_bytes(Checkpoint(**vars(stored) | {"config": config}).to_bytes())
+    replace(stored, config=config).write(LAST)
     with pytest.raises(UserError, match="add trust=true"):
         train("resume=run")
 

@@ -88,6 +88,6 @@ def test_a_stored_trust_does_not_reach_the_opponents_file(strong):
     train(f"{SAC} env.opponent={rival} trust=true out=run")
     stored = Checkpoint.read(rival)
     config = stored.config | {"network": {"_target_": "planted.Core"}}
-    rival.write_bytes(Checkpoint(**vars(stored) | {"config": config}).to_bytes())
+    Checkpoint(**vars(stored) | {"config": config}).write(rival)
     with pytest.raises(rl_runner.UserError, match=r"planted\.Core.*add trust=true"):
         train("resume=run steps=2048")

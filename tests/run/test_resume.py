@@ -119,31 +119,29 @@ def run(drone_run):
 
 
 def test_a_new_total_stretches_the_schedule_and_changes_are_logged(run):
+    old_rate = yaml.safe_load((run / "config.yaml").read_text())["algo"]["learning_rate"]
     summary = train(f"resume={run} steps=1024 algo.learning_rate=0.008")
     rates = [row["train/learning_rate"] for row in rows_of(run)]
     assert rates[4:] == pytest.approx([0.004, 0.003, 0.002, 0.001])
     assert (summary["steps"], len(summary["resumed_with"])) == (1024, 1)
     assert yaml.safe_load((run / "config.yaml").read_text())["steps"] == 1024
-    assert "Changing algo.learning_rate from 0.01 to 0.008" in (run / "train.log").read_text()
+    assert (
+        f"Changing algo.learning_rate from {old_rate} to 0.008" in (run / "train.log").read_text()
+    )
 
 
 def test_resuming_a_finished_run_changes_nothing(run, drone_run):
     train(f"resume={run}")
     assert_same_run(run, drone_run)
-
-
-def test_the_best_score_survives_a_resume(run, drone_run):
-    best = run / "checkpoints/best.safetensors"
-    best.write_bytes(Checkpoint(**vars(Checkpoint.read(best)) | {"score": 1e9}).to_bytes())
-    train(f"resume={run} steps=768")
-    assert_same_tensors(tensors_of(run, "best"), tensors_of(drone_run, "best"))
+    assert summary_of(run)["selection_score"] == summary_of(drone_run)["selection_score"]
+    assert "WARNING" not in (run / "train.log").read_text()
 
 
 @pytest.mark.parametrize(
     ("override", "words"),
     [
         ("seed=5", "seed cannot change"),
-        ("env.wind_scale=15", "use init_from=run"),
+        ("env.wind_scale=15", "use init_from=.*run"),
         ("network.units=64", "network.units cannot change"),
         ("algo=sac", "keeps its own algo"),
         ("out=elsewhere", "out cannot change"),
@@ -174,7 +172,7 @@ def test_init_from_takes_the_weights_and_their_normaliser(drone_run):
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [("network.units=40", r"is \[48\] there and \[40\] here"), ("env=pendulum", "do not fit")],
+    [("network.units=41", r"is \[\d+\] there and \[41\] here"), ("env=pendulum", "do not fit")],
 )
 def test_init_from_names_a_shape_that_does_not_fit(drone_run, change, words):
     with pytest.raises(UserError, match=words):

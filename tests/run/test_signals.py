@@ -1,6 +1,7 @@
 """Real signals, sent to real processes."""
 
 import os
+import re
 import signal
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +15,8 @@ from tests.run.test_resume import assert_same_run
 
 LONGER_RUN = f"{TINY_DRONE} steps=10240 eval.every=4096 checkpoint.every=512"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory):
@@ -22,7 +25,11 @@ def unbroken(tmp_path_factory):
 
 @contextmanager
 def training(overrides):
-    with start_training(f"threads=1 device=cpu out=run {overrides}") as process:
+    # The tests themselves may be running under nohup, which the run would inherit.
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    process = start_training(f"threads=1 device=cpu out=run {overrides}")
+    signal.signal(signal.SIGHUP, before)
+    with process:
         try:
             yield process
         finally:
@@ -43,17 +50,18 @@ def all_gone(processes):
     return lambda: not any(map(alive, processes))
 
 
-def test_sigterm_saves_and_the_printed_command_finishes_the_run(unbroken, command):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
+def test_a_signal_saves_and_the_printed_command_finishes_the_run(unbroken, command, number):
     with training(LONGER_RUN) as process:
         wait_until(has_logged(5))
         process.send_signal(signal.SIGSTOP)  # so that the run cannot end meanwhile
         with pytest.raises(UserError, match="Another process is writing"):
             train("resume=run")
-        process.terminate()
+        process.send_signal(number)
         process.send_signal(signal.SIGCONT)
         out, err = process.communicate(timeout=30)
     summary = summary_of("run")
-    assert (process.returncode, err, summary["status"]) == (143, "", "interrupted")
+    assert (process.returncode, err, summary["status"]) == (128 + number, "", "interrupted")
     assert summary["steps"] == rows_of("run")[-1]["step"] < 10240
     assert command(*out.splitlines()[-1].split()).code == 0
     assert f"Resuming from step {summary['steps']}." in Path("run/train.log").read_text()
@@ -69,16 +77,21 @@ def test_sigkill_costs_nothing_but_time(unbroken):
     assert_same_run("run", unbroken)
 
 
-def test_ctrl_c_reaches_the_workers_too_and_the_run_still_saves():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP], ids=lambda number: number.name)
+def test_a_terminals_signal_reaches_the_workers_too_and_the_run_still_saves(number):
     task = f"algo=ppo {toy('Steady')} env.vectorize=subproc env.workers=2"
     with training(f"{task} steps=1e9") as process:
         wait_until(has_logged(1))
         workers = psutil.Process(process.pid).children(recursive=True)
-        os.killpg(process.pid, signal.SIGINT)
+        os.killpg(process.pid, number)
         out, err = process.communicate(timeout=30)
         wait_until(all_gone(workers), seconds=10)
-    assert (process.returncode, err, summary_of("run")["status"]) == (130, "", "interrupted")
-    assert out.endswith("rl-train resume=run trust=true\n")
+    assert (process.returncode, err, summary_of("run")["status"]) == (
+        128 + number,
+        "",
+        "interrupted",
+    )
+    assert re.search(r"rl-train resume=\S*run trust=true\n$", out)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)

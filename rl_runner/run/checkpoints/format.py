@@ -2,11 +2,11 @@
 
 import hashlib
 import json
+import struct
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
@@ -14,9 +14,19 @@ from torch import Tensor
 from rl_runner import spaces
 from rl_runner.errors import UserError
 from rl_runner.interfaces import State, TaskSpec
+from rl_runner.run.output.files import write_atomically
 
 FORMAT_VERSION = 1
 SPACE_FIELDS = ("observation_space", "action_space")
+LARGEST_COPIED_BYTES = 2**24
+DTYPE_CODES = {
+    torch.bool: "BOOL",
+    torch.bfloat16: "BF16",
+    torch.complex64: "C64",
+    **{getattr(torch, f"float{bits}"): f"F{bits}" for bits in (16, 32, 64)},
+    **{getattr(torch, f"int{bits}"): f"I{bits}" for bits in (8, 16, 32, 64)},
+    **{getattr(torch, f"uint{bits}"): f"U{bits}" for bits in (8, 16, 32, 64)},
+}
 
 
 class DamagedCheckpointError(UserError):
@@ -25,13 +35,14 @@ class DamagedCheckpointError(UserError):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    config: dict[str, Any]  # resolved, but not yet checked
+    config: dict[str, Any]  # It is resolved, but not yet checked.
     spec: TaskSpec
     steps: int
-    score: float | None  # in the evaluation that made it the best
-    state: State  # "policy", and in a resumable checkpoint all the other parts of the run
+    score: float | None  # Only a best checkpoint has one, from the episodes that chose it.
+    state: State  # It has "policy" and, if the run can resume from it, all the other parts.
 
-    def to_bytes(self) -> bytes:
+    def write(self, *paths: Path) -> None:
+        """Write the same file to each path, straight from the tensors' own memory."""
         tensors: dict[str, Tensor] = {}
         plain = replace(self, state=_take_tensors(self.state, "", tensors))
         contents = json.dumps(vars(plain) | {"spec": _spec_to_json(self.spec)})
@@ -40,21 +51,28 @@ class Checkpoint:
             "rl_runner": contents,
             "sha256": _checksum(contents, tensors),
         }
-        return safetensors.torch.save(tensors, header)
+        parts = _lay_out(tensors, header)
+        for path in paths:
+            write_atomically(path, *parts)
 
     @staticmethod
     def read(path: Path) -> "Checkpoint":
-        """Read a file onto the CPU, whatever device wrote it."""
+        """Read a file onto the CPU, whatever device wrote it.
+
+        Large tensors, such as a replay's, stay mapped to the file, so they claim no memory.
+        """
         try:
             with safe_open(path, "pt") as file:
                 header = file.metadata() or {}
                 _check_format(path, header)
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (no dict)
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (no dict)
             if header["sha256"] != _checksum(header["rl_runner"], tensors):
                 raise ValueError("its checksum does not match")
             contents = json.loads(header["rl_runner"])
             for name, tensor in tensors.items():
-                _put_back(contents["state"], name, tensor)
+                # Even a small mapped tensor would hold the whole file for as long as it lives.
+                small = tensor.nbytes <= LARGEST_COPIED_BYTES
+                _put_back(contents["state"], name, tensor.clone() if small else tensor)
             return Checkpoint(**contents | {"spec": _spec_from_json(contents["spec"])})
         except UserError:
             raise
@@ -81,8 +99,7 @@ def _take_tensors(state: State, prefix: str, tensors: dict[str, Tensor]) -> Stat
     remains = {}
     for key, value in state.items():
         if isinstance(value, Tensor):
-            copy = value.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-            tensors[prefix + key] = copy
+            tensors[prefix + key] = value.detach().cpu()
         elif isinstance(value, dict):
             remains[key] = _take_tensors(value, f"{prefix}{key}/", tensors)
         else:
@@ -101,9 +118,34 @@ def _checksum(contents: str, tensors: dict[str, Tensor]) -> str:
     digest = hashlib.sha256(contents.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        if tensor.numel():
-            digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+        digest.update(_bytes_of(tensor))
     return digest.hexdigest()
+
+
+def _lay_out(tensors: dict[str, Tensor], header: dict[str, str]) -> list[bytes | memoryview]:
+    """Return the parts of a safetensors file: the index's length, the index, and the tensors.
+
+    The library's `save` copies every tensor twice. Its `save_file` refuses tensors that share
+    memory, and leaves a file that only its owner can read.
+    """
+    # The widest types go first, so that each tensor starts on a multiple of its own width.
+    names = sorted(tensors, key=lambda name: (-tensors[name].itemsize, name))
+    index: dict[str, Any] = {"__metadata__": header}
+    end = 0
+    for name in names:
+        tensor = tensors[name]
+        start, end = end, end + tensor.nbytes
+        dtype = DTYPE_CODES[tensor.dtype]
+        index[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [start, end]}
+    text = json.dumps(index, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    return [struct.pack("<Q", len(text)), text, *(_bytes_of(tensors[name]) for name in names)]
+
+
+def _bytes_of(tensor: Tensor) -> memoryview:
+    """Only a tensor that is not contiguous is copied."""
+    flat = tensor.contiguous().as_strided([tensor.numel()], [1])
+    return flat.view(torch.uint8).numpy().data
 
 
 def _spec_to_json(spec: TaskSpec) -> dict[str, Any]:

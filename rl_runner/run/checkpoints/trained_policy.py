@@ -12,7 +12,7 @@ from rl_runner.backends.machine import choose_device
 from rl_runner.errors import RunError, UserError
 from rl_runner.experience.checks import check_observation
 from rl_runner.interfaces import Observation, Policy, TaskSpec
-from rl_runner.run.checkpoints.trust import check_trust
+from rl_runner.run.checkpoints.trust import UNUSED_BY_POLICY, check_trust
 from rl_runner.run.checkpoints.weights import restore_policy
 from rl_runner.run.config import RunConfig
 from rl_runner.run.output.folder import open_checkpoint
@@ -129,7 +129,7 @@ class TrainedTeam(TrainedPolicy):
 def load_policy(path: str | Path, *, device: str = "cpu", trust: bool = False) -> TrainedPolicy:
     """Load a checkpoint file, or a run folder's best checkpoint."""
     file, checkpoint = open_checkpoint(path, prefer="best")
-    check_trust(file, checkpoint.config, trust)
+    check_trust(file, checkpoint.config, trust, unused=UNUSED_BY_POLICY)
     config = RunConfig.from_dict(checkpoint.config | {"device": device})
     policy = restore_policy(config, checkpoint, file)
     kind = TrainedTeam if checkpoint.spec.agents else TrainedPolicy

@@ -1,15 +1,31 @@
 """A checkpoint's config may name code to import. Only the user may let that happen."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from rl_runner.envs.adapters.pettingzoo_task import READY_IDS
 from rl_runner.errors import UserError
 
+# These list what is left unused, so that a key added later needs trust until it is listed.
+UNUSED_IN_PLAY = ("writer", "out", "init_from")
+UNUSED_BY_POLICY = (*UNUSED_IN_PLAY, "env")
 
-def check_trust(path: Path, config: dict[str, Any], trust: bool) -> None:
-    if not trust and (named := outside_code(config)):
+
+def check_trust(
+    path: Path,
+    config: dict[str, Any],
+    trust: bool,
+    unused: Collection[str] = (),
+    own: Collection[str] = (),
+) -> None:
+    """Refuse a config that names outside code, unless the user trusts it.
+
+    `unused` lists the top-level keys that the caller never acts on. `own` lists the entries of
+    `outside_code` that came from the user's command, and not from the file.
+    """
+    used = {key: value for key, value in config.items() if key not in unused}
+    if not trust and (named := [entry for entry in outside_code(used) if entry not in own]):
         raise UserError(
             f"{path} names code outside rl_runner: {'; '.join(named)}. Opening it may run that "
             "code. If you trust where it came from, add trust=true."
@@ -17,18 +33,23 @@ def check_trust(path: Path, config: dict[str, Any], trust: bool) -> None:
 
 
 def outside_code(config: dict[str, Any]) -> list[str]:
-    """Each module, `_target_`, wrapper and interpolation in a config, as KEY=VALUE."""
-    named, env = list(_search(config, "")), config.get("env")
+    """List each module, `_target_`, wrapper and interpolation in a config, as KEY=VALUE."""
+    named = [f"{key}={value}" for key, value in text_values(config) if _names_code(key, value)]
+    env = config.get("env")
     if isinstance(env, dict) and env.get("kind") == "pettingzoo" and env.get("id") not in READY_IDS:
         named.append(f"env.id={env.get('id')}")
     return list(dict.fromkeys(named))
 
 
-def _search(value: Any, key: str) -> Iterator[str]:
+def text_values(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Yield the dotted key and the value of each piece of text in a config."""
     if isinstance(value, dict | list):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _search(item, f"{key}.{name}" if key else str(name))
+            yield from text_values(item, f"{key}.{name}" if key else str(name))
     elif isinstance(value, str):
-        is_import = key.endswith("_target_") or key.startswith("env.wrappers.")
-        if is_import or "${" in value or (key == "env.id" and ":" in value):
-            yield f"{key}={value}"
+        yield key, value
+
+
+def _names_code(key: str, value: str) -> bool:
+    is_import = key.endswith("_target_") or key.startswith("env.wrappers.")
+    return is_import or "${" in value or (key == "env.id" and ":" in value)

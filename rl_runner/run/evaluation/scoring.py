@@ -4,11 +4,12 @@ import logging
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rl_runner.backends.machine import choose_device, using_threads
 from rl_runner.errors import UserError
-from rl_runner.run.checkpoints.trust import check_trust
+from rl_runner.interfaces import BatchedEnv
+from rl_runner.run.checkpoints.trust import UNUSED_IN_PLAY, check_trust, outside_code
 from rl_runner.run.checkpoints.weights import check_same_task, restore_policy
 from rl_runner.run.config import DEVICES, LARGEST_SEED, RunConfig, changed
 from rl_runner.run.evaluation.episodes import (
@@ -18,37 +19,59 @@ from rl_runner.run.evaluation.episodes import (
     evaluation_env,
     play,
 )
+from rl_runner.run.evaluation.progress import Progress, WatchedEnv
 from rl_runner.run.evaluation.video import check_video, film
 from rl_runner.run.opponents import seat_opponent
-from rl_runner.run.output.files import check_output, write_output
+from rl_runner.run.output.files import check_not_input, check_output, write_output
 from rl_runner.run.output.folder import open_checkpoint
 from rl_runner.run.output.tables import to_csv
+from rl_runner.run.paths import anchored_paths
 from rl_runner.run.randomness import Stream
-from rl_runner.settings import setting
+from rl_runner.settings import parse, setting
 
 log = logging.getLogger(__name__)
+
+MOST_EPISODES = 1_000_000
 
 
 @dataclass
 class ScoringConfig:
     """The keys of `rl-eval`."""
 
-    checkpoint: str = setting("", "A run folder, for its best checkpoint, or a file.")
-    episodes: int = setting(100, "Episodes to play.", low=1)
-    seed: int = setting(SCORING_SEED, "Decides the episodes.", low=0, high=LARGEST_SEED)
-    deterministic: bool | None = setting(None, "Null is the run's eval.deterministic.")
-    max_steps: int | None = setting(None, "Null is the run's eval.max_steps.", low=1)
+    checkpoint: str = setting("", "The checkpoint file, or a run folder for its best one.")
+    episodes: int = setting(100, "The number of episodes to play.", low=1, high=MOST_EPISODES)
+    seed: int = setting(
+        SCORING_SEED, "The seed decides which episodes are played.", low=0, high=LARGEST_SEED
+    )
+    deterministic: bool | None = setting(
+        None, "Take the likeliest action, or sample if false. Null keeps the run's choice."
+    )
+    max_steps: int | None = setting(
+        None,
+        "Cut an episode here if the task has no time limit. Null keeps the run's limit.",
+        low=1,
+    )
     baselines: bool = setting(True, "Also play the task's non-learning policies.")
-    csv: str | None = setting(None, "A file to write, with one row for each episode.")
-    video: str | None = setting(None, "A .gif or .mp4 file to write, of one episode.")
-    format: str = setting("table", "How to print the result.", choices=("table", "json"))
-    device: str = setting("auto", "`auto` is CUDA if there is a GPU.", choices=DEVICES)
-    threads: int | None = setting(None, "Null is the cores that it may use.", low=1, high=1024)
+    csv: str | None = setting(None, "Write a row for each episode to this .csv file.")
+    video: str | None = setting(None, "Film one episode into this .gif or .mp4 file.")
+    format: str = setting(
+        "table", "Print the result as a table or as JSON.", choices=("table", "json")
+    )
+    device: str = setting(
+        "auto", "The policy runs on this device. `auto` is CUDA if there is a GPU.", choices=DEVICES
+    )
+    threads: int | None = setting(
+        None,
+        "The number of CPU threads. Null is one for each core that this job may use.",
+        low=1,
+        high=1024,
+    )
     trust: bool = setting(False, "Let the checkpoint's config import the modules that it names.")
-    env: dict[str, Any] = setting({}, "Changes to the task, as in env.wind_scale=15.")
+    env: dict[str, Any] = setting({}, "Change any key of the task, as in env.wind_scale=15.")
 
 
-def score_checkpoint(request: ScoringConfig) -> dict[str, Any]:
+@anchored_paths()
+def score_checkpoint(request: ScoringConfig, progress: Progress | None = None) -> dict[str, Any]:
     """Evaluate a checkpoint on its own task, with the request's changes."""
     if not request.checkpoint:
         raise UserError("Name what to evaluate: checkpoint=RUN_FOLDER_OR_FILE.")
@@ -58,8 +81,11 @@ def score_checkpoint(request: ScoringConfig) -> dict[str, Any]:
         check_video(Path(request.video))
     device = choose_device(request.device)
     path, checkpoint = open_checkpoint(request.checkpoint, prefer="best")
-    check_trust(path, checkpoint.config, request.trust)
-    config = RunConfig.from_dict(changed(checkpoint.config, {"env": request.env}))
+    config = _config_for(request, path, checkpoint.config)
+    for key, output in {"csv": request.csv, "video": request.video}.items():
+        if output:
+            check_not_input(key, Path(output), checkpoint.config)
+            check_not_input(key, Path(output), {"env": request.env, "checkpoint": str(path)})
     asked = {name: getattr(request, name) for name in ("episodes", "deterministic", "max_steps")}
     settings = replace(config.eval, **{k: value for k, value in asked.items() if value is not None})
     policy = restore_policy(config, checkpoint, path).to(device)
@@ -70,6 +96,9 @@ def score_checkpoint(request: ScoringConfig) -> dict[str, Any]:
         seat_opponent(config.env, env, policy, request.trust)
         if request.video:
             film(policy, config.env, settings, request.seed, Path(request.video), request.trust)
+        if progress:
+            players = 1 + request.baselines * len(env.baselines())
+            env = cast(BatchedEnv, WatchedEnv(env, settings.episodes, players, progress))
         episodes = play(policy, env, settings, request.seed, Stream.SCORING)
         if request.csv:
             columns = env.tabulate(episodes)
@@ -78,3 +107,17 @@ def score_checkpoint(request: ScoringConfig) -> dict[str, Any]:
             )
         result = describe(env, episodes, settings, request.seed)
         return result | (baseline_results(env, settings, request.seed) if request.baselines else {})
+
+
+def _config_for(request: ScoringConfig, path: Path, stored: dict[str, Any]) -> RunConfig:
+    """Lay the request's changes over a stored config, once its code may be run."""
+    # The number of envs joins last, because a whole config checks it against the training batch.
+    changes = {key: value for key, value in request.env.items() if key != "num_envs"}
+    values = changed(stored, {"env": changes})
+    own = outside_code({"env": {"kind": values["env"].get("kind")} | changes})
+    check_trust(path, values, request.trust, unused=UNUSED_IN_PLAY, own=own)
+    config = RunConfig.from_dict(values)
+    if "num_envs" in request.env:
+        task = vars(config.env) | {"num_envs": request.env["num_envs"]}
+        config.env = parse(type(config.env), task, "env")
+    return config

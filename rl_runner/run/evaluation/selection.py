@@ -1,9 +1,13 @@
 """Choosing a run's best checkpoint, and scoring it on other episodes."""
 
 import logging
+import math
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Agent, Policy
@@ -22,6 +26,9 @@ from rl_runner.run.randomness import Stream
 
 log = logging.getLogger(__name__)
 
+# A return is far below another if the gap passes both of these.
+FAR_SHARE, FAR_STANDARD_ERRORS = 0.25, 3
+
 
 class Selection:
     """The best score so far is kept in the best checkpoint itself, so the two cannot disagree."""
@@ -33,7 +40,7 @@ class Selection:
             self.env = evaluation_env(task, config.eval)
         except UserError as error:
             raise UserError(
-                f"{error}. That copy was for evaluation: if the simulator allows only one "
+                f"{error}. That env was for evaluation: if the simulator allows only one "
                 "instance, set eval.episodes=0 and use rl-eval afterwards."
             ) from error
         seat_opponent(task, self.env, policy, config.trust)
@@ -44,21 +51,32 @@ class Selection:
             except UserError as error:
                 log.warning("%s The next evaluation will replace it.", error)
 
+    def rescore_best(self, learner: Policy) -> None:
+        """Score a resumed run's best checkpoint again, since the task's code may have changed."""
+        if self.best is None:
+            return
+        before, now = self.best.score, self._selection_result(self._best_policy(learner))["score"]
+        if not math.isclose(_rank(before), _rank(now), rel_tol=1e-6):
+            log.warning(
+                "The best checkpoint, of step %d, scored %s and now scores %s, so later policies "
+                "are compared with that. Has the task changed?",
+                self.best.steps,
+                before,
+                now,
+            )
+            self._keep(replace(self.best, score=now))
+
     def consider(self, policy: Policy, candidate: Checkpoint) -> dict[str, Any]:
         """Evaluate `policy`, and save it as `candidate` unless an earlier one scored higher."""
-        result = evaluate(policy, self.env, self.config.eval, self.config.seed, Stream.SELECTION)
+        result = self._selection_result(policy)
         # A tie goes to the later policy: on a task with a top score, it is the steadier one.
         if self.best is None or _rank(result["score"]) >= _rank(self.best.score):
-            self.best = replace(candidate, score=result["score"], state=deepcopy(candidate.state))
-            self.folder.save_best(self.best)
+            self._keep(replace(candidate, score=result["score"], state=deepcopy(candidate.state)))
         return result
 
-    def final_scores(self, agent: Agent) -> dict[str, Any]:
+    def final_scores(self, agent: Agent, training_returns: Sequence[float]) -> dict[str, Any]:
         """Score the best checkpoint just as `rl-eval` would, as "eval", and the agent's helpers."""
-        config, policy, settings = self.config, agent.policy, self.config.eval
-        if self.best is not None:
-            device = next(policy.parameters()).device
-            policy = restore_policy(config, self.best, self.folder.best).to(device)
+        config, policy, settings = self.config, self._best_policy(agent.policy), self.config.eval
         if (task := config.env.for_scoring()) != config.env.for_selection():
             self.env.close()
             self.env = evaluation_env(task, settings)
@@ -67,10 +85,49 @@ class Selection:
             for name, player in {"eval": policy, **agent.helpers}.items()
         }
         results["eval"] |= baseline_results(self.env, settings, SCORING_SEED)
+        if settings.deterministic and training_returns:
+            self._compare_with_sampling(policy, results["eval"], float(np.mean(training_returns)))
         return results
 
     def close(self) -> None:
         self.env.close()
+
+    def _selection_result(self, policy: Policy) -> dict[str, Any]:
+        return evaluate(policy, self.env, self.config.eval, self.config.seed, Stream.SELECTION)
+
+    def _keep(self, best: Checkpoint) -> None:
+        best.write(self.folder.best)
+        self.best = best
+
+    def _best_policy(self, learner: Policy) -> Policy:
+        if self.best is None:
+            return learner
+        device = next(learner.parameters()).device
+        return restore_policy(self.config, self.best, self.folder.best).to(device)
+
+    def _compare_with_sampling(
+        self, policy: Policy, result: dict[str, Any], trained: float
+    ) -> None:
+        """Warn if the policy needs its randomness, as one that cannot tell states apart may."""
+        if not _far_below(result, trained):
+            return
+        # Training may also differ in its opponent, dates or wrappers, so sampling is tried here.
+        settings = replace(self.config.eval, deterministic=False)
+        sampled = evaluate(policy, self.env, settings, SCORING_SEED, Stream.SCORING)["return_mean"]
+        if _far_below(result, sampled):
+            log.warning(
+                "The score is for the likeliest action at each step, which returns %.4g. Sampled "
+                "actions return %.4g on the same episodes, and returned %.4g in training. To score "
+                "those, give rl-eval deterministic=false, or train with eval.deterministic=false.",
+                result["return_mean"],
+                sampled,
+                trained,
+            )
+
+
+def _far_below(result: dict[str, Any], other: float) -> bool:
+    mean, error = result["return_mean"], result["return_std"] / math.sqrt(result["episodes"])
+    return other - mean > max(FAR_SHARE * max(abs(mean), abs(other)), FAR_STANDARD_ERRORS * error)
 
 
 def _rank(score: float | None) -> float:

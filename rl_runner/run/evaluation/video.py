@@ -20,8 +20,8 @@ from rl_runner.run.opponents import seat_opponent
 from rl_runner.run.output.files import check_output, write_output
 from rl_runner.run.randomness import Stream
 
-MOST_FRAMES = 1000  # a longer episode is filmed from its start
-FASTEST_RATE = 25  # frames a second; faster tasks skip some, and keep their true pace
+MOST_FRAMES = 1000  # Only the start of a longer episode is filmed.
+FASTEST_RATE = 25  # A task with more frames a second skips some, and keeps its true pace.
 
 
 def check_video(path: Path) -> None:

@@ -1,16 +1,21 @@
-"""Replacing a file so that a reader, or a crash, sees all of the old one or all of the new."""
+"""Writing a file whole or not at all, and never over one that must be kept."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from rl_runner.errors import RunError, UserError
+from rl_runner.run.checkpoints.trust import text_values
+from rl_runner.run.paths import absolute
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
+    """Replace a file so that a reader, or a crash, sees all of the old one or all of the new."""
     temporary = path.with_name(f".{path.name}.partial")
     try:
         with temporary.open("wb") as file:
-            file.write(content)
+            file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
@@ -21,17 +26,41 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def check_output(key: str, path: Path, *suffixes: str) -> None:
-    """Refuse, before any work, a file that the user named and that could not be written."""
+    """Refuse, before any work, a file that cannot be written or that belongs to a run."""
     if path.suffix.lower() not in suffixes:
         raise UserError(f"{key} must name a {' or '.join(suffixes)} file, not {path}.")
-    folder = next(parent for parent in path.expanduser().absolute().parents if parent.exists())
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+    try:
+        target = absolute(path).resolve()
+        folder = next(parent for parent in target.parents if parent.exists())
+        writable = folder.is_dir() and os.access(folder, os.W_OK) and not target.is_dir()
+    except (OSError, RuntimeError):  # The name is too long, or its links form a loop.
+        writable = False
+    if not writable:
         raise UserError(f"Cannot write {path}. Name a file in a folder that you can write to.")
+    # No other file of a run has a suffix that an output can have.
+    in_run = any((target.parent / name).exists() for name in ("summary.json", "checkpoints"))
+    if in_run and target.name.lower() == "metrics.csv":
+        raise UserError(f"{key} names the log of the run in {target.parent}. Choose another file.")
+
+
+def check_not_input(key: str, path: Path, config: Mapping[str, Any]) -> None:
+    """Refuse a file that a run's config names, or a table that its task would take for data."""
+    target = absolute(path).resolve()
+    for name, value in text_values(config):
+        try:
+            source = absolute(value).resolve(strict=True)
+        except (OSError, RuntimeError, ValueError):
+            continue  # Most text is not a path.
+        among_data = name == "env.data" and source in target.parents
+        if source == target or (among_data and target.suffix.lower() == ".csv"):
+            raise UserError(
+                f"{key} would write to an input of the run, {name}={value}. Choose another file."
+            )
 
 
 def write_output(path: Path, content: bytes) -> None:
     try:
-        path.expanduser().parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path.expanduser(), content)
+        absolute(path).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(absolute(path), content)
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,5 +1,6 @@
 """The run folder: its name, its files, its lock, and which of its checkpoints to open."""
 
+import errno
 import json
 import logging
 import re
@@ -16,10 +17,12 @@ from filelock import FileLock, Timeout
 from rl_runner.errors import UserError
 from rl_runner.run.checkpoints.format import Checkpoint, DamagedCheckpointError
 from rl_runner.run.output.files import write_atomically
+from rl_runner.run.paths import absolute
 
 log = logging.getLogger(__name__)
 
 RESERVED_BYTES = 16_384
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Some network filesystems answer so.
 
 
 def new_folder_name(title: str) -> Path:
@@ -32,7 +35,7 @@ def new_folder_name(title: str) -> Path:
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path = absolute(path)
         self.config = path / "config.yaml"
         self.summary = path / "summary.json"
         self.metrics = path / "metrics.csv"
@@ -43,7 +46,7 @@ class RunFolder:
         self.best = self.checkpoints / "best.safetensors"
         self.reserve = path / ".reserve"
         self.sweep_config = path / "multirun.yaml"
-        self.job = path / "job.json"  # a sweep's note of this job, even if it never began
+        self.job = path / "job.json"  # A sweep writes this even for a job that never began.
 
     def check_free(self, for_sweep: bool = False) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -60,14 +63,20 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Make the folder and hold it. The system drops the lock if this process is killed."""
-        lock = FileLock(self.path / ".lock")
+        # The marker file of a soft lock would outlive a kill, and stop the resume.
+        lock = FileLock(self.path / ".lock", fallback_to_soft=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire(timeout=0)
         except Timeout:
             raise UserError(f"Another process is writing {self.path}. Stop it, or wait.") from None
         except OSError as error:
-            raise UserError(f"Cannot write to {self.path}: {error.strerror}.") from None
+            if error.errno not in NO_LOCKS:
+                raise UserError(f"Cannot write to {self.path}: {error.strerror}.") from None
+            log.warning(
+                "The filesystem of %s has no locks, so let no other process train there.",
+                self.path,
+            )
         try:
             yield
         finally:
@@ -89,22 +98,16 @@ class RunFolder:
         write_atomically(self.summary, json.dumps(summary, indent=2).encode() + b"\n")
 
     def read_summary(self) -> dict[str, Any]:
-        """Empty if there is none to read."""
-        with suppress(OSError, ValueError):
-            return json.loads(self.summary.read_bytes())
+        """Return an empty summary if there is none to read."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads(self.summary.read_bytes()))
         return {}
-
-    def save_best(self, checkpoint: Checkpoint) -> None:
-        write_atomically(self.best, checkpoint.to_bytes())
 
     def save_last(self, checkpoint: Checkpoint, keep: int) -> None:
         """Also keep the `keep` newest under their step numbers, in case `last` is damaged."""
-        content = checkpoint.to_bytes()
         self.checkpoints.mkdir(exist_ok=True)
-        write_atomically(self.last, content)
         numbered = self.checkpoints / f"step-{checkpoint.steps:012d}.safetensors"
-        if keep:
-            write_atomically(numbered, content)
+        checkpoint.write(*([self.last, numbered] if keep else [self.last]))
         # Any with a higher number belongs to a stretch that a resume has abandoned.
         kept = [path for path in self.numbered() if path <= numbered][:keep]
         left_by_kills = self.checkpoints.glob(".*.partial")
@@ -112,13 +115,13 @@ class RunFolder:
             path.unlink()
 
     def numbered(self) -> list[Path]:
-        """Newest first."""
+        """List the numbered checkpoints, with the newest first."""
         return sorted(self.checkpoints.glob("step-" + "[0-9]" * 12 + ".safetensors"), reverse=True)
 
 
 def open_checkpoint(source: str | Path, prefer: str) -> tuple[Path, Checkpoint]:
     """Open a checkpoint file, or the one in a run folder that `prefer` names: "best" or "last"."""
-    path = Path(source).expanduser()
+    path = absolute(source)
     if not path.exists():
         raise UserError(f"There is no run folder or checkpoint at {path}.")
     if path.is_dir():

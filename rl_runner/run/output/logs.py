@@ -1,11 +1,9 @@
-"""Where each iteration's row of numbers goes: metrics.csv and TensorBoard.
+"""Log writers, which take each iteration's row of metrics, and the run's text log.
 
-Both write through at once, and both drop on opening any rows past the step that a run resumes
-from. A killed run therefore continues with no row repeated or missing.
+Our writers write through at once, and on opening they drop any rows past the step that the run
+resumes from. A killed run therefore continues with no row repeated or missing.
 """
 
-import csv
-import io
 import logging
 import struct
 import time
@@ -14,11 +12,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
-
-from rl_runner.run.output.files import write_atomically
 
 Row = Mapping[str, float]
 
@@ -27,35 +24,6 @@ class Writer(Protocol):
     def write(self, step: int, row: Row) -> None: ...
 
     def close(self) -> None: ...
-
-
-class CsvWriter:
-    """A cell is empty where an iteration has no value, as between evaluations."""
-
-    def __init__(self, path: Path, from_step: int) -> None:
-        self.path = path
-        self.columns = ["step"]
-        self._rewrite(from_step, [])
-
-    def write(self, step: int, row: Row) -> None:
-        if new_columns := [name for name in row if name not in self.columns]:
-            self._rewrite(step, new_columns)
-        with self.path.open("a", newline="", encoding="utf-8") as file:
-            csv.DictWriter(file, self.columns).writerow({"step": step, **row})
-
-    def close(self) -> None:
-        pass
-
-    def _rewrite(self, last_step: int, new_columns: list[str]) -> None:
-        text = self.path.read_text("utf-8") if self.path.exists() else ""
-        whole_lines = text.split("\n")[:-1]  # a kill may have cut the last one short
-        reader = csv.DictReader(whole_lines)
-        self.columns = [*(reader.fieldnames or self.columns), *new_columns]
-        output = io.StringIO()
-        writer = csv.DictWriter(output, self.columns)
-        writer.writeheader()
-        writer.writerows(row for row in reader if int(row["step"]) <= last_step)
-        write_atomically(self.path, output.getvalue().encode())
 
 
 class TensorBoardWriter:
@@ -82,15 +50,18 @@ class TensorBoardWriter:
 
 
 def _cut_events(path: Path, last_step: int) -> None:
-    """A record is an 8-byte length, a 4-byte check, the event, and another 4-byte check."""
+    """End the file before its first record that is torn or past `last_step`.
+
+    A record is an 8-byte length, a 4-byte check, the event, and another 4-byte check.
+    """
     with path.open("r+b") as file:
         content, start = file.read(), 0
-        while start + 12 <= len(content):
-            end = start + 16 + struct.unpack_from("<Q", content, start)[0]
-            event = content[start + 12 : end - 4]
-            if end > len(content) or Event.FromString(event).step > last_step:
-                break
-            start = end
+        with suppress(DecodeError, struct.error):
+            while (end := start + 16 + struct.unpack_from("<Q", content, start)[0]) <= len(content):
+                event = Event.FromString(content[start + 12 : end - 4])
+                if not event.wall_time or event.step > last_step:  # A crash can leave zeros.
+                    break
+                start = end
         file.truncate(start)
 
 
