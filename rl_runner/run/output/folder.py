@@ -123,7 +123,7 @@ def open_checkpoint(source: str | Path, prefer: str) -> tuple[Path, Checkpoint]:
     """Open a checkpoint file, or the one in a run folder that `prefer` names: "best" or "last"."""
     path = absolute(source)
     if not path.exists():
-        raise UserError(f"There is no run folder or checkpoint at {path}.")
+        raise UserError(f"There is no run folder or checkpoint at {source}.")
     if path.is_dir():
         path = _choose(RunFolder(path.parent if path.name == "checkpoints" else path), prefer)
     try:
