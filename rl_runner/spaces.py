@@ -12,7 +12,7 @@ DISCRETE_SPACES = (Discrete, MultiDiscrete, MultiBinary)
 SIMPLE_SPACES = (Box, *DISCRETE_SPACES)
 SIMPLE_NAMES = "Box, Discrete, MultiDiscrete or MultiBinary"
 
-Path = tuple[str | int, ...]  # the keys that lead to one part of a Dict or Tuple
+Path = tuple[str | int, ...]  # These keys lead to one part of a Dict or Tuple.
 
 
 def leaves(space: Space[Any], path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -25,13 +25,13 @@ def leaves(space: Space[Any], path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield path, space
     else:
         raise UserError(
-            f"{_name(path)} is a {type(space).__name__} space, which has no fixed-size numeric "
+            f"{part_name(path)} is a {type(space).__name__} space, which has no fixed-size numeric "
             f"form. Add a wrapper (env.wrappers) that turns it into {SIMPLE_NAMES}."
         )
 
 
 def choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
-    """For each choice in a discrete space, the number of options and the lowest one."""
+    """Return the number of options and the lowest option of each choice in a discrete space."""
     if isinstance(space, MultiBinary):
         size = int(np.prod(space.shape))
         return np.full(size, 2), np.zeros(size, np.int64)
@@ -40,23 +40,29 @@ def choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def lacks_legal_action(space: Any, masks: np.ndarray) -> bool:
-    """Whether any of masks[N, options] forbids every option of some choice."""
+    """Return whether any of masks[N, options] forbids every option of some choice."""
     counts, _ = choices(space)
     return not np.logical_or.reduceat(masks, counts.cumsum() - counts, axis=-1).all()
+
+
+def observes_mask(observation_space: Space[Any], action_space: Space[Any]) -> bool:
+    """Return whether observation["action_mask"] can say which actions are legal."""
+    has_key = isinstance(observation_space, Dict) and "action_mask" in observation_space.spaces
+    return has_key and isinstance(action_space, DISCRETE_SPACES)
 
 
 class Flattener:
     """Turns observations into rows of numbers. Discrete values become one-hot."""
 
-    def __init__(self, space: Space[Any]) -> None:
+    def __init__(self, space: Space[Any], dtype: Any = None) -> None:
         self.leaves = list(leaves(space))
         self.size = flatdim(space)
         # Pictures stay bytes, at a quarter of the memory.
         all_bytes = all(isinstance(s, Box) and s.dtype == np.uint8 for _, s in self.leaves)
-        self.dtype = np.dtype(np.uint8 if all_bytes else np.float32)
+        self.dtype = np.dtype(dtype or (np.uint8 if all_bytes else np.float32))
 
     def batch_shape(self, observation: Any) -> tuple[int, ...]:
-        """() for one observation, and (N,) for a batch."""
+        """Return () for one observation, and (N,) for a batch."""
         path, space = self.leaves[0]
         shape = _pick(observation, path).shape
         return shape[:1] if len(shape) == len(space.shape) + 1 else ()
@@ -68,8 +74,8 @@ class Flattener:
             value = _pick(observation, path)
             if value.shape != batch + space.shape:
                 raise UserError(
-                    f"{_name(path)} has the shape {value.shape}, but its declared space {space} "
-                    f"needs {batch + space.shape}."
+                    f"{part_name(path)} has the shape {value.shape}, but its declared space "
+                    f"{space} needs {batch + space.shape}."
                 )
             value = value.reshape(*batch, -1)
             if isinstance(space, Discrete | MultiDiscrete):
@@ -130,11 +136,11 @@ def from_json(described: dict[str, Any]) -> Space[Any]:
 
 
 def _bound(values: np.ndarray) -> Any:
-    """One number where all are alike, as in a picture."""
+    """Return one number where all the bounds are alike, as they are in a picture."""
     return values.flat[0].item() if (values == values.flat[0]).all() else values.tolist()
 
 
-def _name(path: Path) -> str:
+def part_name(path: Path) -> str:
     return "The observation" + "".join(f"[{key!r}]" for key in path)
 
 
@@ -145,11 +151,11 @@ def _pick(observation: Any, path: Path) -> np.ndarray:
         value = np.asarray(observation)
     except (LookupError, TypeError, ValueError):
         raise UserError(
-            f"{_name(path)} is declared in the space, but is missing or ragged."
+            f"{part_name(path)} is declared in the space, but is missing or ragged."
         ) from None
     if value.dtype.kind not in "biuf":
         raise UserError(
-            f"{_name(path)} is a {type(observation).__name__}, not an array of numbers."
+            f"{part_name(path)} is a {type(observation).__name__}, not an array of numbers."
         )
     return value
 
@@ -158,7 +164,9 @@ def _one_hot(value: np.ndarray, space: Any, path: Path) -> np.ndarray:
     counts, starts = choices(space)
     option = value - starts
     if not ((option >= 0) & (option < counts) & (option % 1 == 0)).all():
-        raise UserError(f"{_name(path)} is {value.squeeze()}, outside its declared space {space}.")
+        raise UserError(
+            f"{part_name(path)} is {value.squeeze()}, outside its declared space {space}."
+        )
     encoded = np.zeros((*value.shape[:-1], counts.sum()), np.float32)
     np.put_along_axis(encoded, option.astype(np.int64) + counts.cumsum() - counts, 1, axis=-1)
     return encoded

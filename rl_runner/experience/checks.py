@@ -11,7 +11,7 @@ from rl_runner.interfaces import Observation, Step
 
 
 def check_finite(name: str, values: Tensor) -> None:
-    """Raise a RunError naming the first copy whose values[N, ...] hold a NaN or an infinity."""
+    """Raise a RunError naming the first env whose values[N, ...] hold a NaN or an infinity."""
     # The sum is one cheap pass when all is well.
     if values.is_floating_point() and not math.isfinite(values.sum()):
         broken = (~values.isfinite()).nonzero()
@@ -31,12 +31,14 @@ def check_observation(observation: Observation) -> None:
 def check_step(step: Step) -> None:
     check_finite("reward", step.reward)
     check_observation(step.final_observation)
+    if step.observation.mask is not None and not step.observation.mask.any(-1).all():
+        raise RunError("The action mask leaves no legal action, but the episode goes on.")
     if step.observation is not step.final_observation:
         check_observation(step.observation)
 
 
 def check_steps(actions: Tensor, steps: Step) -> None:
-    """For stacked steps[T, N, ...], wherever they are. All is usually well, which one sum shows."""
+    """Check stacked steps[T, N, ...] on any device. When all is well, one sum shows it."""
     checked = actions, steps.reward, steps.observation, steps.final_observation
     if not math.isfinite(sum(part.sum() for part in leaves(checked))):
         for t, action in enumerate(actions):
@@ -45,4 +47,4 @@ def check_steps(actions: Tensor, steps: Step) -> None:
 
 
 def _spell(value: float) -> str:
-    return "a NaN" if math.isnan(value) else "an infinity"
+    return "a NaN" if math.isnan(value) else "an infinity, or a number too large for float32"

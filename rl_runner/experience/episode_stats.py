@@ -9,7 +9,10 @@ from rl_runner.interfaces import Episodes, State, Step
 
 
 class EpisodeStats:
-    """With `agents`, the return is their mean, and each one's own is the metric return_AGENT."""
+    """With `agents`, the return is their mean, and each one's own is the metric return_AGENT.
+
+    Where a step has a metric named "return" or "length", that replaces the tally kept here.
+    """
 
     def __init__(self, num_envs: int, agents: tuple[str, ...] = ()) -> None:
         self.agents = agents
@@ -18,7 +21,7 @@ class EpisodeStats:
         self.finished: defaultdict[str, list[float]] = defaultdict(list)
 
     def add(self, step: Step, counted: np.ndarray | bool = True) -> np.ndarray:
-        """Record the episodes that `step` ends in the `counted` copies. Returns ended[N]."""
+        """Record the episodes that `step` ends in the `counted` envs, and return ended[N]."""
         self.returns += step.reward.numpy(force=True)
         self.lengths += 1
         ended = (step.terminated | step.truncated).numpy(force=True)
@@ -28,14 +31,14 @@ class EpisodeStats:
         return ended
 
     def add_stacked(self, steps: Step) -> None:
-        """As `add` for each of steps[T, N, ...], with one transfer a tensor from any GPU."""
+        """Do as `add` does for each of steps[T, N, ...], moving each tensor off a GPU once."""
         ended = (steps.terminated | steps.truncated).numpy(force=True)
         returns, lengths = steps.reward.numpy(force=True).astype(np.float64), np.ones(ended.shape)
-        for t, copies in enumerate(ended):
+        for t, envs in enumerate(ended):
             returns[t] += self.returns
             lengths[t] += self.lengths
             self.returns, self.lengths = returns[t].copy(), lengths[t].copy()
-            self.returns[copies] = self.lengths[copies] = 0
+            self.returns[envs] = self.lengths[envs] = 0
         if ended.any():
             self._record(steps, ended, returns, lengths)
 
@@ -47,9 +50,16 @@ class EpisodeStats:
         values = {name: metric.numpy(force=True)[ended] for name, metric in step.metrics.items()}
         returns = returns[ended]
         values |= {f"return_{name}": returns[:, i] for i, name in enumerate(self.agents)}
-        values |= {"return": returns.mean(1) if self.agents else returns, "length": lengths[ended]}
-        for name, by_episode in values.items():
-            self.finished[name] += by_episode.tolist()
+        tallied = {"return": returns.mean(1) if self.agents else returns, "length": lengths[ended]}
+        for name, ours in tallied.items():
+            theirs = values.get(name, ours)
+            values[name] = np.where(np.isnan(theirs), ours, theirs)
+        # A metric may be absent from some steps. NaNs keep its list in line with the episodes.
+        before = len(self.finished["return"])
+        for name in self.finished | values:
+            column = self.finished[name]
+            column += [np.nan] * (before - len(column))
+            column += values[name].tolist() if name in values else [np.nan] * len(returns)
 
     def restart(self) -> None:
         """Forget the episodes in play."""

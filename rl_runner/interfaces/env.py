@@ -31,7 +31,7 @@ class Observation(NamedTuple):
 
 
 class Step(NamedTuple):
-    """The outcome of one action in every copy. Later steps never write to these tensors."""
+    """The outcome of one action in every env. Later steps never write to these tensors."""
 
     observation: Observation  # where an episode ended, the first observation of the next
     reward: Tensor  # [N] float32, or [N, agents]
@@ -39,7 +39,7 @@ class Step(NamedTuple):
     truncated: Tensor  # [N] a time limit cut it: the value of `final_observation` follows
     final_observation: Observation  # what the action truly led to, before any reset
     metrics: Mapping[str, Tensor] = {}  # each [N], read where an episode ended; NaN for no value
-    partial: Tensor | None = None  # [N] the episode began part-way through, so it is not logged
+    partial: Tensor | None = None  # [N] what ended was only part of an episode, so it is not logged
 
 
 class Positions(NamedTuple):
@@ -90,63 +90,74 @@ class Rival(NamedTuple):
     pool_every: int  # steps
 
 
+def _with_failures(episodes: Episodes) -> Episodes:
+    """An episode that tells of no success has failed."""
+    successes = episodes.keys() & {"success_rate", "is_success"}
+    return episodes | {name: np.nan_to_num(episodes[name]) for name in successes}
+
+
 class BatchedEnv(ABC):
-    """N copies of a task that step together, drawing only on their own random generator."""
+    """N envs of a task that step together, drawing only on their own random generator."""
 
     spec: TaskSpec
     num_envs: int
-    device = torch.device("cpu")  # of its tensors
+    device = torch.device("cpu")  # Its tensors are on this device, and actions arrive there.
     opponent: Opponent | None = None  # set before the first reset, if the config names a `Rival`
-    episode_count: int | None = None  # of a fixed list, which evaluation plays once each
-    frames_per_second: float = 2  # at which its pictures should play
+    episode_count: int | None = None  # Evaluation plays each episode of a fixed list once.
+    frames_per_second: float = 2  # Its pictures should play at this rate.
     # A compiled task's `step` for some copies, in NumPy. Threads may call it for different ones.
     step_arrays: Callable[[slice, np.ndarray], Any] | None = None
-    notes: Sequence[str] = ()  # for the user, such as what data was loaded
+    notes: Sequence[str] = ()  # These tell the user such things as what data was loaded.
 
     @abstractmethod
     def reset(self, seed: int) -> Observation:
-        """Start a new episode in every copy. The seed decides all that follows."""
+        """Start a new episode in every env. The seed decides all that follows."""
 
     def on(self, device: torch.device) -> "BatchedEnv":
         """This task with its tensors on that device, if a CUDA graph can then hold its step."""
         return self
 
     def reset_to(self, first_episode: int, seed: int) -> Observation:
-        """Evaluation's reset. With a fixed list, copy i starts on episode `first_episode + i`."""
+        """Reset for an evaluation. With a fixed list, env i starts on `first_episode + i`."""
         return self.reset(seed)
 
     @abstractmethod
     def step(self, action: Tensor) -> Step:
-        """Apply action[N, *action_space.shape], and reset at once each copy that finishes."""
+        """Apply action[N, *action_space.shape], and reset at once each env that finishes."""
 
     def summarize(self, values: Episodes) -> Metrics:
-        """Turn per-episode metrics into the task's figures: by default, means with their errors."""
-        figures: Metrics = {}
-        for name, by_episode in values.items():
+        """Turn each episode's values into the task's metrics: by default, means with errors.
+
+        Where only some episodes gave a value, NAME_episodes says how many did.
+        """
+        metrics: Metrics = {}
+        for name, by_episode in _with_failures(values).items():
             known = by_episode[np.isfinite(by_episode)]
             count = len(known)
-            figures[name] = float(known.mean()) if count else None
-            figures[f"{name}_stderr"] = float(known.std(ddof=1) / count**0.5) if count > 1 else None
-        return figures
+            metrics[name] = float(known.mean()) if count else None
+            metrics[f"{name}_stderr"] = float(known.std(ddof=1) / count**0.5) if count > 1 else None
+            if count < len(by_episode):
+                metrics[f"{name}_episodes"] = count
+        return metrics
 
     def tabulate(self, episodes: Episodes) -> dict[str, list[Any]]:
-        """The columns of a table with one row for each episode."""
-        return {name: by_episode.tolist() for name, by_episode in episodes.items()}
+        """Return the columns of a table with one row for each episode."""
+        return {name: values.tolist() for name, values in _with_failures(episodes).items()}
 
     def baselines(self) -> Mapping[str, Callable[[Observation], Tensor]]:
-        """Non-learning policies by name, which evaluation plays on the same episodes."""
+        """Return non-learning policies by name, which evaluation plays on the same episodes."""
         return {}
 
     def render(self) -> np.ndarray | None:
-        """A picture[height, width, 3] of the first copy, if the task can be drawn."""
+        """Return a picture[height, width, 3] of the first env, if the task can be drawn."""
         return None
 
     def render_ending(self) -> np.ndarray | None:
-        """How the first copy's last episode ended, if that picture is worth keeping."""
+        """Draw how the first env's last episode ended, if that picture is worth keeping."""
         return None
 
     def state_dict(self) -> State:
-        """Empty if the task cannot be saved: its episodes then restart when a run resumes."""
+        """Return {} if the task cannot be saved: its episodes then restart when a run resumes."""
         return {}
 
     def load_state_dict(self, state: State) -> None:
@@ -161,19 +172,19 @@ class TaskConfig(ABC):
     positions: ClassVar[Positions | None] = None
     training_keys: ClassVar[tuple[str, ...]] = ("num_envs",)  # they leave the score's meaning alone
 
-    kind: str = setting("", "Which schema this section follows.")
+    kind: str = setting("", "This names the schema that the section follows.")
     name: str = setting("", "The name that presets and run folders know the task by.")
-    num_envs: int = setting(16, "Copies of the task that train side by side.", low=1)
+    num_envs: int = setting(16, "The number of envs that train side by side.", low=1)
 
     def prepare(self) -> None:  # noqa: B027 (optional)
         """Before training, fill in whatever a run must record about its data."""
 
     @abstractmethod
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
-        """Make `num_envs` copies, for training or for evaluation."""
+        """Make `num_envs` envs, for training or for evaluation."""
 
     def for_drawing(self) -> "TaskConfig":
-        """The task, set up so that its `render` gives pictures."""
+        """Return the task, set up so that its `render` gives pictures."""
         return self
 
     def evaluation_copies(self, episodes: int) -> int:
@@ -183,19 +194,21 @@ class TaskConfig(ABC):
         return None
 
     def for_selection(self) -> "TaskConfig":
-        """The task that a run evaluates on, to choose its best checkpoint."""
+        """Return the task that a run evaluates on, to choose its best checkpoint."""
         return self
 
     def for_scoring(self) -> "TaskConfig":
-        """And the one that it then scores that checkpoint on."""
+        """Return the task that a run scores its best checkpoint on."""
         return self.for_selection()
 
 
 @dataclass
 class NativeTaskConfig(TaskConfig):
-    """A task whose copies are so cheap that evaluation plays all its episodes at once."""
+    """A task whose envs are so cheap that evaluation plays all its episodes at once."""
 
-    vectorize: str = setting("native", "One batch, in this process.", choices=("native",))
+    vectorize: str = setting(
+        "native", "All the envs step as one batch, in the training process.", choices=("native",)
+    )
 
     def evaluation_copies(self, episodes: int) -> int:
         return min(episodes, 1024)

@@ -1,9 +1,10 @@
 """Whether an algorithm can work with a task, and what to use if it cannot."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Accepts, TaskSpec
@@ -28,23 +29,32 @@ def _objection(accepts: Accepts, spec: TaskSpec) -> str | None:
     return None
 
 
+def _algorithms_for(spec: TaskSpec) -> str:
+    fitting = [
+        f"algo={kind}"
+        for kind, schema in SCHEMAS["algo"].items()
+        if not _objection(schema.accepts, spec)  # type: ignore[attr-defined]
+    ]
+    return " or ".join(fitting)
+
+
+def _advice(spec: TaskSpec) -> str:
+    if fitting := _algorithms_for(spec):
+        return f"Use {fitting}"
+    if not spec.agents:
+        return "Wrap its actions (env.wrappers)"
+    boxes = Dict(dict.fromkeys(spec.agents, Box(-1, 1)))
+    return (
+        "No algorithm here takes several agents unless each acts in a Box. If the task can, as "
+        "some do with +env.kwargs.continuous_actions=true, switch that on and use "
+        + _algorithms_for(replace(spec, action_space=boxes))
+    )
+
+
 def check_pairing(config: RunConfig, spec: TaskSpec) -> None:
     algo = config.algo
     if objection := _objection(algo.accepts, spec):
-        fitting = [
-            f"algo={kind}"
-            for kind, schema in SCHEMAS["algo"].items()
-            if not _objection(schema.accepts, spec)  # type: ignore[attr-defined]
-        ]
-        if fitting:
-            mend = f"Use {' or '.join(fitting)}"
-        elif spec.agents:
-            mend = (
-                "Several agents need Box actions, as +env.kwargs.continuous_actions=true may give"
-            )
-        else:
-            mend = "Wrap its actions (env.wrappers)"
-        raise UserError(f"algo={algo.kind} does not fit the task: {objection}. {mend}.")
+        raise UserError(f"algo={algo.kind} does not fit the task: {objection}. {_advice(spec)}.")
     for space in _action_spaces(spec):
         if isinstance(space, Box) and not np.isfinite([space.low, space.high]).all():
             raise UserError(

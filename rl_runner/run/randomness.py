@@ -22,7 +22,7 @@ def derive_seed(seed: int, stream: Stream, part: int = 0) -> int:
 
 
 class TorchGenerators:
-    """Torch's global generators, on which agents and networks draw, as a stateful part."""
+    """Saves and restores PyTorch's global generators, which agents and networks draw from."""
 
     def __init__(self, device: torch.device) -> None:
         self.on_gpu = device.type == "cuda"

@@ -1,17 +1,17 @@
-"""The bridge from Gymnasium environments to a batched one."""
+"""The bridge from Gymnasium envs to a batched task."""
 
 import logging
-import os
-from dataclasses import dataclass
+import random
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import flatten_space
 from torch import Tensor
 
 from rl_runner import spaces
+from rl_runner.backends import machine
 from rl_runner.envs.adapters.gym_group import Arrays, GymGroup, Recipe
 from rl_runner.envs.adapters.workers import InProcess, Workers
 from rl_runner.envs.seeding import env_seeds
@@ -27,66 +27,99 @@ USUAL_MOST_WORKERS = 16
 @dataclass
 class VectorizedConfig(TaskConfig):
     vectorize: str = setting(
-        "sync", "Step the copies in this process, or in workers.", choices=("sync", "subproc")
+        "sync",
+        "`sync` steps the envs in the training process, and `subproc` in worker processes.",
+        choices=("sync", "subproc"),
     )
     workers: int | None = setting(
         None,
-        f"Processes for subproc. Null is one per copy, up to {USUAL_MOST_WORKERS} or the number of "
-        "cores; more copies than that share one per core.",
+        "The number of worker processes for `subproc`. Null gives each env its own, or with more "
+        f"than {USUAL_MOST_WORKERS} envs, starts one for each core that the job may use.",
         low=1,
     )
     timeout: float = setting(
-        60.0, "Seconds that a worker may stay silent before the run fails.", above=0, high=1e6
+        60.0, "The run fails if a worker stays silent for this many seconds.", above=0, high=1e6
     )
 
-    def __post_init__(self) -> None:
+    def prepare(self) -> None:
+        # Only training is refused. An evaluation with fewer envs starts fewer workers.
         if self.workers and self.workers > self.num_envs:
             raise UserError(
                 f"env.workers={self.workers} is more than env.num_envs={self.num_envs}, "
-                "and each worker needs a copy. Lower the first or raise the second."
+                "and each worker needs an env. Lower the first or raise the second."
             )
 
     def worker_count(self, num_envs: int) -> int:
-        cores = os.cpu_count() or 1
-        usual = num_envs if num_envs <= USUAL_MOST_WORKERS else cores
+        usual = num_envs if num_envs <= USUAL_MOST_WORKERS else machine.usable_cores()
         return min(self.workers or usual, num_envs)
 
 
+@dataclass
+class OutsideTaskConfig(VectorizedConfig):
+    """What the configs of Gymnasium and PettingZoo tasks share."""
+
+    training_keys = ("num_envs", "legacy")
+
+    kwargs: dict[str, Any] = setting({}, "The arguments that each env is made with.")
+    legacy: bool = setting(
+        False,
+        "Treat the task as version 0.1.0 did, which is how that version's runs open. Seeds reach "
+        "2³², a mask in the observation is not used, scores include every wrapper's effect, and "
+        "newer refusals are only warnings.",
+        before=True,
+    )
+
+    def for_drawing(self) -> TaskConfig:
+        return replace(self, kwargs=self.kwargs | {"render_mode": "rgb_array"})
+
+
 class GymBatch(BatchedEnv):
-    """Each copy has its own seed, so results do not depend on how copies are shared out."""
+    """Each env has its own seed, so results do not depend on how envs are shared out."""
 
     def __init__(self, recipe: Recipe, num_envs: int, config: VectorizedConfig) -> None:
         self.recipe = recipe
         self.num_envs = num_envs
         in_workers = config.vectorize == "subproc"
         groups = np.array_split(range(num_envs), config.worker_count(num_envs) if in_workers else 1)
-        self.groups = [slice(group[0], group[-1] + 1) for group in groups]
-        makers = [partial(GymGroup, recipe, len(group)) for group in groups]
+        self.groups = [slice(int(group[0]), int(group[-1]) + 1) for group in groups]
+        makers = [partial(GymGroup, recipe, range(num_envs)[group]) for group in self.groups]
+        self.callers_generators = random.getstate(), np.random.get_state()
         self.hosts = Workers(makers, config.timeout) if in_workers else InProcess(makers[0])
         try:
-            self.spec = self._call("describe")[0]
+            self.spec, warnings = self.hosts.call("describe", [()] * len(groups), patient=True)[0]
+            if recipe.training:  # One env speaks for all.
+                warnings = self.hosts.call("try_out", [()], patient=True)[0] | warnings
         except BaseException:
             self.close()
             raise
-        # An agent that is out of play sees zeros, whatever its bounds.
-        self.bounds: Any = None if self.spec.agents else flatten_space(self.spec.observation_space)
+        self.notes, self.warned = list(warnings.values()), set(warnings)
 
     def reset(self, seed: int) -> Observation:
-        return self._to_act_on(_join(self._call("reset", env_seeds(seed, self.num_envs))))
+        seeds = env_seeds(seed, self.num_envs)
+        if not self.recipe.legacy:  # Many simulators take a C int.
+            seeds = [each % 2**31 for each in seeds]
+        # A reset seeds the global generators. In this process, PyTorch's belongs to the agent.
+        with torch.random.fork_rng(devices=[]):
+            return self._to_act_on(Observation(**_join(self._call("reset", seeds))))
 
     def step(self, action: Tensor) -> Step:
         actions = action.numpy(force=True)
-        if not self.spec.agents:  # a `Team` shares them out itself
+        if not self.spec.agents:  # A `Team` shares out its actions itself.
             actions = spaces.to_actions(self.spec.action_space, actions)
-        results = self._call("step", actions)
-        observation, final, outcome, metrics = map(_join, zip(*results, strict=True))
-        if self.bounds is not None:
-            self._check_bounds(final["features"].numpy())
+        following, finals, outcome, metrics, warnings = zip(
+            *self._call("step", actions), strict=True
+        )
+        for found in warnings:
+            for topic, message in found.items():
+                self.warn_once(topic, message)
+        observation = final = Observation(**_join(finals))
+        if any(these is not those for these, those in zip(following, finals, strict=True)):
+            observation = Observation(**_join(following))
         return Step(
             self._to_act_on(observation),
-            final_observation=Observation(**final),
-            metrics=metrics,
-            **outcome,
+            final_observation=final,
+            metrics=_join(metrics),
+            **_join(outcome),
         )
 
     def render(self) -> np.ndarray | None:
@@ -103,30 +136,28 @@ class GymBatch(BatchedEnv):
 
     def close(self) -> None:
         self.hosts.close()
+        if self.recipe.training:  # A script that trains must not find its own generators seeded.
+            random.setstate(self.callers_generators[0])
+            np.random.set_state(self.callers_generators[1])
 
-    def _to_act_on(self, parts: dict[str, Tensor]) -> Observation:
-        mask = parts.get("mask")
+    def warn_once(self, topic: str, message: str) -> None:
+        if topic not in self.warned:
+            self.warned.add(topic)
+            log.warning("%s", message)
+
+    def _to_act_on(self, observation: Observation) -> Observation:
+        mask = observation.mask
         if mask is not None and spaces.lacks_legal_action(self.spec.action_space, mask.numpy()):
             raise RunError("The action mask leaves no legal action, but the episode goes on.")
-        return Observation(**parts)
+        return observation
 
-    def _check_bounds(self, features: np.ndarray) -> None:
-        """Only a warning, once: many sound tasks stray a little, and nothing here is harmed."""
-        low, high = self.bounds.low.astype(features.dtype), self.bounds.high.astype(features.dtype)
-        outside = (features < low) | (features > high)
-        if outside.any():
-            copy, entry = np.argwhere(outside)[0]
-            log.warning(
-                "Entry %d of the observation is %g, outside the bounds of its declared space %s.",
-                *(entry, features[copy, entry], self.spec.observation_space),
-            )
-            self.bounds = None
-
-    def _call(self, method: str, *by_copy: Any) -> list[Any]:
-        shares = [tuple(values[group] for values in by_copy) for group in self.groups]
+    def _call(self, method: str, *by_env: Any) -> list[Any]:
+        shares = [tuple(values[group] for values in by_env) for group in self.groups]
         return self.hosts.call(method, shares)
 
 
 def _join(groups: Any) -> dict[str, Any]:
     first: Arrays = groups[0]
-    return {name: torch.from_numpy(np.concatenate([g[name] for g in groups])) for name in first}
+    if len(groups) > 1:
+        first = {name: np.concatenate([group[name] for group in groups]) for name in first}
+    return {name: torch.from_numpy(values) for name, values in first.items()}

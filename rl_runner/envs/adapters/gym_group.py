@@ -1,10 +1,12 @@
-"""A few copies of a Gymnasium environment, stepped in turn, with their results as arrays.
+"""A few Gymnasium envs, stepped in turn, with their results as arrays.
 
 This is what runs inside each worker process, or in the trainer itself with `env.vectorize=sync`.
 """
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -12,20 +14,31 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 
 from rl_runner import spaces
+from rl_runner.envs.adapters import checks
+from rl_runner.envs.adapters.checks import as_number
+from rl_runner.envs.adapters.masks import find_mask, flat_mask
+from rl_runner.envs.adapters.scorekeeper import keep_score, new_game
 from rl_runner.envs.adapters.team import Team
+from rl_runner.envs.seeding import forked_generators, seed_global_generators
 from rl_runner.errors import UserError, missing_extra
 from rl_runner.interfaces import TaskSpec
 
-Arrays = dict[str, np.ndarray]  # each with one row per copy
+Arrays = dict[str, np.ndarray]  # Each array has one row for each env.
+
+OPTIONAL_INFO = ("action_mask", "privileged", "elapsed")
+PRECISION_EVERY = 101  # Steps between looks at precision. A prime shares no task's period.
 
 
 class Recipe(NamedTuple):
     make: Callable[[], gymnasium.Env[Any, Any]]
-    metrics: Mapping[str, str] = {}  # a metric's name: the `info` key to read at an episode's end
-    first_options: dict[str, Any] | None = None  # for each copy's first reset
-    time_limit: int | None = None  # for an environment whose own spec names none
-    has_snapshots: bool = False  # it has snapshot() and restore(), as `DroneEnv` does
-    stagger: bool = False  # cut first episodes at a random step before the time limit
+    metrics: Mapping[str, str] = {}  # For each metric's name, this has the `info` key to read.
+    first_options: dict[str, Any] | None = None  # These go to each env's first reset.
+    time_limit: int | None = None  # This serves an env whose own spec names no limit.
+    has_snapshots: bool = False  # The env has snapshot() and restore(), as `DroneEnv` does.
+    stagger: bool = False  # First episodes are cut at a random step before the time limit.
+    training: bool = True
+    legacy: bool = True  # See `OutsideTaskConfig.legacy`. The drone keeps its seeds this way.
+    prepare: Callable[[], None] | None = None  # Each worker calls this before it makes an env.
 
 
 class Results(NamedTuple):
@@ -33,75 +46,145 @@ class Results(NamedTuple):
 
     observation: Arrays
     final_observation: Arrays
-    outcome: Arrays  # reward, terminated, truncated, partial
+    outcome: Arrays  # This holds reward, terminated, truncated and partial.
     metrics: Arrays
+    warnings: dict[str, str]
 
 
 class GymGroup:
-    def __init__(self, recipe: Recipe, count: int) -> None:
-        self.recipe = recipe
-        self.envs = [recipe.make() for _ in range(count)]
-        env = self.envs[0]
-        self.agents = env.agent_names if isinstance(env, Team) else ()
-        self.flatten: Any = np.asarray if self.agents else spaces.Flattener(env.observation_space)
-        self.cuts: dict[int, int] = {}  # by copy, the steps left of a staggered first episode
-        self.asks_for_mask = env.has_wrapper_attr("action_masks")
-        # Only a reset shows which optional parts the task gives.
-        observation, info = env.reset(seed=0)
-        self.info_keys = [key for key in ("action_mask", "privileged", "elapsed") if key in info]
-        self.shapes: dict[str, tuple[int, ...]] = {}
-        self.shapes = {name: v.shape for name, v in self._read(env, observation, info).items()}
+    def __init__(self, recipe: Recipe, numbers: range) -> None:
+        """Make the envs that have these `numbers` in the whole batch."""
+        self.recipe, self.findings = recipe, checks.Findings(recipe.legacy)
+        self.envs: list[Any] = []
+        if recipe.prepare:
+            recipe.prepare()
+        try:
+            for number in numbers:
+                with forked_generators(number):
+                    self.envs.append(recipe.make())
+            with forked_generators(0):
+                self._get_to_know(self.envs[0])
+        except BaseException:
+            with suppress(Exception):
+                self.close()
+            raise
+        self.cuts: dict[int, int] = {}  # By env, these are the steps left of a staggered episode.
+        self.steps = 0
 
-    def describe(self) -> TaskSpec:
+    def _get_to_know(self, env: gymnasium.Env[Any, Any]) -> None:
+        legacy, findings, space = self.recipe.legacy, self.findings, env.observation_space
+        self.agents = env.agent_names if isinstance(env, Team) else ()
+        self.keepers = [None if legacy else keep_score(each) for each in self.envs]
+        own_scores = () if legacy or self.agents else ("return", "length")
+        self.metric_names = (*self.recipe.metrics, *own_scores)
+        dtype = spaces.Flattener(space).dtype
+        self.flatten, self.flatten_exactly = (
+            partial(np.asarray, dtype=kind) if self.agents else spaces.Flattener(space, kind)
+            for kind in (dtype, np.float64)
+        )
+        checks.check_wrappers(env, findings)
+        checks.check_action_bounds(env.action_space, findings)
+        checks.check_pictures(space, findings)
+        # An agent that is out of play sees zeros, whatever its bounds.
+        self.bounds = None if self.agents else checks.BoundsWatch(space, findings)
+        self.observation_watch = checks.PrecisionWatch("observation", dtype, findings)
+        self.reward_watch = checks.PrecisionWatch("reward", np.float32, findings)
+
+        # Only a reset shows which optional parts the task gives.
+        obs, info = checks.checked_reset(env)
+        self.flatten(obs)
+        self.info_keys = [key for key in OPTIONAL_INFO if key in info]
+        self.absent_keys = set(OPTIONAL_INFO) - set(info)
+        self.read_mask = find_mask(env, info, in_observation=not legacy)
+        if self.read_mask:
+            checks.check_mask(env.action_space, flat_mask(self.read_mask(env, obs, info)), findings)
+            self.absent_keys.discard("action_mask")
+        else:
+            checks.check_no_mask_is_missed(env, info, findings)
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.shapes = {name: v.shape for name, v in self._read(env, obs, info).items()}
+
+    def describe(self) -> tuple[TaskSpec, dict[str, str]]:
         env = self.envs[0]
-        if "mask" in self.shapes:
-            _check_mask(env.action_space, *self.shapes["mask"])
-        return TaskSpec(
+        spec = TaskSpec(
             env.observation_space,
             env.action_space,
             privileged_size=self.shapes.get("privileged", (0,))[0],
             masked="mask" in self.shapes,
             agents=self.agents,
-            time_limit=(env.spec and env.spec.max_episode_steps) or self.recipe.time_limit,
+            time_limit=self._time_limit(),
         )
+        return spec, self.findings.take()
+
+    def try_out(self) -> dict[str, str]:
+        """Find what only a step can show, and return the warnings."""
+        env = self.envs[0]
+        if self.agents or isinstance(env.action_space, spaces.SIMPLE_SPACES):
+            for terminated, info in checks.try_out(env, self.findings):
+                if not terminated:
+                    self._check_keys(info)
+        return self.findings.take()
 
     def reset(self, seeds: list[int]) -> Arrays:
         options = {"options": self.recipe.first_options} if self.recipe.first_options else {}
-        if self.recipe.stagger and (limit := self.describe().time_limit):
+        if self.recipe.stagger and (limit := self._time_limit()):
             self.cuts = {i: 1 + seed % limit for i, seed in enumerate(seeds)}
-        pairs = zip(self.envs, seeds, strict=True)
-        return _stack([self._read(env, *env.reset(seed=seed, **options)) for env, seed in pairs])
+        rows = []
+        for env, seed in zip(self.envs, seeds, strict=True):
+            seed_global_generators(seed)
+            rows.append(self._read(env, *new_game(env, seed, **options)))
+        return _stack(rows)
 
     def step(self, actions: np.ndarray) -> Results:
-        count = len(self.envs)
+        count, training = len(self.envs), self.recipe.training
         outcome = {name: np.zeros(count, bool) for name in ("terminated", "truncated", "partial")}
-        outcome["reward"] = np.zeros(
-            (count, len(self.agents)) if self.agents else count, np.float32
-        )
-        metrics = {name: np.full(count, math.nan, np.float32) for name in self.recipe.metrics}
-        finals, restarts = [], {}
+        metrics = {name: np.full(count, math.nan) for name in self.metric_names}
+        # Precision is watched closely at first, so that a warning comes early.
+        watched = self.steps % PRECISION_EVERY == 0 or self.steps * count < checks.FEWEST_SAMPLES
+        self.steps += 1
+        rewards, finals, exact, restarts = [], [], [], {}
         for i, (env, action) in enumerate(zip(self.envs, actions, strict=True)):
-            observation, reward, terminated, truncated, info = env.step(action)
-            outcome["reward"][i] = reward if self.agents else _number("The reward", reward)
-            finals.append(self._read(env, observation, info, terminated))
+            result = env.step(action)
+            try:
+                obs, reward, terminated, truncated, info = result
+                final = self._read(env, obs, info, terminated)
+            except (TypeError, ValueError):
+                checks.check_step_result(env, result)
+                raise
+            if terminated and not self.recipe.legacy and info.get("TimeLimit.truncated"):
+                terminated, truncated = False, True  # This is how the old API told of a time limit.
+            rewards.append(reward if self.agents else as_number("The reward", reward))
+            finals.append(final)
+            if watched:
+                exact.append(self.flatten_exactly(obs))
             staggered = i in self.cuts
             if staggered:
                 self.cuts[i] -= 1
             if terminated or truncated or (staggered and not self.cuts[i]):
                 self.cuts.pop(i, None)
-                outcome["terminated" if terminated else "truncated"][i] = True
-                outcome["partial"][i] = staggered or info.get("partial_episode", False)
-                for name, key in self.recipe.metrics.items():
-                    metrics[name][i] = _number(f"info[{key!r}]", info.get(key, math.nan))
+                self._read_metrics(i, info, metrics)
+                keeper = self.keepers[i]
+                games = keeper.games if keeper else None
                 restarts[i] = self._read(env, *env.reset())
-        final = _stack(finals)
-        following = (
-            _stack([restarts.get(i, finals[i]) for i in range(count)]) if restarts else final
-        )
-        return Results(following, final, outcome, metrics)
+                game_goes_on = keeper is not None and keeper.games == games
+                outcome["terminated" if terminated else "truncated"][i] = True
+                outcome["partial"][i] = staggered or game_goes_on or info.get("partial_episode", 0)
+            elif not training:  # An evaluation may cut an episode at any step.
+                with suppress(UserError):
+                    self._read_metrics(i, info, metrics)
+        outcome["reward"] = np.array(rewards, np.float32)
+        final = following = _stack(finals)
+        if restarts:
+            following = _stack([restarts.get(i, finals[i]) for i in range(count)])
+        if self.bounds and self.bounds.look(final["features"]):
+            self.bounds = None
+        if watched:
+            self.observation_watch.look(np.array(exact))
+            self.reward_watch.look(np.reshape(rewards, (count, -1)))
+        return Results(following, final, outcome, metrics, self.findings.take())
 
     def render(self) -> tuple[np.ndarray | None, float]:
-        """The first copy's picture, and how many of them to play in a second."""
+        """Return the first env's picture, and how many pictures to play in a second."""
         env = self.envs[0]
         if "rgb_array" not in env.metadata.get("render_modes", ()):
             return None, 0
@@ -121,56 +204,53 @@ class GymGroup:
         for env in self.envs:
             env.close()
 
+    def _time_limit(self) -> int | None:
+        spec = self.envs[0].spec
+        return (spec and spec.max_episode_steps) or self.recipe.time_limit
+
     def _read(
-        self,
-        env: gymnasium.Env[Any, Any],
-        observation: Any,
-        info: dict[str, Any],
-        terminated: bool = False,
+        self, env: gymnasium.Env[Any, Any], obs: Any, info: dict[str, Any], terminated: bool = False
     ) -> Arrays:
-        parts = {"features": self.flatten(observation)}
-        if terminated:  # nothing follows, so a task need not give the other parts
+        parts = {"features": self.flatten(obs)}
+        if terminated:  # Nothing follows, so a task need not give the other parts.
             blanks = {
                 name: np.ones(shape, bool if name == "mask" else np.float32)
                 for name, shape in self.shapes.items()
+                if name != "features"
             }
-            return blanks | parts
-        for key in self.info_keys:
-            if key not in info:
-                raise UserError(f"info[{key!r}] came with reset(), so every step must give it too.")
-        if "action_mask" in self.info_keys:
-            parts["mask"] = _mask(info["action_mask"])
-        elif self.asks_for_mask:
-            parts["mask"] = _mask(env.get_wrapper_attr("action_masks")())
+            return parts | blanks
+        self._check_keys(info)
+        if self.read_mask:
+            mask = flat_mask(self.read_mask(env, obs, info))
+            if mask.shape != self.shapes.get("mask"):
+                checks.check_mask(env.action_space, mask, self.findings)
+            parts["mask"] = mask.astype(bool)
         if "privileged" in self.info_keys:
             parts["privileged"] = np.array(info["privileged"], np.float32).ravel()
         if "elapsed" in self.info_keys:
-            parts["elapsed"] = np.array(_number("info['elapsed']", info["elapsed"]), np.float32)
+            parts["elapsed"] = np.array(as_number("info['elapsed']", info["elapsed"]), np.float32)
         return parts
+
+    def _check_keys(self, info: dict[str, Any]) -> None:
+        for key in self.info_keys:
+            if key not in info:
+                raise UserError(f"info[{key!r}] came with reset(), so every step must give it too.")
+        if not self.absent_keys.isdisjoint(info):
+            for key in self.absent_keys.intersection(info):
+                checks.check_late_key(key, self.findings)
+                self.absent_keys.remove(key)
+
+    def _read_metrics(self, i: int, info: dict[str, Any], metrics: Arrays) -> None:
+        for name, key in self.recipe.metrics.items():
+            if (value := info.get(key)) is not None:
+                metrics[name][i] = as_number(f"info[{key!r}]", value)
+        if keeper := self.keepers[i]:
+            metrics["return"][i], metrics["length"][i] = keeper.score, keeper.length
+        elif "episode" in info and "return" in metrics and isinstance(info["episode"], Mapping):
+            for name, key in (("return", "r"), ("length", "l")):
+                value = info["episode"].get(key, math.nan)
+                metrics[name][i] = as_number(f"info['episode'][{key!r}]", value)
 
 
 def _stack(rows: list[Arrays]) -> Arrays:
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
-
-
-def _number(name: str, value: Any) -> float:
-    try:
-        return float(value.item() if isinstance(value, np.ndarray) else value)
-    except (TypeError, ValueError):
-        raise UserError(f"{name} must be one number, not {value!r}.") from None
-
-
-def _mask(mask: Any) -> np.ndarray:
-    """Gymnasium gives a tuple of masks for a MultiDiscrete space, and sb3-contrib one long one."""
-    return (np.hstack(mask) if isinstance(mask, tuple) else np.ravel(mask)).astype(bool)
-
-
-def _check_mask(action_space: gymnasium.Space[Any], size: int) -> None:
-    if not isinstance(action_space, spaces.DISCRETE_SPACES):
-        raise UserError(f"The task gives an action mask, but {action_space} is not discrete.")
-    needed = spaces.choices(action_space)[0].sum()
-    if size != needed:
-        raise UserError(
-            f"The action mask has {size} entries, but {action_space} needs {needed}: "
-            "one for each option of each choice."
-        )

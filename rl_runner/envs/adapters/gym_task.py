@@ -1,6 +1,7 @@
 """`env=gym`: any registered Gymnasium task, with the user's arguments and wrappers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -8,67 +9,86 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled, DeprecatedEnv, UnregisteredEnv
 from gymnasium.wrappers import TransformObservation
 
-from rl_runner.envs.adapters.gym_batch import GymBatch, VectorizedConfig
+from rl_runner.envs.adapters.gym_batch import GymBatch, OutsideTaskConfig
 from rl_runner.envs.adapters.gym_group import Recipe
+from rl_runner.envs.adapters.scorekeeper import Scorekeeper
+from rl_runner.envs.adapters.script import script_definitions
 from rl_runner.errors import UserError, missing_extra, suggest
-from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, TaskConfig
+from rl_runner.interfaces import BatchedEnv, Episodes, Metrics
 from rl_runner.settings import setting
+from rl_runner.spaces import leaves
 from rl_runner.user_code import blaming, constructor, import_user_module
 
 EXTRAS = ("box2d", "mujoco")
+USUAL_METRICS = {"success_rate": "is_success"}
+PATIENT_EPISODES = 20  # Training plays this many episodes before it says that a key never comes.
 
 
 @dataclass
-class GymConfig(VectorizedConfig):
-    training_keys = ("num_envs", "stagger")
+class GymConfig(OutsideTaskConfig):
+    training_keys = (*OutsideTaskConfig.training_keys, "stagger")
 
-    id: str = setting("", "A registered id, or MODULE:ID to import the module that registers it.")
-    kwargs: dict[str, Any] = setting({}, "Arguments of gymnasium.make.")
+    id: str = setting(
+        "", "This is a registered id, or MODULE:ID to import the module that registers it."
+    )
     wrappers: list[Any] = setting(
-        [], "Innermost first: dotted names, or mappings with a _target_ and its arguments."
+        [],
+        "The wrappers to apply, innermost first. Each is a dotted name, or a mapping of a _target_ "
+        "and its arguments. One with training_only: true is left out of evaluation and of scores.",
     )
     info_metrics: list[str] = setting(
-        ["is_success"], "Keys of an episode's last `info` that become metrics."
+        ["is_success"], "These keys of an episode's last `info` become metrics."
     )
-    hidden_entries: list[int] = setting([], "Entries of a vector observation to zero.", low=0)
+    hidden_entries: list[int] = setting(
+        [], "These entries of a vector observation are set to zero.", low=0
+    )
     stagger: bool = setting(
-        False, "Cut each copy's first training episode at random, so time limits do not coincide."
+        False, "Cut each env's first training episode at random, so time limits do not coincide."
     )
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not self.id:
             raise UserError(
                 "env=gym needs an id, as in env.id=CartPole-v1 or env.id=module:Task-v0."
             )
         if taken := {"return", "length"} & set(self.info_metrics):
             raise UserError(f"env.info_metrics cannot hold {taken.pop()}: that name is our own.")
-        for wrapper in self.wrappers:
-            if not isinstance(
-                wrapper.get("_target_") if isinstance(wrapper, dict) else wrapper, str
-            ):
+        for wrapper in self._wrappers():
+            if not isinstance(wrapper.get("_target_"), str):
                 raise UserError(
                     f"env.wrappers holds {wrapper}. Each must be a dotted name, or a mapping like "
                     "{_target_: gymnasium.wrappers.FrameStackObservation, stack_size: 4}."
                 )
+            if not isinstance(wrapper.get("training_only", False), bool):
+                raise UserError(f"env.wrappers holds {wrapper}. training_only is true or false.")
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
-        metrics = {"success_rate" if key == "is_success" else key: key for key in self.info_metrics}
-        recipe = Recipe(self.make_one, metrics, stagger=self.stagger and training)
+        recipe = Recipe(
+            partial(self.make_one, training),
+            {"success_rate" if key == "is_success" else key: key for key in self.info_metrics},
+            stagger=self.stagger and training,
+            training=training,
+            legacy=self.legacy,
+        )
+        if self.vectorize == "subproc":
+            targets = [wrapper["_target_"] for wrapper in self._wrappers()]
+            definitions = script_definitions(self.id.rpartition(":")[2], targets)
+            recipe = recipe._replace(prepare=definitions)
         return GymTaskBatch(recipe, num_envs, self)
 
-    def for_drawing(self) -> TaskConfig:
-        return replace(self, kwargs=self.kwargs | {"render_mode": "rgb_array"})
-
-    def make_one(self) -> gymnasium.Env[Any, Any]:
+    def make_one(self, training: bool = True) -> gymnasium.Env[Any, Any]:
         env = self._make_registered()
         if self.hidden_entries:
             env = _hide(env, self.hidden_entries)
-        for wrapper in self.wrappers:
-            arguments = wrapper if isinstance(wrapper, dict) else {"_target_": wrapper}
-            with blaming(f"Cannot apply the wrapper {arguments['_target_']}"):
-                env = constructor(arguments["_target_"], arguments)(env)
+        for arguments in self._wrappers():
+            if not arguments.pop("training_only", False):
+                env = _wrap(env, arguments)
+            elif training:
+                env = _wrap_for_training(env, arguments)
         return env
+
+    def _wrappers(self) -> list[dict[str, Any]]:
+        return [dict(w) if isinstance(w, dict) else {"_target_": w} for w in self.wrappers]
 
     def _make_registered(self) -> gymnasium.Env[Any, Any]:
         module, _, name = self.id.rpartition(":")
@@ -76,7 +96,7 @@ class GymConfig(VectorizedConfig):
             import_user_module(module)
         with blaming(f"Cannot make {self.id}"):
             try:
-                # Our own checks run at every step, and name what is wrong without a traceback.
+                # Our own checks replace Gymnasium's, and name what is wrong without a traceback.
                 return gymnasium.make(name, **{"disable_env_checker": True, **self.kwargs})
             except (UnregisteredEnv, DeprecatedEnv):
                 hint = suggest(name, gymnasium.registry, most=3)
@@ -90,13 +110,52 @@ class GymConfig(VectorizedConfig):
 
 
 class GymTaskBatch(GymBatch):
+    def __init__(self, recipe: Recipe, num_envs: int, config: GymConfig) -> None:
+        super().__init__(recipe, num_envs, config)
+        self.unseen, self.episodes = set(recipe.metrics), 0
+
     def summarize(self, values: Episodes) -> Metrics:
-        """`is_success` is asked of every task, so its absence is not worth reporting."""
-        if np.isnan(values.get("success_rate", 0.0)).all():
-            values = {
-                name: by_episode for name, by_episode in values.items() if name != "success_rate"
-            }
-        return super().summarize(values)
+        """Name each `info` key that never comes. `is_success` is asked of every task by default."""
+        self.unseen = {name for name in self.unseen if np.isnan(values[name]).all()}
+        self.episodes += max(map(len, values.values()), default=0)
+        waited = self.episodes >= PATIENT_EPISODES or not self.recipe.training
+        if waited and self.recipe.metrics != USUAL_METRICS:
+            for name in sorted(self.unseen):
+                self.warn_once(
+                    f"metric {name}",
+                    f"env.info_metrics holds {self.recipe.metrics[name]}, but none of "
+                    f"{self.episodes} episodes had that key in its last info.",
+                )
+        unknown = self.unseen & {"success_rate"}
+        return super().summarize({k: v for k, v in values.items() if k not in unknown})
+
+    def tabulate(self, episodes: Episodes) -> dict[str, list[Any]]:
+        """A task that never tells of success keeps an empty column, since it has not failed."""
+        unseen = {name: episodes[name] for name in self.unseen if np.isnan(episodes[name]).all()}
+        return super().tabulate(episodes) | {name: v.tolist() for name, v in unseen.items()}
+
+
+def _wrap(env: gymnasium.Env[Any, Any], arguments: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    target = arguments["_target_"]
+    with blaming(f"Cannot apply the wrapper {target}"):
+        wrapped = constructor(target, arguments)(env)
+    if not isinstance(wrapped, gymnasium.Env):
+        raise UserError(f"The wrapper {target} must return a Gymnasium env, not {wrapped!r}.")
+    return wrapped
+
+
+def _wrap_for_training(
+    env: gymnasium.Env[Any, Any], arguments: dict[str, Any]
+) -> gymnasium.Env[Any, Any]:
+    wrapped = _wrap(Scorekeeper(env), arguments)
+    # The bounds of an observation change nothing for a policy, but its shape does.
+    shapes = [[part.shape for _, part in leaves(each.observation_space)] for each in (env, wrapped)]
+    if shapes[0] != shapes[1] or env.action_space != wrapped.action_space:
+        raise UserError(
+            f"The wrapper {arguments['_target_']} changes the task's spaces, so evaluation needs "
+            "it too. Remove its training_only."
+        )
+    return wrapped
 
 
 def _hide(env: gymnasium.Env[Any, Any], entries: list[int]) -> gymnasium.Env[Any, Any]:

@@ -1,45 +1,47 @@
 """`env=pettingzoo`: any PettingZoo parallel task."""
 
 import sys
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-from rl_runner.envs.adapters.gym_batch import GymBatch, VectorizedConfig
+from rl_runner.envs.adapters.gym_batch import GymBatch, OutsideTaskConfig
 from rl_runner.envs.adapters.gym_group import Recipe
+from rl_runner.envs.adapters.script import script_definitions
 from rl_runner.envs.adapters.team import Team
 from rl_runner.errors import UserError, require_extra
-from rl_runner.interfaces import BatchedEnv, TaskConfig
+from rl_runner.interfaces import BatchedEnv
 from rl_runner.settings import setting
 from rl_runner.user_code import blaming, import_user_module
 
-READY_IDS = ("mpe2.simple_spread_v4", "mpe2.simple_speaker_listener_v4")  # these need no trust
+READY_IDS = ("mpe2.simple_spread_v4", "mpe2.simple_speaker_listener_v4")  # These need no trust.
 
 
 @dataclass
-class PettingZooConfig(VectorizedConfig):
-    id: str = setting("", "A module with a parallel_env function, or MODULE:FUNCTION.")
-    kwargs: dict[str, Any] = setting({}, "Arguments of that function.")
+class PettingZooConfig(OutsideTaskConfig):
+    id: str = setting("", "This names a module with a parallel_env function, or MODULE:FUNCTION.")
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not self.id:
             raise UserError("env=pettingzoo needs an id, as in env.id=my_module.")
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
-        return GymBatch(Recipe(self.make_one), num_envs, self)
-
-    def for_drawing(self) -> TaskConfig:
-        return replace(self, kwargs=self.kwargs | {"render_mode": "rgb_array"})
+        recipe = Recipe(self.make_one, training=training, legacy=self.legacy)
+        if self.vectorize == "subproc":
+            recipe = recipe._replace(prepare=script_definitions("", [".".join(self._maker())]))
+        return GymBatch(recipe, num_envs, self)
 
     def make_one(self) -> Team:
         from pettingzoo import AECEnv
 
-        module, _, function = self.id.partition(":")
+        module, function = self._maker()
         if module.partition(".")[0] == "mpe2":
             require_extra(self.id, "mpe", "mpe2")
         import_user_module(module)
         with blaming(f"Cannot make {self.id}"):
-            made = getattr(sys.modules[module], function or "parallel_env")(**self.kwargs)
+            made = getattr(sys.modules[module], function)(**self.kwargs)
             if isinstance(made, AECEnv):
                 raise UserError(f"{self.id} takes turns. Name a parallel environment instead.")
             return Team(made)
+
+    def _maker(self) -> tuple[str, str]:
+        module, _, function = self.id.partition(":")
+        return module, function or "parallel_env"

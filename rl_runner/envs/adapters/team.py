@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Dict, flatdim
 
 from rl_runner import spaces
+from rl_runner.envs.adapters import checks
 from rl_runner.errors import UserError
 
 
@@ -14,10 +15,11 @@ class Team(gymnasium.Env[np.ndarray, np.ndarray]):
     """Takes every agent's action in one row, and gives a reward for each agent.
 
     An agent that is out of play sees zeros and earns nothing, and its action is dropped. The
-    episode ends when no agent is left.
+    episode ends when each agent has left `agents`, terminated or been truncated.
     """
 
     def __init__(self, parallel: Any) -> None:
+        checks.check_reset_arguments(parallel, seed=0)
         self.parallel = parallel
         self.metadata = getattr(parallel, "metadata", {})
         self.members = list(parallel.possible_agents)
@@ -26,20 +28,31 @@ class Team(gymnasium.Env[np.ndarray, np.ndarray]):
         views = {name: parallel.observation_space(member) for name, member in pairs}
         self.observation_space: Any = Dict(list(views.items()))
         self.action_space: Any = Dict([(name, parallel.action_space(m)) for name, m in pairs])
-        self.flatteners = [spaces.Flattener(view) for view in views.values()]
-        self.blanks = [np.zeros(flatdim(view), np.float32) for view in views.values()]
+        self.flatteners = [spaces.Flattener(view, np.float64) for view in views.values()]
+        self.blanks = [np.zeros(flatdim(view)) for view in views.values()]
+        self.terminated: dict[Any, bool] = {}  # These hold each agent's latest flag.
+        self.truncated: dict[Any, bool] = {}
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        observations, _ = self.parallel.reset(seed=seed)
+        result = self.parallel.reset(seed=seed)
+        observations, _ = checks.check_reset_result(self.parallel, result)
+        self.terminated, self.truncated = {}, {}
         return self._row(observations, self.parallel.agents), {}
 
     def step(self, action: np.ndarray) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         by_name = spaces.to_actions(self.action_space, action[None])
         actions = {member: by_name[str(member)][0] for member in self.parallel.agents}
-        observations, rewards, terminated, _, _ = self.parallel.step(actions)
-        ended = not self.parallel.agents
-        shown = [m for m in terminated if not terminated[m]] if ended else self.parallel.agents
-        reward = np.array([rewards.get(member, 0.0) for member in self.members], np.float32)
+        result = checks.check_step_result(self.parallel, self.parallel.step(actions), by_agent=True)
+        observations, rewards, terminated, truncated, _ = result
+        self.terminated.update(terminated)
+        self.truncated.update(truncated)
+        shown = self.parallel.agents
+        # RLlib's tasks end everyone's episode with the key "__all__".
+        ended = self._is_done("__all__") or all(map(self._is_done, shown))
+        if ended:  # What is shown now is what the agents that were cut short are valued by.
+            cut = [member for member in actions if not self.terminated.get(member)]
+            shown = [] if terminated.get("__all__") else cut
+        reward = np.array([rewards.get(member, 0.0) for member in self.members], np.float64)
         return (
             self._row(observations, shown),
             reward,
@@ -53,6 +66,9 @@ class Team(gymnasium.Env[np.ndarray, np.ndarray]):
 
     def close(self) -> None:
         self.parallel.close()
+
+    def _is_done(self, member: Any) -> bool:
+        return bool(self.terminated.get(member) or self.truncated.get(member))
 
     def _row(self, observations: dict[Any, Any], shown: list[Any]) -> np.ndarray:
         if missing := [member for member in shown if member not in observations]:

@@ -1,4 +1,4 @@
-"""Hosts for groups of environment copies: this process, or SB3's SubprocVecEnv workers.
+"""Hosts for groups of envs: this process, or one worker process for each group.
 
 Either way, what goes wrong inside a host comes out as one error that names it.
 """
@@ -6,29 +6,31 @@ Either way, what goes wrong inside a host comes out as one error that names it.
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import traceback
-import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from multiprocessing.connection import wait
+from multiprocessing.util import Finalize
 from typing import Any, NamedTuple
 
-import gymnasium
 import torch
+from gymnasium.vector.utils import CloudpickleWrapper
 
 from rl_runner.errors import RunError, UserError
 
-START_SECONDS = 120.0  # the least time allowed for imports and for making the environments
+START_SECONDS = 120.0  # Imports, and making and trying the envs, may always take this long.
+START_TIMEOUTS = 8  # They may also take this many times env.timeout.
 CLOSE_SECONDS = 2.0
-STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR2}
+STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2")
+POSIX = os.name == "posix"  # Windows has no fork server, no process groups, and fewer signals.
 
 
 class _Failure(NamedTuple):
     message: str
-    traceback: str | None  # None for a UserError, whose message says it all
+    traceback: str | None  # A UserError has none, because its message says it all.
 
     def error(self, who: str) -> Exception:
         if self.traceback is None:
@@ -36,10 +38,8 @@ class _Failure(NamedTuple):
         return RunError(f"{who} raised {self.message}", details=self.traceback)
 
 
-class _Host(gymnasium.Env[Any, Any]):
-    """Passes method calls to a group, in the guise of the environment that a worker expects."""
-
-    observation_space = action_space = gymnasium.spaces.Discrete(1)
+class _Host:
+    """Makes a group at the first call, and passes method calls to it."""
 
     def __init__(self, make_group: Callable[[], Any]) -> None:
         self.make_group = make_group
@@ -55,9 +55,6 @@ class _Host(gymnasium.Env[Any, Any]):
         except (Exception, SystemExit) as error:
             return _Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
-        return 0, 0.0, False, False, {"result": self.call(*action)}
-
     def close(self) -> None:
         if self.group is not None:
             self.group.close()
@@ -67,7 +64,9 @@ class InProcess:
     def __init__(self, make_group: Callable[[], Any]) -> None:
         self.host = _Host(make_group)
 
-    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+    def call(
+        self, method: str, arguments: Sequence[tuple[Any, ...]], patient: bool = False
+    ) -> list[Any]:
         result = self.host.call(method, arguments[0])
         if isinstance(result, _Failure):
             raise result.error("The environment")
@@ -78,54 +77,71 @@ class InProcess:
 
 
 class Workers:
-    """One process for each group. A worker that says nothing for `timeout` seconds is a fault."""
+    """One process for each group. A worker that says nothing for `timeout` seconds is a fault.
+
+    SB3's SubprocVecEnv does not serve here: it waits for ever on a worker that hangs, its close()
+    deadlocks once one has died, and its workers may not start processes of their own.
+    """
 
     def __init__(self, make_groups: Sequence[Callable[[], Any]], timeout: float) -> None:
-        from stable_baselines3.common.vec_env import SubprocVecEnv
-
-        # Workers are forked from a server; with these imported there, they start at once.
-        multiprocessing.set_forkserver_preload([SubprocVecEnv.__module__, __name__])
+        context: Any = multiprocessing.get_context("forkserver" if POSIX else "spawn")
+        # Workers are forked from a server. With the adapters imported there, they start at once.
+        context.set_forkserver_preload([f"{__package__}.gym_task"])
+        self.timeout = timeout
+        self.pipes: list[Any] = []
+        self.processes: list[Any] = []
+        # With a priority, this also runs at exit, before multiprocessing waits for the workers.
+        self.close = Finalize(self, _shut_down, (self.pipes, self.processes), exitpriority=0)
         try:
-            self.pool = SubprocVecEnv([partial(_host_in_worker, make) for make in make_groups])
+            for make_group in make_groups:
+                ours, theirs = context.Pipe()
+                with theirs:
+                    worker = context.Process(
+                        target=_serve, args=(theirs, CloudpickleWrapper(make_group))
+                    )
+                    worker.start()
+                self.pipes.append(ours)
+                self.processes.append(worker)
+            self._answers(self.pipes, patient=True)
         except (EOFError, ConnectionError):
+            self.close()
             raise RunError(
-                "Worker 0 died while starting. A script that trains with env.vectorize=subproc "
+                "A worker died while starting. A script that trains with env.vectorize=subproc "
                 'must do so under `if __name__ == "__main__":`.'
             ) from None
-        self.timeout = timeout
-        self.allowed = max(timeout, START_SECONDS)
-        self.close = weakref.finalize(self, _shut_down, self.pool)
 
-    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """Call `method` in every worker, each with its own arguments, and return their results."""
+    def call(
+        self, method: str, arguments: Sequence[tuple[Any, ...]], patient: bool = False
+    ) -> list[Any]:
+        """Call `method` in the first workers, one for each item of `arguments`."""
+        pipes = self.pipes[: len(arguments)]
         try:
-            self.pool.step_async([(method, own) for own in arguments])  # type: ignore[arg-type]
-            self._await_answers()
-            results = [info["result"] for info in self.pool.step_wait()[3]]
+            for pipe, own in zip(pipes, arguments, strict=True):
+                pipe.send((method, own))
+            results = self._answers(pipes, patient)
         except (EOFError, ConnectionError):
             raise self._death() from None
-        self.allowed = self.timeout
         for number, result in enumerate(results):
             if isinstance(result, _Failure):
                 raise result.error(f"Worker {number}")
         return results
 
-    def _await_answers(self) -> None:
-        """SubprocVecEnv would wait for ever on a worker that hangs."""
-        silent = list(self.pool.remotes)
-        deadline = time.monotonic() + self.allowed
+    def _answers(self, pipes: list[Any], patient: bool) -> list[Any]:
+        allowed = max(START_TIMEOUTS * self.timeout, START_SECONDS) if patient else self.timeout
+        deadline, answers, silent = time.monotonic() + allowed, {}, pipes
         while silent:
-            answered = wait(silent, deadline - time.monotonic())
-            if not answered:
+            if not (ready := wait(silent, deadline - time.monotonic())):
                 raise RunError(
-                    f"Worker {self.pool.remotes.index(silent[0])} said nothing for "
-                    f"{self.allowed:g} s. If the task is that slow, raise env.timeout."
+                    f"Worker {pipes.index(silent[0])} said nothing for {allowed:g} s. If the "
+                    "task is that slow, raise env.timeout."
                 )
-            silent = [remote for remote in silent if remote not in answered]
+            answers |= {pipe: pipe.recv() for pipe in ready}  # type: ignore[union-attr]
+            silent = [pipe for pipe in silent if pipe not in answers]
+        return [answers[pipe] for pipe in pipes]
 
     def _death(self) -> RunError:
-        wait([process.sentinel for process in self.pool.processes], CLOSE_SECONDS)
-        for number, process in enumerate(self.pool.processes):
+        wait([process.sentinel for process in self.processes], CLOSE_SECONDS)
+        for number, process in enumerate(self.processes):
             if (code := process.exitcode) is not None:
                 if code < 0:
                     return RunError(f"Worker {number} was killed by {signal.Signals(-code).name}.")
@@ -133,32 +149,68 @@ class Workers:
         return RunError("A worker closed its connection.")
 
 
-def _host_in_worker(make_group: Callable[[], Any]) -> _Host:
-    # Ctrl-C and schedulers signal every process; the trainer needs its workers to finish and save.
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_trainer, daemon=True).start()
+def _serve(pipe: Any, make_group: Callable[[], Any]) -> None:
+    """This is a worker's whole life. It answers calls until it is sent None."""
+    if POSIX:
+        _leave_stopping_to_the_trainer(pipe)
+    threading.Thread(target=_end_with_trainer, daemon=True).start()
     torch.set_num_threads(1)
-    return _Host(make_group)
+    host = _Host(make_group)
+    try:
+        pipe.send("ready")
+        while request := pipe.recv():
+            pipe.send(host.call(*request))
+    except (EOFError, ConnectionError):
+        _kill_with_children(os.getpid())
+    host.close()
+    sys.stdout.flush()
 
 
-def _exit_with_trainer() -> None:
+def _leave_stopping_to_the_trainer(pipe: Any) -> None:
+    """A trainer that is told to stop needs its workers and their simulators until it has saved."""
+    os.setsid()  # A terminal's signals now miss this process and all that it starts.
+    # Schedulers signal every process. An ignored signal would stay ignored in the programs that
+    # the task starts, so these get a handler that does nothing.
+    numbers = [signal.Signals[name] for name in STOP_SIGNALS]
+    usual = {number: signal.signal(number, lambda *_: None) for number in numbers}
+
+    def in_forked_child() -> None:
+        pipe.close()  # Otherwise the trainer could not tell when this worker has died.
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    os.register_at_fork(after_in_child=in_forked_child)
+
+
+def _end_with_trainer() -> None:
     trainer = multiprocessing.parent_process()
     assert trainer is not None
     trainer.join()
-    os._exit(1)
+    _kill_with_children(os.getpid())
 
 
-def _shut_down(pool: Any) -> None:
-    """SubprocVecEnv.close() deadlocks once a worker has died."""
+def _kill_with_children(worker: int) -> None:
+    with suppress(OSError):  # They may all have ended already.
+        if POSIX:
+            os.killpg(worker, signal.SIGKILL)
+        else:
+            os.kill(worker, signal.SIGTERM)
+
+
+def _shut_down(pipes: list[Any], processes: list[Any]) -> None:
+    """Give the envs a moment to close, and then end whatever is left."""
     try:
-        for remote in pool.remotes:
+        for pipe in pipes:
             with suppress(OSError):
-                remote.send(("close", None))
+                pipe.send(None)
         deadline = time.monotonic() + CLOSE_SECONDS
-        for process in pool.processes:
-            process.join(max(deadline - time.monotonic(), 0))
+        for pipe in pipes:
+            # A join would return at once if a signal has ended the fork server.
+            with suppress(EOFError, OSError):
+                while pipe.poll(max(deadline - time.monotonic(), 0)):
+                    pipe.recv_bytes()
     finally:
-        for process, remote in zip(pool.processes, pool.remotes, strict=True):
-            process.kill()
-            remote.close()
+        for pipe, process in zip(pipes, processes, strict=True):
+            _kill_with_children(process.pid)
+            process.kill()  # It may not have formed its group yet.
+            pipe.close()

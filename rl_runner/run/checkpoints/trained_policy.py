@@ -11,18 +11,21 @@ from rl_runner import spaces
 from rl_runner.backends.machine import choose_device
 from rl_runner.errors import RunError, UserError
 from rl_runner.experience.checks import check_observation
-from rl_runner.interfaces import Observation, Policy, TaskSpec
+from rl_runner.interfaces import AgentConfig, Observation, Policy, TaskSpec
 from rl_runner.run.checkpoints.trust import UNUSED_BY_POLICY, check_trust
-from rl_runner.run.checkpoints.weights import restore_policy
+from rl_runner.run.checkpoints.weights import restore_policy, warn_if_misleading
 from rl_runner.run.config import RunConfig
 from rl_runner.run.output.folder import open_checkpoint
 
 
 class TrainedPolicy:
-    def __init__(self, policy: Policy, spec: TaskSpec, device: torch.device) -> None:
+    def __init__(
+        self, policy: Policy, spec: TaskSpec, device: torch.device, algo: AgentConfig
+    ) -> None:
         self.observation_space, self.action_space = spec.observation_space, spec.action_space
         self._policy = policy.to(device)
-        self._device, self._masked = device, spec.masked
+        self._device, self._masked, self._algo = device, spec.masked, algo
+        self._observes_mask = spaces.observes_mask(spec.observation_space, spec.action_space)
         self._flatten = spaces.Flattener(spec.observation_space)
 
     @torch.no_grad()
@@ -47,6 +50,8 @@ class TrainedPolicy:
         seen = Observation(features.to(self._device))
         if elapsed is not None:
             seen = seen._replace(elapsed=self._tensor("elapsed", elapsed, (count,), np.float32))
+        if action_masks is None and self._masked and self._observes_mask:
+            action_masks = observation["action_mask"]
         if action_masks is not None:
             seen = seen._replace(mask=self._mask(action_masks, count))
         elif self._masked:
@@ -71,8 +76,15 @@ class TrainedPolicy:
     def _mask(self, masks: Any, count: int) -> Tensor:
         if not isinstance(self.action_space, spaces.DISCRETE_SPACES):
             raise UserError(f"action_masks needs discrete actions, not {self.action_space}.")
+        if not self._algo.accepts.masks:
+            raise UserError(
+                f"A policy of algo={self._algo.kind} would ignore action_masks. Leave them out, or "
+                "train with algo=ppo."
+            )
         options = spaces.choices(self.action_space)[0].sum()
         joined = np.concatenate(masks, axis=-1) if isinstance(masks, tuple) else masks
+        if np.size(joined) == count * options:  # A board's mask may have the board's shape.
+            joined = np.reshape(joined, (count, options))
         mask = self._tensor("action_masks", joined, (count, options), np.bool_)
         if spaces.lacks_legal_action(self.action_space, mask.numpy(force=True)):
             raise UserError("action_masks leaves no legal action.")
@@ -88,8 +100,10 @@ class TrainedPolicy:
 class TrainedTeam(TrainedPolicy):
     """Takes and gives dictionaries by agent. Any agents may be left out: none reads another."""
 
-    def __init__(self, policy: Policy, spec: TaskSpec, device: torch.device) -> None:
-        super().__init__(policy, spec, device)
+    def __init__(
+        self, policy: Policy, spec: TaskSpec, device: torch.device, algo: AgentConfig
+    ) -> None:
+        super().__init__(policy, spec, device, algo)
         views: Any = spec.observation_space
         self._views = {agent: spaces.Flattener(view) for agent, view in views.items()}
 
@@ -104,6 +118,8 @@ class TrainedTeam(TrainedPolicy):
         action_masks: Any = None,
         elapsed: Any = None,
     ) -> tuple[Any, None]:
+        if action_masks is not None:
+            raise UserError("action_masks needs discrete actions, and these agents act in Boxes.")
         given = (
             {str(agent): agent for agent in observation} if isinstance(observation, dict) else {}
         )
@@ -132,5 +148,6 @@ def load_policy(path: str | Path, *, device: str = "cpu", trust: bool = False) -
     check_trust(file, checkpoint.config, trust, unused=UNUSED_BY_POLICY)
     config = RunConfig.from_dict(checkpoint.config | {"device": device})
     policy = restore_policy(config, checkpoint, file)
+    warn_if_misleading(config, checkpoint, file)
     kind = TrainedTeam if checkpoint.spec.agents else TrainedPolicy
-    return kind(policy, checkpoint.spec, choose_device(config.device))
+    return kind(policy, checkpoint.spec, choose_device(config.device), config.algo)

@@ -12,7 +12,7 @@ from rl_runner.errors import UserError
 from rl_runner.interfaces import Policy, TaskSpec
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import RunConfig
-from rl_runner.spaces import leaves
+from rl_runner.spaces import leaves, observes_mask
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +59,21 @@ def restore_policy(config: RunConfig, checkpoint: Checkpoint, path: Path) -> Pol
         policy = config.algo.build_policy(spec, config.network)
     load_weights(policy, checkpoint, path, spec)
     return policy.eval()
+
+
+def warn_if_misleading(config: RunConfig, checkpoint: Checkpoint, path: Path) -> None:
+    """Say what a policy from an older run lacks, where no task is built that could say it."""
+    spec = checkpoint.spec
+    if observes_mask(spec.observation_space, spec.action_space) and not spec.masked:
+        log.warning(
+            f"{path} was trained without using observation['action_mask'] as a mask, so it may "
+            "take illegal actions."
+        )
+    if getattr(config.env, "legacy", False) and "NormalizeObservation" in str(config.env):
+        log.warning(
+            f"{path} was trained behind NormalizeObservation, whose statistics were not saved, so "
+            "it misreads raw observations. Train again with algo.normalize_observation=true."
+        )
 
 
 def check_same_task(checkpoint: Checkpoint, now: TaskSpec, path: Path) -> None:

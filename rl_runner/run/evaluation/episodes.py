@@ -1,4 +1,4 @@
-"""Playing whole episodes with a frozen policy, and the figures that come of them."""
+"""Playing whole episodes with a frozen policy, and the metrics that come of them."""
 
 import logging
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner.envs.seeding import forked_generators
 from rl_runner.experience.checks import check_finite, check_observation, check_step
 from rl_runner.experience.episode_stats import EpisodeStats
 from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, Policy, TaskConfig
@@ -22,7 +23,8 @@ Act = Callable[[Observation, Tensor], Tensor]  # (observation, first) -> action
 
 
 def evaluation_env(task: TaskConfig, settings: EvalConfig) -> BatchedEnv:
-    return task.build(task.evaluation_copies(settings.episodes), training=False)
+    with forked_generators(0):  # Making a task may draw from them.
+        return task.build(task.evaluation_copies(settings.episodes), training=False)
 
 
 def evaluate(
@@ -39,7 +41,7 @@ def play(
     stream: Stream,
     before_step: Callable[[], None] = lambda: None,
 ) -> Episodes:
-    """Play `settings.episodes` episodes. Neither the policy nor torch's generators change."""
+    """Play `settings.episodes` episodes. Neither the policy nor any global generator changes."""
     device = next(policy.parameters()).device
     state = torch.zeros(env.num_envs, policy.state_size, device=device)
 
@@ -51,35 +53,34 @@ def play(
         return action
 
     was_training = policy.training
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.manual_seed(derive_seed(seed, stream))
-        policy.eval()
-        episodes = _play(act, env, settings, seed, stream)
+    policy.eval()
+    try:
+        return _play(act, env, settings, seed, stream, device)
+    finally:
         policy.train(was_training)
-    return episodes
 
 
 def describe(
     env: BatchedEnv, episodes: Episodes, settings: EvalConfig, seed: int
 ) -> dict[str, Any]:
     returns, metrics = episodes["return"], task_metrics(env, episodes)
-    figures = {"return_mean": float(returns.mean()), "return_std": float(returns.std())}
+    overall = {"return_mean": float(returns.mean()), "return_std": float(returns.std())}
     return {
         "episodes": len(returns),
         "seed": seed,
         "deterministic": settings.deterministic,
-        **figures,
+        **overall,
         "length_mean": float(episodes["length"].mean()),
-        "score": (metrics | figures)[env.spec.score],
+        "score": (metrics | overall)[env.spec.score],
         "metrics": metrics,
     }
 
 
 def baseline_results(env: BatchedEnv, settings: EvalConfig, seed: int) -> dict[str, Any]:
-    """The "baselines" field of a result, on the episodes that score a policy, if there are any."""
+    """Return a result's "baselines", if there are any, on the episodes that score a policy."""
     baselines: dict[str, Metrics] = {}
     for name, rule in env.baselines().items():
-        episodes = _play(_memoryless(rule), env, settings, seed, Stream.SCORING)
+        episodes = _play(_memoryless(rule), env, settings, seed, Stream.SCORING, env.device)
         baselines[name] = {"return_mean": float(episodes["return"].mean())}
         baselines[name] |= task_metrics(env, episodes)
     return {"baselines": baselines} if baselines else {}
@@ -89,34 +90,50 @@ def task_metrics(env: BatchedEnv, episodes: Episodes) -> Metrics:
     return env.summarize({k: v for k, v in episodes.items() if k not in ("return", "length")})
 
 
-@torch.no_grad()
-def _play(act: Act, env: BatchedEnv, settings: EvalConfig, seed: int, stream: Stream) -> Episodes:
-    """In waves of one episode a copy: taking the first to finish would favour short episodes."""
+def _play(
+    act: Act, env: BatchedEnv, settings: EvalConfig, seed: int, stream: Stream, device: torch.device
+) -> Episodes:
+    """Play with global generators of its own, since both a policy and a task may draw on them."""
+    gpus = {each for each in (device, env.device) if each.type == "cuda"}
+    own_seed = derive_seed(seed, stream)
+    with forked_generators(own_seed), torch.random.fork_rng(devices=gpus), torch.no_grad():
+        torch.manual_seed(own_seed)
+        return _play_waves(act, env, settings, seed, stream)
+
+
+def _play_waves(
+    act: Act, env: BatchedEnv, settings: EvalConfig, seed: int, stream: Stream
+) -> Episodes:
+    """Each env plays one episode a wave. Taking the first to finish would favour short episodes."""
     tally, cut_short = EpisodeStats(env.num_envs, env.spec.agents), 0
     count = env.episode_count or settings.episodes
+    limit = env.spec.time_limit or settings.max_steps
     for wave, played in enumerate(range(0, count, env.num_envs)):
         playing = np.arange(env.num_envs) < count - played
         observation = env.reset_to(played, derive_seed(seed, stream, 1 + wave))
         check_observation(observation)
         first = torch.ones(env.num_envs, dtype=torch.bool)
         tally.restart()
-        for steps_left in range(env.spec.time_limit or settings.max_steps, 0, -1):
+        for steps_left in range(limit, 0, -1):
             action = act(observation, first)
             check_finite("action", action)
-            step = env.step(action)
+            step = env.step(action.to(env.device))
             check_step(step)
             observation, first = step.observation, step.terminated | step.truncated
+            # After a lost life, say, the policy starts afresh but the game goes on.
+            over = (first if step.partial is None else first & ~step.partial).numpy(force=True)
             if steps_left == 1:
-                cut_short += (playing & ~first.numpy(force=True)).sum()
-                step = step._replace(truncated=~step.terminated)
-            playing &= ~tally.add(step, playing)
+                cut_short += (playing & ~over).sum()
+                step = step._replace(truncated=~step.terminated, partial=None)
+            tally.add(step, playing)
+            playing &= ~over
             if not playing.any():
                 break
     if cut_short:
         log.warning(
-            "%d of %d evaluation episodes had not ended after %d steps, and were cut there. "
-            "Raise eval.max_steps (max_steps in rl-eval), or give the task a time limit.",
-            *(cut_short, count, env.spec.time_limit or settings.max_steps),
+            f"{cut_short} of {count} evaluation episodes had not ended after {limit} steps, and "
+            "were cut there. Raise eval.max_steps (max_steps in rl-eval), or give the task a time "
+            "limit."
         )
     return tally.take()
 
