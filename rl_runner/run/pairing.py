@@ -45,8 +45,8 @@ def _advice(spec: TaskSpec) -> str:
         return "Wrap its actions (env.wrappers)"
     boxes = Dict(dict.fromkeys(spec.agents, Box(-1, 1)))
     return (
-        "No algorithm here takes several agents unless each acts in a Box. If the task can, as "
-        "some do with +env.kwargs.continuous_actions=true, switch that on and use "
+        "Several agents need Box actions, whichever the algorithm. If the task offers them, as "
+        "some do with +env.kwargs.continuous_actions=true, switch them on and use "
         + _algorithms_for(replace(spec, action_space=boxes))
     )
 

@@ -239,7 +239,7 @@ def try_out(env: Env, findings: Findings) -> list[tuple[bool, dict[str, Any]]]:
 
     try:
         seen, steps = _play_briefly(env)
-        if data_equivalence(seen, _play_briefly(env)[0]):
+        if data_equivalence(seen, _play_briefly(env)[0]) or _repeats(env):  # It may need a warm-up.
             return steps
     except Exception:
         # A layer of the wrong form makes those above it raise. Any other error is left for the
@@ -255,7 +255,7 @@ def try_out(env: Env, findings: Findings) -> list[tuple[bool, dict[str, Any]]]:
     culprit = env
     with suppress(Exception):  # An inner layer may not be playable alone.
         for layer in list(layers(env))[1:]:
-            if data_equivalence(_play_briefly(layer)[0], _play_briefly(layer)[0]):
+            if _repeats(layer):
                 break
             culprit = layer
     name = type(culprit).__name__
@@ -274,6 +274,10 @@ def try_out(env: Env, findings: Findings) -> list[tuple[bool, dict[str, Any]]]:
             "random numbers, take them from self.np_random.",
         )
     return steps
+
+
+def _repeats(env: Env) -> bool:
+    return data_equivalence(_play_briefly(env)[0], _play_briefly(env)[0])
 
 
 def _play_briefly(env: Env) -> tuple[list[Any], list[Any]]:

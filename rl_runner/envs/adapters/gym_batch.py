@@ -4,7 +4,7 @@ import logging
 import random
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -58,7 +58,7 @@ class VectorizedConfig(TaskConfig):
 class OutsideTaskConfig(VectorizedConfig):
     """What the configs of Gymnasium and PettingZoo tasks share."""
 
-    training_keys = ("num_envs", "legacy")
+    training_keys: ClassVar[tuple[str, ...]] = ("num_envs", "legacy")
 
     kwargs: dict[str, Any] = setting({}, "The arguments that each env is made with.")
     legacy: bool = setting(

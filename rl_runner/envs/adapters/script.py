@@ -8,9 +8,10 @@ import pickle
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
-import cloudpickle
 import gymnasium
+from gymnasium.vector.utils import CloudpickleWrapper
 
 
 def script_definitions(env_id: str, targets: Iterable[str]) -> Callable[[], None] | None:
@@ -22,15 +23,17 @@ def script_definitions(env_id: str, targets: Iterable[str]) -> Callable[[], None
     }
     script = vars(sys.modules["__main__"])
     names = [target.split(".")[1] for target in targets if target.startswith("__main__.")]
+    define = partial(_define, specs, {name: script[name] for name in names if name in script})
     try:
-        return partial(
-            _define, cloudpickle.dumps((specs, {n: script[n] for n in names if n in script}))
-        )
-    except (TypeError, pickle.PicklingError):  # The worker's own imports must then define them.
+        return partial(_call_pickled, pickle.dumps(CloudpickleWrapper(define)))
+    except Exception:  # What cannot be pickled must be defined by the worker's own imports.
         return None
 
 
-def _define(pickled: bytes) -> None:
-    specs, objects = pickle.loads(pickled)
+def _call_pickled(function: bytes) -> None:
+    pickle.loads(function)()
+
+
+def _define(specs: dict[str, Any], objects: dict[str, Any]) -> None:
     gymnasium.registry.update(specs)
     vars(sys.modules["__main__"]).update(objects)

@@ -128,15 +128,16 @@ class Workers:
 
     def _answers(self, pipes: list[Any], patient: bool) -> list[Any]:
         allowed = max(START_TIMEOUTS * self.timeout, START_SECONDS) if patient else self.timeout
-        deadline, answers, silent = time.monotonic() + allowed, {}, pipes
-        while silent:
-            if not (ready := wait(silent, deadline - time.monotonic())):
+        deadline = time.monotonic() + allowed
+        answers: dict[Any, Any] = {}
+        while silent := [pipe for pipe in pipes if pipe not in answers]:
+            ready: list[Any] = wait(silent, deadline - time.monotonic())
+            if not ready:
                 raise RunError(
                     f"Worker {pipes.index(silent[0])} said nothing for {allowed:g} s. If the "
                     "task is that slow, raise env.timeout."
                 )
-            answers |= {pipe: pipe.recv() for pipe in ready}  # type: ignore[union-attr]
-            silent = [pipe for pipe in silent if pipe not in answers]
+            answers |= {pipe: pipe.recv() for pipe in ready}
         return [answers[pipe] for pipe in pipes]
 
     def _death(self) -> RunError:
