@@ -7,8 +7,9 @@ import torch
 from gymnasium.utils.env_checker import check_env
 
 from rl_runner.envs.execution import outcomes, schedules
+from rl_runner.envs.execution.batch import ExecutionBatch
 from rl_runner.envs.execution.config import ExecutionConfig
-from rl_runner.envs.execution.market import fit_statistics
+from rl_runner.envs.execution.market import SyntheticMarket, fit_statistics
 from rl_runner.run.config import EvalConfig
 from rl_runner.run.evaluation.episodes import baseline_results
 
@@ -18,7 +19,11 @@ EARLY_HIGH[:, :30, :5] = 1.01
 
 
 def order_on(day, **settings):
-    env = ExecutionConfig(**settings).build(1, training=True)
+    config = ExecutionConfig(**settings)
+    config.prepare()
+    market = SyntheticMarket(config)
+    market.length = day.shape[1]
+    env = ExecutionBatch(config, market, num_envs=1)
     env.begin(np.arange(1), day, np.arange(1))
     return env
 
@@ -53,6 +58,42 @@ def test_worked_rewards(day, side, actions, reward, advantage):
     assert total == pytest.approx(reward, rel=1e-4)
     assert step.metrics["pa_bps"].item() == pytest.approx(advantage, abs=0.005)
     assert step.metrics["fill_rate"].item() == 1
+
+
+SHORT = FLAT[:, :75].copy()  # Its steps have 30, 30 and 15 bars.
+SHORT[:, 60:, :5] = 1.01
+
+
+@pytest.mark.parametrize(
+    ("actions", "reward", "advantage"),
+    [
+        (["twap"] * 3, -1 / 75, 0),
+        ([0, 0, 0], 0.7984 - 1 / 15, 79.84),
+        ([4], -0.1996 - 1 / 30, -19.96),
+    ],
+)
+def test_a_short_last_step_trades_only_its_own_bars(actions, reward, advantage):
+    total, step = execute(order_on(SHORT), actions)
+    assert total == pytest.approx(reward, rel=1e-3)
+    assert step.metrics["pa_bps"].item() == pytest.approx(advantage, abs=0.005)
+    assert step.metrics["fill_rate"].item() == 1
+
+
+def test_a_short_last_step_is_padded_and_ends_on_the_days_last_bar():
+    day = SHORT.copy()
+    day[0, -1, 5] = 20
+    env = order_on(day, volume_limit=0.01, size_log_mean=0, size_log_std=0)
+    _, step = execute(env, [0, 0, 0])
+    assert step.metrics["fill_rate"].item() == pytest.approx(14 * 0.01 + 0.2)
+    bars, private, _ = step.final_observation.privileged[0].split([90 * 6, 4 * 2, 1])
+    assert bars.view(90, 6).any(1).tolist() == [True] * 75 + [False] * 15
+    assert private[1::2].tolist() == pytest.approx([0, 0.4, 0.8, 1])
+    assert env.render_ending().shape == env.render().shape
+
+
+def test_hindsight_knows_that_a_short_step_has_more_impact():
+    # A quarter costs 0.21 bps in the long step and 1.25 in the short one, where it gains 1.5.
+    assert schedules.hindsight(np.repeat([[0, 6.0]], [30, 5], 1), 100).tolist() == [[3, 1]]
 
 
 def test_a_limit_returns_the_shortfall_and_charges_what_is_left():

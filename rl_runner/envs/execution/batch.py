@@ -16,16 +16,20 @@ from rl_runner.envs.execution.settings import AVERAGE, STEP_BARS, VOLUME, Execut
 from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, State, Step, TaskSpec
 
 QUARTERS = 4
-NOTHING = 1e-9  # of an order: what rounding may leave
+NOTHING = 1e-9  # Rounding may leave this share of an order.
 
 
 class ExecutionBatch(BatchedEnv):
-    """Fills and what remains are shares of the order. The privileged view shows the whole day."""
+    """Fills and what remains are shares of the order. The privileged view shows the whole day.
+
+    A day's arrays are padded with zeros to a whole number of steps.
+    """
 
     def __init__(
         self, settings: ExecutionSettings, market: Market, num_envs: int, notes: Sequence[str] = ()
     ) -> None:
-        length, self.steps = market.length, market.length // STEP_BARS
+        self.is_bar = schedules.by_step(np.ones(market.length))  # [T, STEP_BARS] 0 for padding
+        length, self.steps = self.is_bar.size, len(self.is_bar)
         view = Dict(
             bars=Box(-CLIP, CLIP, (length, 6)),
             private=Box(0, 1, (self.steps + 1, 2)),
@@ -40,16 +44,16 @@ class ExecutionBatch(BatchedEnv):
             num_envs,
             [
                 ("day", "i8"),
-                ("side", "f8"),  # 1 sells, and -1 buys
-                ("shown", "f4", (length, 6)),  # the whole day, standardised
-                ("advantage", "f8", length),  # bps: what each bar's price gains on the day's mean
-                ("capacity", "f8", length),  # the most that each bar can fill
+                ("side", "f8"),  # 1 sells, and -1 buys.
+                ("shown", "f4", (length, 6)),  # This is the whole day, standardised.
+                ("advantage", "f8", length),  # Each bar gains so many bps on the day's mean.
+                ("capacity", "f8", length),  # Each bar can fill at most this share.
                 ("fills", "f8", length),
                 ("private", "f4", (self.steps + 1, 2)),
                 ("step", "i8"),
             ],
         )
-        self.finished = self.orders[0].copy()  # the first copy's last order, for its picture
+        self.finished = self.orders[0].copy()  # The first env's last order is kept to draw.
 
     def reset(self, seed: int) -> Observation:
         self.random = np.random.default_rng(seed)
@@ -59,59 +63,59 @@ class ExecutionBatch(BatchedEnv):
     def reset_to(self, first_episode: int, seed: int) -> Observation:
         if self.recorded is None:
             return self.reset(seed)
-        self.random, copies = np.random.default_rng(seed), np.arange(self.num_envs)
-        rows = self.recorded.rows.take(first_episode + copies, mode="wrap")
-        self.begin(copies, self.recorded.days.bars[rows], rows)
+        self.random, envs = np.random.default_rng(seed), np.arange(self.num_envs)
+        rows = self.recorded.rows.take(first_episode + envs, mode="wrap")
+        self.begin(envs, self.recorded.days.bars[rows], rows)
         return self.observe()
 
-    def begin(self, copies: np.ndarray, days: np.ndarray, numbers: np.ndarray) -> None:
-        """Give those copies new orders, on days[len(copies), L, 6]."""
-        settings, orders = self.settings, np.zeros(len(copies), self.orders.dtype)
+    def begin(self, envs: np.ndarray, days: np.ndarray, numbers: np.ndarray) -> None:
+        """Give those envs new orders, on days[len(envs), L, 6]."""
+        settings, orders = self.settings, np.zeros(len(envs), self.orders.dtype)
         share_sold = {"sell": 1, "buy": 0, "both": 0.5}[settings.side]
-        selling = self.random.random(len(copies)) < share_sold
-        size = self.random.lognormal(
-            settings.size_log_mean, settings.size_log_std, (len(copies), 1)
-        )
+        selling = self.random.random(len(envs)) < share_sold
+        size = self.random.lognormal(settings.size_log_mean, settings.size_log_std, (len(envs), 1))
         prices, side = days[..., AVERAGE].astype(np.float64), np.where(selling, 1, -1)
-        assert settings.statistics  # `prepare` has fitted them
+        assert settings.statistics  # `prepare` has fitted them.
         orders["day"], orders["side"] = numbers, side
-        orders["shown"] = standardize(days, selling, settings.statistics)
-        orders["advantage"] = 1e4 * side[:, None] * (prices / prices.mean(1, keepdims=True) - 1)
-        limit = settings.volume_limit
-        orders["capacity"] = 1 if limit is None else limit * days[..., VOLUME] / size
+        day, limit = np.s_[:, : self.market.length], settings.volume_limit
+        gains = prices / prices.mean(1, keepdims=True) - 1
+        orders["shown"][day] = standardize(days, selling, settings.statistics)
+        orders["advantage"][day] = 1e4 * side[:, None] * gains
+        orders["capacity"][day] = 1 if limit is None else limit * days[..., VOLUME] / size
         orders["private"][:, 0, 0] = 1
-        self.orders[copies] = orders
+        self.orders[envs] = orders
 
     def step(self, action: Tensor) -> Step:
         """Takes quarters[N], or from a baseline the share[N, STEP_BARS] to ask of each bar."""
-        orders, asked, copies = self.orders, action.numpy(force=True), np.arange(self.num_envs)
-        bars = copies[:, None], STEP_BARS * orders["step"][:, None] + np.arange(STEP_BARS)
+        orders, asked, envs = self.orders, action.numpy(force=True), np.arange(self.num_envs)
+        bars = envs[:, None], STEP_BARS * orders["step"][:, None] + np.arange(STEP_BARS)
         last, remaining = orders["step"] == self.steps - 1, 1 - orders["fills"].sum(1)
-        if asked.ndim == 1:
-            amount, shape = asked / QUARTERS, np.ones((self.num_envs, STEP_BARS))
-        else:
-            amount, shape = asked.sum(1), asked + NOTHING**2
+        amount, shape = asked / QUARTERS, self.is_bar[orders["step"]]
+        if asked.ndim > 1:
+            amount, shape = asked.sum(1), shape * (asked + NOTHING**2)
         amount = np.where(last, remaining, np.minimum(amount, remaining))
         capacity, advantage = orders["capacity"][bars], orders["advantage"][bars]
         fills = np.minimum(shape * (amount / shape.sum(1))[:, None], capacity)
         # The day's last bar tries once more for any shortfall, and what is still left is charged.
-        retry = fills[:, -1] + last * (remaining - fills.sum(1))
-        fills[:, -1] = np.minimum(retry, capacity[:, -1])
+        end = (self.market.length - 1) % STEP_BARS
+        retry = fills[:, end] + last * (remaining - fills.sum(1))
+        fills[:, end] = np.minimum(retry, capacity[:, end])
         remaining = np.maximum(remaining - fills.sum(1), 0)
         unfilled, impact = last * remaining, self.settings.impact
         gain = (fills * (advantage - impact * fills)).sum(1)
-        gain += unfilled * (advantage[:, -1] - impact * unfilled)
+        gain += unfilled * (advantage[:, end] - impact * unfilled)
 
         orders["fills"][bars] = fills
         orders["step"] += 1
-        orders["private"][copies, orders["step"]] = np.c_[remaining, orders["step"] / self.steps]
+        day_gone = np.minimum(STEP_BARS * orders["step"] / self.market.length, 1)
+        orders["private"][envs, orders["step"]] = np.c_[remaining, day_gone]
         ended = last | (remaining < NOTHING)
         metrics = {name: torch.from_numpy(v) for name, v in outcomes.measure(orders).items()}
         observation = final = self.observe()
         if ended[0]:
             self.finished = orders[0].copy()
         if ended.any():
-            self.begin(copies[ended], *self.market.draw(self.random, int(ended.sum())))
+            self.begin(envs[ended], *self.market.draw(self.random, int(ended.sum())))
             observation = self.observe()
         reward, never = (
             torch.from_numpy(gain / 100).float(),
@@ -130,10 +134,11 @@ class ExecutionBatch(BatchedEnv):
 
     def baselines(self) -> Mapping[str, Callable[[Observation], Tensor]]:
         def follow(shares: np.ndarray, _observation: Observation) -> Tensor:
-            return torch.from_numpy(shares.reshape(-1, STEP_BARS)[self.orders["step"]])
+            return torch.from_numpy(schedules.by_step(shares)[self.orders["step"]])
 
         def hindsight(_observation: Observation) -> Tensor:
-            quarters = schedules.hindsight(self.orders["advantage"], self.settings.impact)
+            advantages = self.orders["advantage"][:, : self.market.length]
+            quarters = schedules.hindsight(advantages, self.settings.impact)
             return torch.from_numpy(quarters[np.arange(self.num_envs), self.orders["step"]])
 
         length, urgency = self.market.length, self.settings.urgency
@@ -146,9 +151,9 @@ class ExecutionBatch(BatchedEnv):
 
     def summarize(self, values: Episodes) -> Metrics:
         days = values["day"].astype(np.int64)
-        figures = super().summarize({"fill_rate": values["fill_rate"]})
+        metrics = super().summarize({"fill_rate": values["fill_rate"]})
         dates = self.recorded.days.dates[days] if self.recorded else days
-        return outcomes.summarize(values["pa_bps"], dates) | figures
+        return outcomes.summarize(values["pa_bps"], dates) | metrics
 
     def tabulate(self, episodes: Episodes) -> dict[str, list[Any]]:
         days, order = episodes["day"].astype(np.int64), episodes["day"].argsort()
@@ -157,14 +162,14 @@ class ExecutionBatch(BatchedEnv):
             named = {"symbol": self.recorded.days.symbols[days]}
             named["date"] = self.recorded.days.dates[days].astype(str)
         named["side"] = np.where(episodes["side"] > 0, "sell", "buy")
-        figures = {name: episodes[name] for name in ("pa_bps", "fill_rate", "return", "length")}
-        return {name: column[order].tolist() for name, column in (named | figures).items()}
+        metrics = {name: episodes[name] for name in ("pa_bps", "fill_rate", "return", "length")}
+        return {name: column[order].tolist() for name, column in (named | metrics).items()}
 
     def render(self) -> np.ndarray:
-        return picture.draw(self.orders[0])
+        return picture.draw(self.orders[0], self.market.length)
 
     def render_ending(self) -> np.ndarray:
-        return picture.draw(self.finished)
+        return picture.draw(self.finished, self.market.length)
 
     def state_dict(self) -> State:
         return records.to_state(self.orders) | {"random": self.random.bit_generator.state}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rl_runner.envs.execution.batch import ExecutionBatch
 from rl_runner.envs.execution.market import Market, RecordedMarket, SyntheticMarket, fit_statistics
-from rl_runner.envs.execution.settings import ExecutionSettings
+from rl_runner.envs.execution.settings import VOLUME, ExecutionSettings
 from rl_runner.envs.execution.trading_days import load_days
 from rl_runner.errors import UserError
 from rl_runner.interfaces import NativeTaskConfig, TaskConfig
@@ -13,7 +13,7 @@ from rl_runner.interfaces import NativeTaskConfig, TaskConfig
 
 @dataclass
 class ExecutionConfig(ExecutionSettings, NativeTaskConfig):
-    training_keys = ("num_envs", "statistics")
+    training_keys = ("num_envs", "statistics", "reader")
 
     def prepare(self) -> None:
         market = self._market("train")
@@ -52,4 +52,10 @@ class ExecutionConfig(ExecutionSettings, NativeTaskConfig):
     def _market(self, split: str) -> Market:
         if self.data is None:
             return SyntheticMarket(self)
-        return RecordedMarket(load_days(self), self, split)
+        market = RecordedMarket(load_days(self), self, split)
+        if self.volume_limit and not self.legacy and not market.days.bars[..., VOLUME].any():
+            raise UserError(
+                f"The bars of {self.data} have no volume, so under a limit nothing would fill. "
+                "Add env.volume_limit=null to lift it."
+            )
+        return market

@@ -12,19 +12,19 @@ from rl_runner.envs.execution.trading_days import TradingDays
 from rl_runner.errors import UserError
 
 SYNTHETIC_BARS = 240
-SYNTHETIC_SAMPLE = 500  # days that stand for its training dates
+SYNTHETIC_SAMPLE = 500  # So many days stand for its training dates.
 WICK = 0.0003
-CLIP = 3.5  # spreads
+CLIP = 3.5  # standard deviations
 
 
 class Market(Protocol):
-    length: int  # bars in a day
+    length: int  # A day has this many bars.
 
     def draw(self, random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Days[count, L, 6] at random, and a number that names each."""
+        """Draw days[count, L, 6] at random, and a number that names each."""
 
     def training_days(self) -> np.ndarray:
-        """All that statistics may be taken from."""
+        """Give the days that statistics may be taken from."""
 
 
 class SyntheticMarket:
@@ -64,11 +64,13 @@ class RecordedMarket:
         dates = np.unique(days.dates)
         shares = settings.validation_share, settings.test_share
         validation, test = (max(round(share * len(dates)), 1) for share in shares)
+        if not len(dates):
+            raise UserError(f"{settings.data} has no usable day. {' '.join(days.notes)}")
         if split != "all" and len(dates) <= validation + test:
             raise UserError(
                 f"{settings.data} has too few days: {len(dates)} usable dates cannot be split into "
                 f"training, validation and test. Give more, or score them all with rl-eval "
-                f"env.split=all. {' '.join(days.notes)}"
+                f"env.split=all instead. {' '.join(days.notes)}"
             )
         *earlier, last = np.split(dates, [-validation - test, -test])
         self.dates = dict(zip(("train", "validation"), earlier, strict=True))
@@ -99,16 +101,16 @@ def fit_statistics(days: np.ndarray) -> list[float]:
     """The median and a robust deviation of all five prices together, and of log(1 + volume)."""
     statistics = []
     for values in (days[..., : AVERAGE + 1], np.log1p(days[..., VOLUME])):
-        centre = np.median(values)
-        statistics += [float(centre), max(1.4826 * float(np.median(np.abs(values - centre))), 1e-6)]
+        median = np.median(values)
+        statistics += [float(median), max(1.4826 * float(np.median(np.abs(values - median))), 1e-6)]
     return statistics
 
 
 def standardize(days: np.ndarray, selling: np.ndarray, statistics: list[float]) -> np.ndarray:
-    """What a policy is shown. Prices are mirrored for a buy, so higher is always better."""
-    mirrored = 2 - days[..., [0, 2, 1, 3, 4]]  # the high becomes the low
+    """Give what a policy is shown. Prices are mirrored for a buy, so higher is always better."""
+    mirrored = 2 - days[..., [0, 2, 1, 3, 4]]  # The high becomes the low.
     prices = np.where(selling[:, None, None], days[..., :VOLUME], mirrored)
-    price_centre, price_spread, volume_centre, volume_spread = statistics
-    volume = (np.log1p(days[..., VOLUME:]) - volume_centre) / volume_spread
-    shown = np.concatenate([(prices - price_centre) / price_spread, volume], axis=-1)
+    price_median, price_std, volume_median, volume_std = statistics
+    volume = (np.log1p(days[..., VOLUME:]) - volume_median) / volume_std
+    shown = np.concatenate([(prices - price_median) / price_std, volume], axis=-1)
     return shown.clip(-CLIP, CLIP)

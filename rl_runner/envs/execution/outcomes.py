@@ -6,11 +6,11 @@ import numpy as np
 
 from rl_runner.interfaces import Metrics
 
-NO_ADVANTAGE = 1e-6  # bps: less than this is rounding
+NO_ADVANTAGE = 1e-6  # An advantage below this many bps is rounding.
 
 
 def measure(orders: Any) -> dict[str, np.ndarray]:
-    """For each order so far. With no fill, its PA is 0."""
+    """Measure each order so far. With no fill, its PA is 0."""
     filled, gained = orders["fills"].sum(-1), (orders["fills"] * orders["advantage"]).sum(-1)
     advantage = gained / np.where(filled > 0, filled, 1)
     return {

@@ -9,15 +9,15 @@ from rl_runner.envs.execution.outcomes import measure
 from rl_runner.envs.execution.settings import STEP_BARS
 
 WIDTH, HEIGHT, MARGIN = 512, 320, 16
-MIDDLE, SWING = 130, 85  # pixels: where the day's mean price is, and the furthest from it
-FLOOR, TALLEST = 300, 70  # pixels: where the fills stand, and a whole order in one step
+MIDDLE, SWING = 130, 85  # Prices lie within SWING pixels of their mean, which is at MIDDLE.
+FLOOR, TALLEST = 300, 70  # Fills stand on FLOOR, and a whole order in one step is TALLEST high.
 
 
-def draw(order: Any) -> np.ndarray:
-    """Prices that the policy has not yet seen are pale."""
+def draw(order: Any, length: int) -> np.ndarray:
+    """Draw a day of `length` bars. Prices that the policy has not yet seen are pale."""
     image = Image.new("RGB", (WIDTH, HEIGHT), "white")
     pen = ImageDraw.Draw(image)
-    prices = order["side"] * order["advantage"]  # bps from the day's mean
+    prices = order["side"] * order["advantage"][:length]  # They are in bps from the day's mean.
     edges = np.linspace(MARGIN, WIDTH - MARGIN, len(prices) + 1)
     points = np.c_[edges[1:], MIDDLE - SWING * prices / max(np.abs(prices).max(), 1)]
     for height in (MIDDLE, FLOOR):

@@ -5,6 +5,12 @@ import numpy as np
 from rl_runner.envs.execution.settings import STEP_BARS, VOLUME
 
 
+def by_step(bars: np.ndarray) -> np.ndarray:
+    """Group values[..., L] as [..., T, STEP_BARS], with zeros after a last step that is short."""
+    padding = [(0, 0)] * (bars.ndim - 1) + [(0, -bars.shape[-1] % STEP_BARS)]
+    return np.pad(bars, padding).reshape(*bars.shape[:-1], -1, STEP_BARS)
+
+
 def twap(length: int) -> np.ndarray:
     return np.full(length, 1 / length)
 
@@ -24,9 +30,10 @@ def almgren_chriss(length: int, urgency: float) -> np.ndarray:
 
 def hindsight(advantages: np.ndarray, impact: float) -> np.ndarray:
     """The best quarters[N, T] for each bar's advantages[N, L] in bps, if no limit binds."""
-    by_step = advantages.reshape(len(advantages), -1, STEP_BARS).mean(-1)
-    quarters = np.zeros(by_step.shape, np.int64)
+    bars = by_step(np.ones(advantages.shape[1])).sum(-1)
+    means = by_step(advantages).sum(-1) / bars
+    quarters = np.zeros(means.shape, np.int64)
     for _ in range(4):
-        gain = by_step / 4 - impact * (2 * quarters + 1) / 16 / STEP_BARS
+        gain = means / 4 - impact * (2 * quarters + 1) / 16 / bars
         quarters[np.arange(len(gain)), gain.argmax(1)] += 1
     return quarters

@@ -6,68 +6,136 @@ from typing import Any
 from rl_runner.errors import UserError
 from rl_runner.settings import setting
 
+DAY = 1440  # minutes
 STEP_BARS = 30
-OPEN, HIGH, LOW, CLOSE, AVERAGE, VOLUME = range(6)  # a bar's features
+OPEN, HIGH, LOW, CLOSE, AVERAGE, VOLUME = range(6)  # These are the places of a bar's features.
 
 
 @dataclass
 class FileSettings:
     data: str | None = setting(
-        None, "A CSV or Parquet file of minute bars, or a folder of them. Null is synthetic."
+        None,
+        "The minute bars to trade on: a CSV, Parquet or zip file, or a folder of them. "
+        "Null gives the synthetic market.",
     )
     session: str | None = setting(
-        None, "Trading hours, as in 09:30-11:30+13:00-15:00. Null is the usual one that fits."
+        None, "The trading hours, as in 09:30-11:30+13:00-15:00. Null takes them from the bars."
     )
     zone: str | None = setting(
-        None, "The session's time zone, as in America/New_York. Null reads clocks as written."
+        None,
+        "The exchange's time zone, as in America/New_York. Stamps are converted to it where their "
+        "own zone is known. Null takes the clock on which the bars keep the same hours every day.",
+    )
+    source_zone: str | None = setting(
+        None,
+        "The time zone of stamps that state none, as in UTC. "
+        "Null means that they are on the exchange's clock.",
     )
     stamp: str | None = setting(
         None,
-        "Which edge of its minute a bar is named by. Null infers it.",
+        "Whether a bar's time is the start or the end of its minute. Null takes it from the bars.",
         choices=("start", "end"),
     )
-    columns: dict[str, Any] = setting({}, "By role, a column's name, or its number from 1.")
+    columns: dict[str, Any] = setting(
+        {}, "Maps a role, such as close, to a column's name or to its number, counted from 1."
+    )
+    one_instrument: bool = setting(
+        False, "Treat all files with no symbol column as one instrument, whatever their names."
+    )
+    skip_impossible: bool = setting(
+        False,
+        "Skip an impossible bar, such as one that closes above its high, instead of stopping.",
+    )
     date_order: str | None = setting(
-        None, "Needed where dates could be read in two ways.", choices=("dmy", "mdy", "ymd")
+        None,
+        "The order of day, month and year. It is needed only where the dates fit several orders.",
+        choices=("dmy", "mdy", "ymd"),
     )
     decimal: str | None = setting(
-        None, "Needed where numbers could be read in two ways.", choices=("point", "comma")
+        None,
+        "The decimal mark. It is needed only where the numbers could be read with either.",
+        choices=("point", "comma"),
     )
-    encoding: str = setting("utf-8-sig", "Of text files, by Python's name for it.")
+    encoding: str = setting("utf-8-sig", "The encoding of text files, by Python's name for it.")
+    reader: int = setting(
+        2,
+        "The version of the rules for reading bars. A run keeps the one that it was trained with.",
+        low=1,
+        high=2,
+        before=1,
+    )
+
+    @property
+    def legacy(self) -> bool:
+        return self.reader == 1
 
 
 @dataclass
 class ExecutionSettings(FileSettings):
-    side: str = setting("sell", "Of each order.", choices=("sell", "buy", "both"))
-    impact: float = setting(100.0, "The penalty on the square of each minute's share.", low=0)
+    side: str = setting(
+        "sell",
+        "Whether the orders sell or buy. With `both`, each order's side is drawn at random.",
+        choices=("sell", "buy", "both"),
+    )
+    impact: float = setting(
+        100.0, "The penalty, in bps, on the square of the share that each minute fills.", low=0
+    )
     volume_limit: float | None = setting(
-        None, "The most that a minute fills, as a share of its volume.", above=0, high=1
+        None,
+        "The largest share of a minute's volume that an order may take. Null sets no limit.",
+        above=0,
+        high=1,
     )
     size_log_mean: float = setting(
-        -3.28, "Mean log of an order's size, in mean minute volumes.", low=-20, high=20
+        -3.28,
+        "The mean of the log of an order's size, where a size of 1 is a minute's mean volume. "
+        "Size matters only with a volume limit.",
+        low=-20,
+        high=20,
     )
-    size_log_std: float = setting(1.14, "Its deviation. Size matters under a limit.", low=0, high=5)
-    urgency: float = setting(2.0, "Of the almgren_chriss baseline; 0 is TWAP.", low=0, high=50)
+    size_log_std: float = setting(
+        1.14, "The standard deviation of the log of an order's size.", low=0, high=5
+    )
+    urgency: float = setting(
+        2.0, "How early the almgren_chriss baseline trades. At 0 it is TWAP.", low=0, high=50
+    )
 
     predictability: float = setting(
-        0.01, "Synthetic: each minute's pull back to yesterday's close.", low=0, high=1
+        0.01,
+        "The share of its distance from the previous close that the synthetic price gives back "
+        "each minute.",
+        low=0,
+        high=1,
     )
     volatility: float = setting(
-        0.0006, "Synthetic: deviation of a minute's move.", low=0, high=0.005
+        0.0006,
+        "The standard deviation of the synthetic price's move in a minute.",
+        low=0,
+        high=0.005,
     )
 
-    validation_share: float = setting(0.15, "Of the dates, after those of training.", above=0)
-    test_share: float = setting(0.15, "Of the dates, last.", above=0)
+    validation_share: float = setting(
+        0.15, "The share of the dates that chooses the best checkpoint, after training's.", above=0
+    )
+    test_share: float = setting(
+        0.15, "The share of the dates that gives the final score. They are the latest.", above=0
+    )
     split: str = setting(
         "test", "The dates that evaluation plays.", choices=("train", "validation", "test", "all")
     )
     statistics: list[float] | None = setting(
-        None, "Centre and spread of prices, then of volume. Null fits them to the training dates."
+        None,
+        "The median and the robust standard deviation of prices, and then of volume, which "
+        "standardise the observation. Null fits them to the training dates.",
     )
-    fingerprint: str | None = setting(None, "Of the bars that a run trained on. It is filled in.")
+    fingerprint: str | None = setting(
+        None, "A hash of the days that a run trained on. The run fills it in."
+    )
 
     def __post_init__(self) -> None:
         if self.validation_share + self.test_share >= 1:
             raise UserError("env.validation_share and env.test_share leave no dates. Lower them.")
         if self.statistics and (len(self.statistics) != 4 or min(self.statistics[1::2]) <= 0):
-            raise UserError("env.statistics must be [CENTRE, SPREAD, CENTRE, SPREAD], or null.")
+            raise UserError(
+                "env.statistics must be [MEDIAN, STD, MEDIAN, STD] with each STD above 0, or null."
+            )

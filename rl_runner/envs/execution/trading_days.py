@@ -2,20 +2,21 @@
 
 import hashlib
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from rl_runner.envs.execution.sessions import DAY, choose_session
+from rl_runner.envs.execution import legacy
+from rl_runner.envs.execution.sessions import choose_session
 from rl_runner.envs.execution.settings import CLOSE, OPEN, VOLUME, FileSettings
 from rl_runner.errors import UserError
 
-LEAST_PRESENT = 0.9  # of a session's bars
-LONGEST_BREAK = 10  # calendar days since the previous close
-LARGEST_GAP = 0.3  # between that close and the open; more is likely a split
+LEAST_PRESENT = 0.9  # A day needs this share of its session's bars.
+LONGEST_BREAK = 10  # The previous close may be this many calendar days old.
+LARGEST_GAP = 0.3  # An open that is further than this share from that close is likely a split.
 VOLUME_DAYS = 30
 
 
@@ -24,30 +25,56 @@ class TradingDays(NamedTuple):
     symbols: np.ndarray  # [D]
     dates: np.ndarray  # [D]
     fingerprint: str
-    notes: list[str]  # what was loaded and skipped
+    notes: list[str]  # They tell the user what was loaded, assumed and skipped.
 
 
 def load_days(settings: FileSettings) -> TradingDays:
     """A run asks several times, so the last answer is kept while its files stay as they are."""
-    from rl_runner.envs.execution.files.sources import list_files  # it imports Polars
+    from rl_runner.envs.execution.files.sources import list_files  # Polars is slow to import.
 
-    files = tuple((path, path.stat().st_mtime_ns) for path in list_files(str(settings.data)))
+    files = tuple((path, path.stat().st_mtime_ns) for path in list_files(settings))
     own = {entry.name: getattr(settings, entry.name) for entry in fields(FileSettings)}
     return _load(files, json.dumps(own | {"data": str(Path(own["data"]).expanduser().resolve())}))
 
 
 @lru_cache(maxsize=1)
 def _load(files: tuple[tuple[Path, int], ...], settings_json: str) -> TradingDays:
+    paths, settings = [path for path, _ in files], FileSettings(**json.loads(settings_json))
+    days = _read_days(paths, settings)
+    return days._replace(notes=days.notes + _legacy_warning(days, paths, settings))
+
+
+def _legacy_warning(days: TradingDays, paths: list[Path], settings: FileSettings) -> list[str]:
+    """Say so if an older run's days are not those that a new run would find in the same files."""
+    if not settings.legacy:
+        return []
+    try:
+        current = _read_days(paths, replace(settings, reader=2))
+        if current.fingerprint == days.fingerprint:
+            return []
+        verdict = f"would read the bars otherwise: {' '.join(current.notes)}"
+    except UserError as error:
+        verdict = f"would refuse the bars: {error}"
+    return [
+        "This run keeps the older rules for reading bars that it was trained with (env.reader is "
+        f"1). Its results may mislead, since a new run {verdict}"
+    ]
+
+
+def _read_days(paths: list[Path], settings: FileSettings) -> TradingDays:
     from rl_runner.envs.execution.files.bars import read_bars
 
-    settings = FileSettings(**json.loads(settings_json))
-    bars = read_bars([path for path, _ in files], settings)
-    session = choose_session(bars.minute, bars.in_utc, settings)
-    starts = bars.minute - session.stamped_at_end
-    slot = session.slots[starts % DAY]
+    bars = read_bars(paths, settings)
+    session = (legacy.choose_session if settings.legacy else choose_session)(bars, settings)
+    date, slot = session.place(bars.minute)
     inside = slot >= 0
-    symbol, date, values = bars.symbol[inside], starts[inside] // DAY, bars.values[inside]
-    notes = [*bars.notes, f"{session.description}; {(~inside).sum():,} bars lie outside it."]
+    symbol, date, values = bars.symbol[inside], date[inside], bars.values[inside]
+    clock = f"in {bars.clock}" if bars.clock else "on the clock as written"
+    notes = [
+        *bars.notes,
+        f"The session is {session.hours} (env.session) {clock} (env.zone): {session.length} bars, "
+        f"stamped at their {session.stamp} (env.stamp). {(~inside).sum():,} bars lie outside it.",
+    ]
     if not inside.any():
         raise UserError(f"No bar of {settings.data} is in env.session. Check it, and env.zone.")
 
@@ -84,12 +111,12 @@ def _load(files: tuple[tuple[Path, int], ...], settings_json: str) -> TradingDay
 
 
 def _recent_volume(symbol: np.ndarray, volume: np.ndarray, bars: np.ndarray) -> np.ndarray:
-    """The mean of a bar, over up to VOLUME_DAYS of the symbol's days that end yesterday."""
+    """A bar's mean volume, over up to VOLUME_DAYS of the symbol's days that end yesterday."""
     today = np.arange(len(symbol))
     earliest = np.maximum(today - VOLUME_DAYS, np.searchsorted(symbol, symbol))
     volumes, counts = (np.r_[0, daily.cumsum()] for daily in (volume, bars))
     mean = (volumes[today] - volumes[earliest]) / np.maximum(counts[today] - counts[earliest], 1)
-    return np.where(mean > 0, mean, np.inf)  # with no volume to compare with, it reads as 0
+    return np.where(mean > 0, mean, np.inf)  # With no volume to compare with, it reads as 0.
 
 
 def _fill_gaps(days: np.ndarray) -> int:

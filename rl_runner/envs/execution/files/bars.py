@@ -1,112 +1,135 @@
 """From the files' cells to checked bars, in order of instrument and time."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from rl_runner.envs.execution.files.columns import PRICES, Layout
-from rl_runner.envs.execution.files.numbers import choose_decimal, to_numbers
-from rl_runner.envs.execution.files.sources import MOST_ROWS, check_size, read_parts, symbol_in_name
-from rl_runner.envs.execution.files.stamps import split_stamps, wall_minutes
+from rl_runner.envs.execution import legacy
+from rl_runner.envs.execution.files import sources
+from rl_runner.envs.execution.files.columns import PRICES, Layout, NoBarsError
+from rl_runner.envs.execution.files.instruments import instrument_name
+from rl_runner.envs.execution.files.numbers import choose_decimal
+from rl_runner.envs.execution.files.prices import NUMBERS, read_prices
+from rl_runner.envs.execution.files.stamps import read_stamps, split_stamps
+from rl_runner.envs.execution.files.zones import autumn_zone, check_zone, choose_zone, local_minutes
+from rl_runner.envs.execution.sessions import Bars
 from rl_runner.envs.execution.settings import FileSettings
 from rl_runner.errors import UserError
 
-NUMBERS = (*PRICES, "volume", "ticks", "average", "amount")
 FEATURES = (*PRICES, "average", "volume")
 LEAST_TO_JUDGE_INTERVAL = 10  # bars
+MOST_LISTED = 10  # names
 
 
-class Bars(NamedTuple):
-    symbols: np.ndarray  # the names, sorted
-    symbol: np.ndarray  # [B] an index into those
-    minute: np.ndarray  # [B] since 1970, on the session's clock
-    values: np.ndarray  # [B, 6] as in FEATURES
-    in_utc: bool
-    notes: list[str]
+class File(NamedTuple):
+    path: Path
+    layout: Layout
+    rows: int
+    volume: str  # This says which column gave the volume.
 
 
 def read_bars(paths: list[Path], settings: FileSettings) -> Bars:
-    tables, rows, volume_columns = [], 0, set()
-    for number, path in enumerate(paths):
-        table, rows_read, volume_column = _read_file(path, settings)
-        tables.append(table.with_columns(file=pl.lit(number, pl.UInt32)))
-        volume_columns.add(volume_column)
-        check_size(Path(str(settings.data)), rows := rows + rows_read, MOST_ROWS, "rows")
-    table = pl.concat(tables)
-    del tables
+    for key, zone in {"env.zone": settings.zone, "env.source_zone": settings.source_zone}.items():
+        if zone is not None:
+            check_zone(zone, key)
+    table, files, passed_over = _read_files(paths, settings)
+    zone, warnings = choose_zone(table, settings)
+    in_utc = (table["offset"] == 0).all(ignore_nulls=False)
     symbols = table["symbol"].unique().cast(pl.String).sort()
-    index = pl.col("symbol").cast(pl.String).cast(pl.Enum(symbols)).to_physical().cast(pl.Int32)
-    table = table.with_columns(index).sort("symbol", "minute", maintain_order=True)
-    distinct = _without_duplicates(table, paths)
+    table = table.with_columns(
+        pl.col("symbol").cast(pl.String).cast(pl.Enum(symbols)).to_physical().cast(pl.Int32),
+        minute=local_minutes(zone),
+        utc=(pl.col("minute") - pl.col("offset")).cast(pl.Int32, strict=False),
+    ).sort("symbol", "minute", "utc", maintain_order=True)
+    distinct = _without_repeats(table, files)
+
+    named_by = {f.layout.name("symbol") if "symbol" in f.layout.places else "path" for f in files}
     note = (
-        f"Loaded {len(distinct):,} bars of {len(symbols):,} instruments from {settings.data}, with "
-        f"the volume of {' and '.join(sorted(volume_columns))}. Skipped {rows - len(table):,} rows "
-        f"with no time or no price, and {len(table) - len(distinct):,} repeated ones."
+        f"Loaded {len(distinct):,} bars from {settings.data}, of {len(symbols):,} "
+        f"instrument{'s' * (len(symbols) > 1)} named by {' and '.join(sorted(named_by))}: "
+        f"{_listed(symbols.to_list())}. The volume is "
+        f"{' and '.join(sorted({file.volume for file in files}))}. Skipped "
+        f"{sum(file.rows for file in files) - len(table):,} rows with no time or no usable price, "
+        f"and {len(table) - len(distinct):,} that repeat a minute."
     )
+    if passed_over:
+        note += f" Found no bars in {_listed(passed_over)}."
+    if named_by == {"path"} and _follow_one_another(distinct):
+        note += (
+            " No two of those instruments overlap in time. Add env.one_instrument=true if they "
+            "are parts of one."
+        )
     return Bars(
-        np.array(symbols.to_list()),
-        distinct["symbol"].to_numpy(),
-        distinct["minute"].to_numpy(),
-        distinct.select(FEATURES).to_numpy(),
-        settings.zone is None and bool((table["offset"] == 0).all(ignore_nulls=False)),
-        [note],
+        symbols=np.array(symbols.to_list()),
+        symbol=distinct["symbol"].to_numpy(),
+        minute=distinct["minute"].to_numpy(),
+        values=distinct.select(FEATURES).to_numpy(),
+        clock=zone or ("UTC" if in_utc else settings.source_zone),
+        notes=[note, *warnings],
     )
 
 
-def _read_file(path: Path, settings: FileSettings) -> tuple[pl.DataFrame, int, str]:
-    """Returns its bars, the count of its rows, and the name of its volume's column."""
+def _read_files(
+    paths: list[Path], settings: FileSettings
+) -> tuple[pl.DataFrame, list[File], list[str]]:
+    """Give all the bars, the files that their `file` column counts, and the names of the rest."""
+    tables: list[pl.DataFrame] = []
+    files, passed_over, rows = [], {}, 0
+    for path, stream in sources.open_files(paths):
+        try:
+            with sources.reading(path):
+                table, file = _read_file(path, stream, settings)
+        except NoBarsError as error:  # It may be a note beside the data, or a holiday's file.
+            passed_over[path.name] = error
+            continue
+        tables.append(table.with_columns(file=pl.lit(len(tables), pl.UInt32)))
+        files.append(file)
+        sources.check_size(Path(str(settings.data)), rows := rows + file.rows, "rows")
+    if not tables:
+        raise next(iter(passed_over.values()), UserError(f"{settings.data} holds no file of bars."))
+    return pl.concat(tables), files, list(passed_over)
+
+
+def _read_file(path: Path, stream: IO[bytes], settings: FileSettings) -> tuple[pl.DataFrame, File]:
     parts, rows, decimal = [], 0, settings.decimal
-    for cells, layout in read_parts(path, settings):
+    for cells, layout in sources.read_parts(path, stream, settings):
         rows += len(cells)
+        # This drops blank rows, totals, repeated headers and footers.
         stamp = pl.col("time" if "time" in cells else "date").cast(pl.String)
-        cells = cells.filter(stamp.str.contains(r"\d"))  # not a blank, a total or a header
+        cells = cells.filter(stamp.str.contains(r"\d")).drop_nulls(PRICES)
         if cells.is_empty():
             continue
         if texts := [role for role in NUMBERS if cells.schema.get(role) == pl.String]:
             decimal = decimal or choose_decimal(path, cells.select(texts), layout.separator)
-        numbers = _numbers(path, cells, layout, decimal or "point")
+        prices = read_prices(path, cells, layout, decimal or "point", settings)
         symbol = pl.col("symbol") if "symbol" in cells else pl.lit(None)
-        symbol = symbol.cast(pl.String).fill_null(symbol_in_name(path)).cast(pl.Categorical)
-        part = cells.select("row", symbol=symbol).hstack(split_stamps(path, cells)).hstack(numbers)
-        parts.append(part.drop_nulls(PRICES))
+        part = cells.select("row", symbol=symbol.cast(pl.String).cast(pl.Categorical))
+        parts.append(part.hstack(split_stamps(path, cells)).hstack(prices).drop_nulls(PRICES))
     if not sum(map(len, parts)):
-        raise UserError(f"{path} holds no bars. Remove it, or check env.columns.")
+        raise NoBarsError(f"{path} holds no bars. Check that file, and env.columns.")
 
-    table = pl.concat(parts)
-    volume = "ticks" if "ticks" in layout.places and not table["volume"].sum() else "volume"
-    minute = wall_minutes(path, table, settings.date_order, settings.zone)
-    _check_interval(path, minute)
-    table = table.with_columns(minute=minute, volume=pl.col(volume)).drop("date", "ticks")
-    return table, rows, layout.name(volume) + ("" if table["volume"].sum() else " (it has none)")
+    table = read_stamps(path, pl.concat(parts), layout, settings)
+    _check_interval(path, table["minute"])
+    name = _instrument(path, table["minute"], settings)
+    role = "volume" if table["volume"].sum() else "ticks"
+    volume = f"that of {layout.name(role)}" if table[role].sum() else "absent"
+    symbol = pl.col("symbol").cast(pl.String).fill_null(name).cast(pl.Categorical)
+    table = table.with_columns(symbol, volume=pl.col(role)).drop("ticks")
+    return table, File(path, layout, rows, volume)
 
 
-def _numbers(path: Path, cells: pl.DataFrame, layout: Layout, decimal: str) -> pl.DataFrame:
-    def refuse(wrong: pl.Series, role: str, fault: str) -> None:
-        if wrong.any():
-            row, cell = cells.filter(wrong).select("row", role).row(0)
-            raise UserError(f"{path}, row {row}, {layout.name(role)}: {cell!r} {fault}.")
-
-    columns = {role: pl.repeat(None, len(cells), dtype=pl.Float64, eager=True) for role in NUMBERS}
-    for role in (role for role in NUMBERS if role in cells):
-        columns[role], unreadable = to_numbers(cells[role], decimal)
-        if role not in ("average", "amount"):  # those two are used only where they make sense
-            refuse(unreadable, role, "is no number. Mend it, or check env.decimal and env.columns")
-            too_low = columns[role] <= 0 if role in PRICES else columns[role] < 0
-            refuse(too_low | (columns[role] > 1e30), role, "is impossible. Mend or remove that row")
-    refuse(
-        columns["high"] < columns["low"], "high", "is below the low. Mend it, or check env.columns"
-    )
-
-    first, high, low, last, volume = (pl.col(role) for role in (*PRICES, "volume"))
-    stated = pl.coalesce("average", pl.col("amount") / volume)
-    estimate = (first + 2 * high + 2 * low + last) / 6
-    average = pl.when(stated.is_between(low, high)).then(stated).otherwise(estimate)
-    table = pl.DataFrame(columns).select(
-        *PRICES, pl.col("volume", "ticks").fill_null(0), average=average
-    )
-    return table.cast(pl.Float32)
+def _instrument(path: Path, minute: pl.Series, settings: FileSettings) -> str:
+    root = Path(str(settings.data))
+    if settings.one_instrument:
+        return sources.without_suffixes(root.name)
+    if settings.legacy:
+        return legacy.instrument_name(path)
+    ends = np.array([minute.min(), minute.max()], "datetime64[m]")
+    first, last = 1970 + ends.astype("datetime64[Y]").astype(int)
+    return instrument_name(path, root, range(first, last + 1))
 
 
 def _check_interval(path: Path, minute: pl.Series) -> None:
@@ -118,17 +141,42 @@ def _check_interval(path: Path, minute: pl.Series) -> None:
         )
 
 
-def _without_duplicates(table: pl.DataFrame, paths: list[Path]) -> pl.DataFrame:
+def _without_repeats(table: pl.DataFrame, files: list[File]) -> pl.DataFrame:
+    """Keep one bar for each minute. Of the hour that comes twice in autumn, that is the first."""
+
     def as_above(*names: str) -> pl.Series:
         same = pl.all_horizontal(pl.col(name).eq_missing(pl.col(name).shift()) for name in names)
         return table.select(same).to_series()
 
     repeats = as_above("symbol", "minute")
-    if len(conflicts := (repeats & ~as_above(*FEATURES)).arg_true()):
-        places = table.slice(conflicts[0] - 1, 2).select("file", "row").iter_rows()
-        these = " and ".join(f"{paths[file]}, row {row}" for file, row in places)
-        raise UserError(
-            f"{these} are different bars for one minute. Remove one, or if they are of two "
-            "instruments, add +env.columns.symbol=NAME."
-        )
+    an_hour_later = table["utc"].diff().eq_missing(60)
+    if len(conflicts := (repeats & ~an_hour_later & ~as_above(*FEATURES)).arg_true()):
+        raise UserError(_explain_conflict(table.slice(conflicts[0] - 1, 2), files))
     return table.filter(~repeats) if repeats.any() else table
+
+
+def _explain_conflict(pair: pl.DataFrame, files: list[File]) -> str:
+    this, that = (files[number] for number in pair["file"])
+    message = (
+        f"{this.path}, row {pair['row'][0]} and {that.path}, row {pair['row'][1]} are different "
+        "bars for one minute. Remove one of them."
+    )
+    if this is not that:
+        return f"{message} If the files hold two instruments, put each in a folder of its name."
+    if pair["offset"].has_nulls() and (zone := autumn_zone(pair["minute"][0])):
+        return f"{message} Or add env.source_zone={zone} if the clocks went back then."
+    if "symbol" not in this.layout.places and this.layout.unused:
+        return f"{message} If a column names the instrument, add {this.layout.choices('symbol')}."
+    return message
+
+
+def _follow_one_another(table: pl.DataFrame) -> bool:
+    """Whether there are several instruments, and each ends before the next begins."""
+    minute = pl.col("minute")
+    spans = table.group_by("symbol").agg(first=minute.min(), last=minute.max()).sort("first")
+    return len(spans) > 1 and (spans["first"][1:] > spans["last"][:-1]).all()
+
+
+def _listed(names: Sequence[str]) -> str:
+    rest = len(names) - MOST_LISTED
+    return ", ".join(names[:MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -9,30 +9,60 @@ from rl_runner.envs.execution.settings import FileSettings
 from rl_runner.errors import UserError
 
 PRICES = ("open", "high", "low", "close")
-# For each role, the names that it goes by, likeliest first.
-NAMES = {
+# Each role has these names, with the likeliest first.
+LEGACY_NAMES = {
     "time": "datetime timestamp tradetime opentime windowstart time ts t gmttime localtime",
     "date": "date tradedate day",
     "symbol": "symbol ticker tscode code instrument",
     **{price: f"{price} {price}price {price[0]}" for price in PRICES},
     "volume": "volume vol v count",
-    "ticks": "tickvol tickvolume",  # stands in where the volume is absent or all zero
+    "ticks": "tickvol tickvolume",  # This stands in where the volume is absent or all zero.
     "average": "vwap averageprice avgprice average",
     "amount": "amount quotevolume quoteassetvolume turnover",
 }
+# An older run must not find more columns than it did, so these are kept apart.
+MORE_NAMES = {
+    "time": "tsevent starttime timeutc datetimeutc unixtime unix epoch 时间",
+    "date": "日期",
+    "symbol": "sym tradingsymbol stockcode stock pair 代码 股票代码",
+    "open": "开盘 开盘价",
+    "high": "最高 最高价",
+    "low": "最低 最低价",
+    "close": "last lastprice 收盘 收盘价",
+    "volume": "totalvolume basevolume 成交量",
+    "average": "vw wap",
+    "amount": "money 成交额",
+}
+NAMES = {role: f"{names} {MORE_NAMES.get(role, '')}" for role, names in LEGACY_NAMES.items()}
+INDEX_NAMES = ("", "unnamed0", "index", "indexlevel0")  # pandas calls an unnamed index by these.
 WITHOUT_HEADER = ("time", *PRICES, "volume", None, "amount")
 SEPARATORS = "\t;,|"
 
 
+class NoBarsError(UserError):
+    """A file holds no bars, which is a fault only if no other file has any."""
+
+
 class Layout(NamedTuple):
-    places: dict[str, int]  # by role, from 0
-    names: list[str]
+    places: dict[str, int]  # This gives each role's column, counted from 0.
+    names: list[str]  # With no header, they are the columns' numbers.
     separator: str = ""
-    skipped: int = 0  # lines above the first bar
+    skipped: int = 0  # So many lines lie above the first bar.
+
+    @property
+    def unused(self) -> list[int]:
+        return [place for place in range(len(self.names)) if place not in self.places.values()]
 
     def name(self, role: str) -> str:
-        place = self.places[role]
-        return f"column {self.names[place].strip() if self.names else place + 1}"
+        return f"column {self.names[self.places[role]].strip() or self.places[role] + 1}"
+
+    def key(self, role: str, place: int) -> str:
+        """The override for that choice. It has a number, since a name might need quoting."""
+        return f"+env.columns.{role}={place + 1}"
+
+    def choices(self, role: str) -> str:
+        keys = (f"{self.key(role, at)} for {self.names[at].strip()!r}" for at in self.unused)
+        return " or ".join(keys)
 
 
 def find_layout(path: Path, lines: list[str], settings: FileSettings) -> Layout:
@@ -49,70 +79,96 @@ def find_layout(path: Path, lines: list[str], settings: FileSettings) -> Layout:
                 for place, cell in enumerate(_cells(below, separator)[: len(cells)]):
                     if _plain(cell) in f"{NAMES['time']} date".split():
                         cells[place] = cell
-            return Layout(match_columns(path, cells, settings), cells, separator, number + 1)
+            layout = match_columns(path, cells, settings)
+            return layout._replace(separator=separator, skipped=number + 1)
         if sum(bool(re.fullmatch(r"\s*\d[\d.,eE+ -]*", cell)) for cell in cells) >= 4:
             if other_names:
-                return Layout(
-                    match_columns(path, other_names, settings), other_names, separator, number
-                )
-            return Layout(_by_position(path, cells, settings), [], separator, number)
+                layout = match_columns(path, other_names, settings)
+            else:
+                layout = _by_position(path, cells, settings)
+            return layout._replace(separator=separator, skipped=number)
         other_names = cells if sum(map(bool, cells)) >= 5 else other_names
-    raise UserError(
+    raise NoBarsError(
         f"{path} has no table of bars in its first {len(lines)} lines. It needs the columns time, "
-        "open, high, low, close and volume, parted by commas, semicolons or tabs."
+        "open, high, low and close, separated by commas, semicolons or tabs."
     )
 
 
-def match_columns(path: Path, names: list[str], settings: FileSettings) -> dict[str, int]:
-    plain, places = list(map(_plain, names)), _chosen(path, names, len(names), settings)
-    for role, usual in NAMES.items():
-        free = [name for place, name in enumerate(plain) if place not in places.values()]
+def match_columns(path: Path, names: list[str], settings: FileSettings) -> Layout:
+    plain, places = list(map(_plain, names)), _chosen(path, names, settings)
+    layout = Layout(places, names)
+    for role, usual in (LEGACY_NAMES if settings.legacy else NAMES).items():
+        free = [plain[place] for place in layout.unused]
         found = next((name for name in usual.split() if name in free), None)
-        if found and role not in places:
+        if found and role not in settings.columns:
+            places[role] = plain.index(found)
             if plain.count(found) > 1:
                 raise UserError(
-                    f"{path} has several columns named {names[plain.index(found)].strip()}. Keep "
-                    f"one instrument to a row, or choose by number: +env.columns.{role}=NUMBER."
+                    f"{path} has several columns named {names[places[role]].strip()}. Keep one "
+                    f"instrument to a row, or add {layout.key(role, places[role])} for the first."
                 )
-            places[role] = plain.index(found)
-    stand_ins = {"time": "date", "volume": "ticks"}
-    for role in ("time", *PRICES, "volume"):
-        if role not in places and stand_ins.get(role) not in places:
-            raise UserError(
-                f"{path} has no {role} column, only {', '.join(map(str.strip, names))}. If one of "
-                f"those is it, add +env.columns.{role}=NAME."
-            )
-    return places
+    indexes = [place for place in layout.unused if plain[place] in INDEX_NAMES]
+    if indexes and "time" not in places and "date" not in places:
+        places["time"] = indexes[0]
+    _check_complete(path, layout, settings)
+    return layout
 
 
-def _by_position(path: Path, cells: list[str], settings: FileSettings) -> dict[str, int]:
-    dated = ("date",) if re.fullmatch(r"\s*\d\d?:\d\d(:\d\d)?\s*", cells[1]) else ()
-    roles = enumerate((*dated, *WITHOUT_HEADER)[: len(cells)])
-    places = {role: place for place, role in roles if role} | _chosen(
-        path, [], len(cells), settings
-    )
-    if "volume" not in places:
-        raise UserError(
-            f"{path} has no header, and too few columns for time, open, high, low, close and "
-            "volume. Add the missing one, or number them: +env.columns.volume=NUMBER."
+def _check_complete(path: Path, layout: Layout, settings: FileSettings) -> None:
+    stand_ins, places = {"time": "date", "volume": "ticks"}, layout.places
+    missing = [r for r in ("time", *PRICES, "volume") if not {r, stand_ins.get(r)} & set(places)]
+    unused = [place for place in layout.unused if _plain(layout.names[place]) not in INDEX_NAMES]
+    # Bars need no volume, but a column that we do not know might be it.
+    if "volume" in missing and ("volume" in settings.columns or len(unused) < len(missing)):
+        missing.remove("volume")
+    if not missing:
+        return
+    if len(unused) < len(missing):
+        advice = "A bar needs a time, an open, a high, a low and a close"
+    elif len(missing) == 1:
+        none = ", or +env.columns.volume=null if there is none" * (missing == ["volume"])
+        advice = f"Add {layout.choices(missing[0])}{none}"
+    else:
+        advice = (
+            f"Add {' '.join(map(layout.key, missing, unused))} if they are in that order, or "
+            "change the numbers to suit"
         )
-    return places
+    raise UserError(
+        f"{path} has no {' or '.join(missing)} column, only "
+        f"{', '.join(map(str.strip, layout.names))}. {advice}."
+    )
 
 
-def _chosen(path: Path, names: list[str], count: int, settings: FileSettings) -> dict[str, int]:
+def _by_position(path: Path, cells: list[str], settings: FileSettings) -> Layout:
+    """With no header, a symbol may come first, and the date may have a column of its own."""
+    named = ("symbol",) if re.fullmatch(r"\s*[A-Za-z][^\s:]*\s*", cells[0]) else ()
+    first, second = (cell.strip() for cell in cells[len(named) :][:2])
+    compact = re.fullmatch(r"\d{8}|\d+([-/.])\d+\1\d+", first) and second.isdigit()
+    dated = ("date",) if compact or re.match(r"\d\d?:\d\d", second) else ()
+    names = [str(number + 1) for number in range(len(cells))]
+    chosen = _chosen(path, names, settings)
+    usual = enumerate((*named, *dated, *WITHOUT_HEADER)[: len(cells)])
+    places = {role: place for place, role in usual if role and role not in settings.columns}
+    layout = Layout(places | chosen, names)
+    _check_complete(path, layout, settings)
+    return layout
+
+
+def _chosen(path: Path, names: list[str], settings: FileSettings) -> dict[str, int]:
+    """The places that env.columns gives. A null there says that no column has the role."""
     places, plain = {}, list(map(_plain, names))
     for role, column in settings.columns.items():
         if role not in NAMES:
             raise UserError(f"env.columns.{role} is no role. They are {', '.join(NAMES)}.")
-        if isinstance(column, int) and 1 <= column <= count:
+        if isinstance(column, int) and 1 <= column <= len(names):
             places[role] = column - 1
-        elif _plain(str(column)) in plain:
+        elif column is not None:
+            if _plain(str(column)) not in plain:
+                raise UserError(
+                    f"env.columns.{role}: {column!r} is not in {path}. Its columns are "
+                    f"{', '.join(map(str.strip, names))}."
+                )
             places[role] = plain.index(_plain(str(column)))
-        else:
-            there = ", ".join(map(str.strip, names)) or f"numbered 1 to {count}"
-            raise UserError(
-                f"env.columns.{role}={column} is not in {path}. Its columns are {there}."
-            )
     return places
 
 
@@ -121,5 +177,5 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _plain(name: str) -> str:
-    """Without case, spaces, signs, or a unit in brackets."""
+    """The name in lower case, without spaces, signs, or a unit in brackets."""
     return re.sub(r"\(.*\)|[\W_]", "", name.lower())

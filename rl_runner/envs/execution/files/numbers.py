@@ -8,7 +8,7 @@ from rl_runner.errors import UserError
 
 BLANKS = ["", "-", "nan", "na", "n/a", "#n/a", "null", "none"]
 IGNORED = r"[\s'’$€£¥]"  # noqa: RUF001 (Swiss grouping)
-MARKS = {"point": (".", ","), "comma": (",", ".")}  # the decimal mark, and the one that groups
+MARKS = {"point": (".", ","), "comma": (",", ".")}  # The second mark groups digits.
 SAMPLE_ROWS = 5000
 
 
@@ -22,8 +22,8 @@ def choose_decimal(path: Path, table: pl.DataFrame, separator: str) -> str:
     doubtful = cells.filter(point & cells.str.contains("[.,]" if separator == ";" else ","))
     if len(doubtful):
         raise UserError(
-            f"In {path}, {doubtful[0]} could be a fraction or thousands. Set env.decimal=point or "
-            "env.decimal=comma."
+            f"In {path}, {doubtful[0]} could be a fraction or thousands. Add env.decimal=point if "
+            "the decimal mark is a point, or env.decimal=comma if it is a comma."
         )
     return "point"
 
@@ -50,4 +50,5 @@ def to_numbers(cells: pl.Series, decimal: str) -> tuple[pl.Series, pl.Series]:
 
 def _pattern(style: str) -> str:
     mark, grouping = MARKS[style]
-    return rf"^[-+]?(\d*|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?$"
+    grouped = rf"[1-9]\d{{0,2}}([{grouping}]\d\d)*([{grouping}]\d{{3}})+"  # India writes 1,23,456.
+    return rf"^[-+]?(\d*|{grouped})([{mark}]\d*)?([eE][-+]?\d+)?$"

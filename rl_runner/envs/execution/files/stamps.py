@@ -2,15 +2,18 @@
 
 import re
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
-from rl_runner.envs.execution.sessions import DAY
+from rl_runner.envs.execution.files.columns import Layout
+from rl_runner.envs.execution.files.zones import check_zone, with_offsets
+from rl_runner.envs.execution.settings import DAY, FileSettings
 from rl_runner.errors import UserError
 
-# Once every run of signs has become a space.
+# These are matched once every run of signs in a date has become a space.
 DATE_FORMATS = {
     "ymd": ("%y %m %d",),
     "dmy": ("%d %m %Y", "%d %m %y"),
@@ -21,66 +24,78 @@ PLAIN_FORMATS = (
     *(f"{order} {year}" for order in ("%d %b", "%b %d", "%d %B", "%B %d") for year in ("%Y", "%y")),
 )
 CLOCK = re.compile(
-    r"(?P<hour>\d\d?):(?P<minute>\d\d?)(:\d\d?([.,]\d+)?)?\s*(?P<half>[AP])?\.?M?\.?\s*"
-    r"(?P<utc>Z|UTC|GMT)?\s*((?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
+    r"(?P<hour>\d\d?):(?P<minute>\d\d?)(:\d\d?([.,]\d+)?)?\s*((?P<half>[AP])(\.?M\.?|\b))?\s*"
+    r"(?P<utc>Z|UTC|GMT)?\s*((?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+    r"\s*(\(.*\)|[A-Z]{1,3}T|MSK)?"  # An abbreviation such as CST names no one zone.
 )
-SPREADSHEET_EPOCH = 25569  # days from 1899-12-30 to 1970-01-01
+ZONE_NAME = re.compile(r"[\s\[]([A-Za-z]+/[-+\w/]+|Japan|Hongkong|Singapore|Israel)\]?$")
+COMPACT = r"^((?:19|20)\d{6})[-T_ ]?(\d\d)(\d\d)(?:\d\d(?:\.?\d{3}|\.\d+)?)?(\D.*)?$"
+SPREADSHEET_EPOCH = 25569  # So many days lie between 1899-12-30 and 1970-01-01.
+
+
+class Clock(NamedTuple):
+    minute: int  # It counts from midnight.
+    offset: int | None  # It is in minutes ahead of UTC.
+    zone: str | None
 
 
 def split_stamps(path: Path, table: pl.DataFrame) -> pl.DataFrame:
-    """Give each row its `date` as text, the `minute` from that day's start, and any UTC `offset`.
-
-    An epoch number has no date, and its minute counts from 1970.
-    """
+    """Give each row its `date` and `clock` as text, or for a number, its `minute` and `offset`."""
     first, *others = (table[role].cast(pl.String) for role in ("date", "time") if role in table)
-    whole = others[0] if others and _is_whole(others[0]) else None
-    if others and whole is None:
-        clocks = others[0].str.replace(r"^(\d\d?)(\d\d)(\d\d)?$", "$1:$2")
-        dates = first.str.replace(r"[T ]00:00.*", "")
+    if others and not _is_whole(others[0][0]):
+        dates, clocks = first.str.replace(r"[T ]00:00.*", ""), others[0]
     else:
-        whole = first if whole is None else whole
-        if re.fullmatch(r"(19|20)\d{6}[T ]?\d{4}(\d\d)?", whole[0]):
-            whole = whole.str.replace(r"^(\d{8})[T ]?(\d\d)(\d\d).*", "$1 $2:$3")
-        elif re.fullmatch(r"\d{9,19}(\.0*)?|\d{5}[.,]\d+", whole[0]):
+        whole = others[0] if others else first
+        if re.match(COMPACT, whole[0]):
+            whole = whole.str.replace(COMPACT, "$1 $2:$3$4")
+        elif whole.head(2).str.contains(r"^(\d{9,19}(\.\d*)?|\d{5}[.,]\d+)$").any():
             return _from_numbers(path, whole, table["row"])
-        dates = whole.str.replace(r"[T\s,_]+\d\d?:\d.*$", "")
-        clocks = whole.str.slice(dates.str.len_chars()).str.strip_chars_start("T ,_")
-
-    known = {text: _read_clock(text or "") for text in clocks.unique()}
-    if wrong := [text or "" for text, read in known.items() if read is None]:
-        place = int(clocks.fill_null("").is_in(wrong).arg_true()[0])
-        written = " ".join(str(column[place]) for column in (first, *others))
-        raise UserError(
-            f"{path}, row {table['row'][place]}: {written!r} has no readable time of day. Bars "
-            "must be a minute apart; if the time is in another column, add +env.columns.time=NAME."
-        )
-    minutes, offsets = zip(*known.values(), strict=True)
+        dates = whole.str.replace(r"[-T\s,_]+\d\d?:\d.*$", "")
+        clocks = whole.str.slice(dates.str.len_chars()).str.strip_chars_start("-T ,_")
     return pl.select(
-        date=dates.cast(pl.Categorical),
-        minute=clocks.replace_strict(list(known), minutes, return_dtype=pl.Int64),
-        offset=clocks.replace_strict(list(known), offsets, return_dtype=pl.Int16),
+        date=dates.fill_null("").cast(pl.Categorical),
+        clock=clocks.cast(pl.Categorical),
+        minute=pl.lit(None, pl.Int64),
+        offset=pl.lit(None, pl.Int16),
     )
 
 
-def wall_minutes(path: Path, table: pl.DataFrame, order: str | None, zone: str | None) -> pl.Series:
-    """Minutes since 1970 on the session's clock: that of `zone`, or else the one written."""
-    dated = table.select(pl.col("date").cast(pl.String), "row").drop_nulls()
-    days = _read_dates(path, dict(dated.unique("date", maintain_order=True).iter_rows()), order)
-    day = pl.col("date").cast(pl.String).replace_strict(days, default=0, return_dtype=pl.Int64)
-    written = DAY * day + pl.col("minute") if days else pl.col("minute")
-    if zone is None:
-        return table.select(written).to_series()
-    utc = ((written - pl.col("offset")) * 60_000).cast(pl.Datetime("ms", "UTC"))
-    try:
-        local = utc.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.epoch("ms") // 60_000
-        return table.select(local.fill_null(written)).to_series()
-    except pl.exceptions.PolarsError:
-        raise UserError(f"env.zone={zone} is no time zone. Write it as in Asia/Shanghai.") from None
+def read_stamps(
+    path: Path, table: pl.DataFrame, layout: Layout, settings: FileSettings
+) -> pl.DataFrame:
+    """Replace a whole file's `date` and `clock` with the `minute` since 1970 and its `offset`."""
+
+    def look_up(column: str, values: dict[str, int | None]) -> pl.Expr:
+        text = pl.col(column).cast(pl.String)
+        return text.replace_strict(values, default=None, return_dtype=pl.Int64)
+
+    clocks = _read_clocks(path, table, layout)
+    if clocks:
+        days = _read_dates(path, _first_rows(table, "date"), settings.date_order)
+        minutes = look_up("clock", {text: clock.minute for text, clock in clocks.items()})
+        offsets = look_up("clock", {text: clock.offset for text, clock in clocks.items()})
+        table = table.with_columns(
+            pl.col("minute").fill_null(DAY * look_up("date", {**days}) + minutes),
+            pl.col("offset").fill_null(offsets.cast(pl.Int16)),
+        )
+    for zone in {clock.zone for clock in clocks.values() if clock.zone}:
+        check_zone(zone, str(path))
+        texts = [text for text, clock in clocks.items() if clock.zone == zone]
+        table = with_offsets(zone, path, table, pl.col("clock").cast(pl.String).is_in(texts))
+    if settings.source_zone:
+        table = with_offsets(settings.source_zone, path, table, pl.lit(True))
+    return table.drop("date", "clock")
 
 
-def _is_whole(times: pl.Series) -> bool:
-    """Whether a time column holds the date too."""
-    return _read_clock(times[0] or "") is None and len(times[0] or "") > 6
+def _is_whole(time: str) -> bool:
+    """Whether a cell of the time column holds the date too."""
+    return _read_clock(time) is None and len(time) > 6
+
+
+def _first_rows(table: pl.DataFrame, column: str) -> dict[str, int]:
+    """The row where each distinct text of that column first comes."""
+    firsts = table.select(column, "row").drop_nulls().unique(column, maintain_order=True)
+    return dict(firsts.iter_rows())
 
 
 def _from_numbers(path: Path, cells: pl.Series, rows: pl.Series) -> pl.DataFrame:
@@ -94,6 +109,7 @@ def _from_numbers(path: Path, cells: pl.Series, rows: pl.Series) -> pl.DataFrame
     seconds = number / 1000.0 ** ((number.log10() - 8) // 3)
     return pl.select(
         date=pl.lit(None, pl.Categorical),
+        clock=pl.lit(None, pl.Categorical),
         minute=pl.when(number < 1e5)
         .then(((number - SPREADSHEET_EPOCH) * DAY).round())
         .otherwise((seconds + 1e-4) // 60)
@@ -102,9 +118,33 @@ def _from_numbers(path: Path, cells: pl.Series, rows: pl.Series) -> pl.DataFrame
     )
 
 
-def _read_clock(text: str) -> tuple[int, int | None] | None:
-    """Minutes from midnight, and any offset from UTC."""
-    if not (match := CLOCK.fullmatch(text.upper())):
+def _read_clocks(path: Path, table: pl.DataFrame, layout: Layout) -> dict[str, Clock]:
+    rows, clocks = _first_rows(table, "clock"), {}
+    # A clock that is saved as a number loses its leading zeros, so the longest shows the form.
+    digits = 6 if any(text.isdigit() and len(text) > 4 for text in rows) else 4
+    for text, row in rows.items():
+        padded = text.zfill(digits)
+        if clock := _read_clock(f"{padded[:2]}:{padded[2:4]}" if text.isdigit() else text):
+            clocks[text] = clock
+        elif text or not any(re.match("0?0:01", other) for other in rows):
+            written = f"{table.filter(pl.col('row') == row)['date'][0]} {text}".strip()
+            advice = "Mend that row."
+            if not text and layout.unused:
+                advice = f"If another column has it, add {layout.choices('time')}."
+            raise UserError(
+                f"{path}, row {row}: {written!r} has no readable time of day, which a one-minute "
+                f"bar needs. {advice}"
+            )
+        else:  # Some programs write midnight as the date alone.
+            clocks[text] = Clock(0, None, None)
+    return clocks
+
+
+def _read_clock(text: str) -> Clock | None:
+    if re.fullmatch(r"0[.,]\d+", text):  # A spreadsheet keeps a time as a fraction of the day.
+        return Clock(round(DAY * float(text.replace(",", "."))), None, None)
+    named = ZONE_NAME.search(text)
+    if not (match := CLOCK.fullmatch(ZONE_NAME.sub("", text).upper())):
         return None
     hour, minute = int(match["hour"]), int(match["minute"])
     if match["half"]:
@@ -112,11 +152,13 @@ def _read_clock(text: str) -> tuple[int, int | None] | None:
     offset = 0 if match["utc"] else None
     if match["sign"]:
         offset = int(match["sign"] + "1") * (60 * int(match["hours"]) + int(match["minutes"] or 0))
-    return (60 * hour + minute, offset) if minute < 60 and 60 * hour + minute <= DAY else None
+    if minute >= 60 or 60 * hour + minute > DAY:
+        return None
+    return Clock(60 * hour + minute, offset, named[1] if named else None)
 
 
 def _read_dates(path: Path, rows: dict[str, int], order: str | None) -> dict[str, int]:
-    """Days since 1970 for each text. One order of day and month must serve the whole file."""
+    """Give each text's days since 1970. One order of day and month must serve the whole file."""
     readings = {
         name: {text: _read_date(text, (*PLAIN_FORMATS, *formats)) for text in rows}
         for name, formats in DATE_FORMATS.items()
@@ -133,14 +175,18 @@ def _read_dates(path: Path, rows: dict[str, int], order: str | None) -> dict[str
     first, *others = whole.values()
     for text in rows:
         if any(days[text] != first[text] for days in others):
+            keys = " or ".join(f"env.date_order={name}" for name in whole)
             raise UserError(
-                f"{path}, row {rows[text]}: in {text!r}, which is the day and which the month? "
-                f"Set {' or '.join(f'env.date_order={name}' for name in whole)}."
+                f"{path}, row {rows[text]}: {text!r} could be several dates. Add {keys} to give "
+                "the order of day, month and year."
             )
     return {text: (day - date(1970, 1, 1)).days for text, day in first.items() if day}
 
 
 def _read_date(text: str, formats: tuple[str, ...]) -> date | None:
+    if re.fullmatch(r"\d{5}", text):
+        return date(1970, 1, 1) + timedelta(int(text) - SPREADSHEET_EPOCH)
+    text = re.sub(r"^(\d\d)(\d\d)(\d\d)$", r"\1 \2 \3", text)
     text = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)", "", text)
     words = re.sub(r"[^0-9A-Za-z]+", " ", text).strip()
     for spelling in formats:
