@@ -90,8 +90,8 @@ def _busy_part(spans: np.ndarray, counts: np.ndarray, activity: np.ndarray) -> t
         by_block = np.median(activity.reshape(-1, BLOCK), axis=1)
         rise = np.tile(by_block - np.roll(by_block, 1), 3)
         reach = min(60 // BLOCK, (after - first) // 3)
-        first += rise[first : first + reach + 1].argmax()
-        after -= rise[after - reach : after + 1][::-1].argmin()
+        first += int(rise[first : first + reach + 1].argmax())
+        after -= int(rise[after - reach : after + 1][::-1].argmin())
     return BLOCK * first, BLOCK * after
 
 

@@ -48,7 +48,7 @@ def split_stamps(path: Path, table: pl.DataFrame) -> pl.DataFrame:
         whole = others[0] if others else first
         if re.match(COMPACT, whole[0]):
             whole = whole.str.replace(COMPACT, "$1 $2:$3$4")
-        elif whole.head(2).str.contains(r"^(\d{9,19}(\.\d*)?|\d{5}[.,]\d+)$").any():
+        elif whole.head(1000).str.contains(r"^(\d{9,19}(\.\d*)?|\d{5}[.,]\d+)$").any():
             return _from_numbers(path, whole, table["row"])
         dates = whole.str.replace(r"[-T\s,_]+\d\d?:\d.*$", "")
         clocks = whole.str.slice(dates.str.len_chars()).str.strip_chars_start("-T ,_")
