@@ -14,6 +14,7 @@ defaults:
 hydra:
   output_subdir: null
   job:
+    name: rl-train
     chdir: false
   run:
     dir: .

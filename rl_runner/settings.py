@@ -74,8 +74,21 @@ def with_old_behaviour(schema: Any, values: Any) -> Any:
     """Give each key that a stored section lacks the value that it had before it existed."""
     if not isinstance(values, Mapping):
         return values
-    old = {entry.name: entry.metadata.get("before", MISSING) for entry in fields(schema)}
-    return {name: value for name, value in old.items() if value is not MISSING} | dict(values)
+    filled = dict(values)
+    for entry in fields(schema):
+        if entry.name in values and is_dataclass(entry.type):
+            filled[entry.name] = with_old_behaviour(entry.type, values[entry.name])
+        elif (before := entry.metadata.get("before", MISSING)) is not MISSING:
+            filled.setdefault(entry.name, copy.deepcopy(before))
+    return filled
+
+
+def flatten(values: Any, prefix: str = "") -> dict[str, Any]:
+    """Turn {"a": {"b": 1}} into {"a.b": 1}."""
+    if not isinstance(values, Mapping):
+        return {prefix[:-1]: values}
+    parts = (flatten(value, f"{prefix}{key}.") for key, value in values.items())
+    return {key: value for part in parts for key, value in part.items()}
 
 
 def walk(config: Any, section: str = "") -> Iterator[tuple[str, Field[Any], Any]]:
@@ -90,7 +103,7 @@ def walk(config: Any, section: str = "") -> Iterator[tuple[str, Field[Any], Any]
 
 
 def _parse_value(key: str, value: Any, annotation: Any, limits: Mapping[str, Any]) -> Any:
-    if isinstance(annotation, UnionType):  # always "X | None"
+    if isinstance(annotation, UnionType):  # The only unions are "X | None".
         return None if value is None else _parse_value(key, value, get_args(annotation)[0], limits)
     if annotation is Any:
         return value
@@ -99,8 +112,8 @@ def _parse_value(key: str, value: Any, annotation: Any, limits: Mapping[str, Any
 
     wanted = get_origin(annotation) or annotation
     if wanted is int and type(value) is float and value.is_integer():
-        value = int(value)  # steps=2e6
-    if wanted is float and type(value) is int:
+        value = int(value)  # YAML reads 2e6 as a float.
+    if wanted is float and type(value) is int and abs(value) < 1e308:
         value = float(value)
     if type(value) is not wanted or (wanted is float and not math.isfinite(value)):
         raise UserError(f"{key} must be {TYPE_NAMES[wanted]}, not {value!r}.")

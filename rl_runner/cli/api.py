@@ -1,17 +1,21 @@
-"""The two commands as Python functions."""
+"""`rl-train` and `rl-eval` as Python functions."""
 
 import os
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from hydra.core.override_parser.types import Override
+from hydra.core.utils import env_override
 
-from rl_runner.cli.compose import complete, compose
+from rl_runner.cli.compose import complete, compose, config_mistakes, new_loader
+from rl_runner.cli.hydra_keys import check_hydra_keys
+from rl_runner.cli.interpolation import current_hydra_config
 from rl_runner.cli.overrides import as_nested, read_overrides
 from rl_runner.errors import UserError, suggest
-from rl_runner.run.config import SCHEMAS
+from rl_runner.run.config import SCHEMAS, RunConfig
 from rl_runner.run.evaluation.scoring import ScoringConfig, score_checkpoint
 from rl_runner.run.plan import Plan, plan_new_run, plan_resume
 from rl_runner.run.training import run_training
@@ -25,7 +29,8 @@ def train(
 ) -> dict[str, Any]:
     """Do what `rl-train` does, quietly. Returns summary.json's fields, and the folder as "out"."""
     plan = plan_training(_listed(overrides), os.fspath(config_dir) if config_dir else None)
-    return run_training(plan) | {"out": str(plan.folder.path)}
+    with env_override(plan.environment):
+        return run_training(plan) | {"out": str(plan.folder.path)}
 
 
 def evaluate(
@@ -38,14 +43,18 @@ def evaluate(
 
 def plan_training(arguments: Sequence[str], config_dir: str | None) -> Plan:
     overrides, command = read_overrides(arguments), train_command(arguments, config_dir)
-    for override in overrides:
-        if override.key_or_group in ("hydra/launcher", "hydra/sweeper"):
-            raise UserError(f"{override.input_line} acts only on a sweep: use rl-train --multirun.")
-    if not any(override.key_or_group == "resume" for override in overrides):
-        return plan_new_run(complete(compose(overrides, config_dir)), command)
-    _refuse_groups(overrides, "A resumed run keeps its own")
-    changes = as_nested(overrides)
-    return plan_resume(str(changes.pop("resume")), changes, command)
+    if any(override.key_or_group == "resume" for override in overrides):
+        _refuse_groups(overrides, "A resumed run keeps its own")
+        changes = as_nested(overrides)
+        return plan_resume(str(changes.pop("resume")), changes, command)
+    loader = new_loader(config_dir)
+    composed = compose(loader, overrides)
+    with config_mistakes(), current_hydra_config(composed):
+        check_hydra_keys(composed.hydra, overrides, sweeping=False)
+        environment = dict(composed.hydra.job.env_set)
+    with env_override(environment):
+        config = RunConfig.from_dict(complete(loader, composed, composed.hydra))
+    return replace(plan_new_run(config, command), environment=environment)
 
 
 def train_command(arguments: Sequence[str], config_dir: str | None) -> str:
@@ -54,7 +63,7 @@ def train_command(arguments: Sequence[str], config_dir: str | None) -> str:
 
 
 def read_request(schema: type[T], arguments: Sequence[str], named: dict[str, Any]) -> T:
-    """The keys of a command that works on a checkpoint."""
+    """Read the keys of a command that works on a checkpoint."""
     overrides = read_overrides(arguments)
     _refuse_groups(overrides, "A checkpoint brings its own")
     try:

@@ -11,19 +11,22 @@ from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-import hydra
 import yaml
+from hydra import version
 from hydra.core.config_store import ConfigStore
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
+from hydra.types import RunMode
+from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rl_runner.cli.locations import CONF, GROUPS
+from rl_runner.cli.interpolation import check_interpolations, resolved
+from rl_runner.cli.loader import Loader
+from rl_runner.cli.locations import GROUPS
 from rl_runner.cli.presets import preset_settings
 from rl_runner.errors import UserError, missing_extra, suggest
-from rl_runner.run.config import SCHEMAS, RunConfig
+from rl_runner.run.config import SCHEMAS, RunConfig, changed
 from rl_runner.run.output.folder import new_folder_name
 
 PLUGIN_EXTRAS = {
@@ -34,60 +37,94 @@ PLUGIN_EXTRAS = {
 }
 
 
-def compose(overrides: Sequence[Override], config_dir: str | None = None) -> DictConfig:
-    """Compose conf/train.yaml, with Hydra's own section."""
-    search = [_search_path(config_dir)] if config_dir else []
-    # Every key is let in, because our own check knows the nearest one to an unknown key.
-    arguments = search + [forced(override) for override in overrides]
-    with _own_hydra():
-        try:
-            return hydra.compose("train", arguments, return_hydra_config=True)
-        except MissingConfigException as error:
-            raise _unknown_choice(error) from None
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-            raise UserError(_one_line(error)) from None
-
-
-def complete(composed: DictConfig) -> RunConfig:
-    """Fill in what was left unsaid, resolve interpolations, and check the result."""
-    said = composed.copy()
-    with open_dict(said):
-        hydra_run_dir = said.pop("hydra", {}).get("run", {}).get("dir", ".")
-    OmegaConf.set_struct(said, False)
-    try:
-        defaults = _defaults(RunConfig)
-        if hydra_run_dir != ".":
-            defaults["out"] = hydra_run_dir
-        keys = ("preset", "algo.kind", "env.name", "network._target_", "network.kind")
-        preset, algo, task, own_core, network = (OmegaConf.select(said, key) for key in keys)
-        network = "custom" if own_core else network
-        tuned = preset_settings(str(preset), str(algo), str(task), network)
-        chosen = OmegaConf.merge(tuned, _task_settings(said), said)
-        for group, kinds in SCHEMAS.items():
-            schema = kinds.get(OmegaConf.select(chosen, f"{group}.kind"))
-            defaults[group] = _defaults(schema) if schema else {}
-        merged = OmegaConf.merge(defaults, chosen)
-        values: Any = OmegaConf.to_container(merged, resolve=True, throw_on_missing=True)
-    except (OmegaConfBaseException, TypeError) as error:
-        raise UserError(_one_line(error)) from None
-    return RunConfig.from_dict(values)
-
-
-def register_schemas() -> None:
+def new_loader(config_dir: str | None) -> Loader:
+    """Register our schemas with Hydra, and return a loader for one command."""
+    version.setbase("1.3")
+    setup_globals()
     store = ConfigStore.instance()
     store.store("run", _blank(_defaults(RunConfig)), group="schema", package="_global_")
     for group, kinds in SCHEMAS.items():
         for kind, schema in kinds.items():
             store.store(kind, _blank(_defaults(schema)) | {"kind": kind}, group=f"schema/{group}")
     OmegaConf.register_new_resolver("sweep_folder", _sweep_folder, replace=True, use_cache=True)
+    return Loader(config_dir)
 
 
-def _task_settings(said: DictConfig) -> dict[str, Any]:
-    """Take out of `said` what an algorithm's file asks of one kind of task, and of no other."""
-    if not isinstance(said.get("algo"), DictConfig):
-        return {}
-    by_kind = said.algo.pop("by_task", {})
-    return {"env": by_kind.get(str(OmegaConf.select(said, "env.kind")), {})}
+def compose(
+    loader: Loader, overrides: Sequence[Override], mode: RunMode = RunMode.RUN
+) -> DictConfig:
+    """Compose conf/train.yaml, with Hydra's own section."""
+    # Every key is let in, because our own check knows the nearest one to an unknown key.
+    arguments = [forced(override) for override in overrides]
+    with config_mistakes():
+        composed = loader.load_configuration("train", arguments, mode, from_shell=False)
+        if any("${" in argument for argument in arguments):
+            check_interpolations(OmegaConf.to_container(composed))
+    return composed
+
+
+def complete(loader: Loader, composed: DictConfig, hydra: DictConfig) -> dict[str, Any]:
+    """Fill in what was left unsaid, and resolve interpolations. `RunConfig` checks the result."""
+    with config_mistakes():
+        said = said_in(composed)
+        keys = ("preset", "algo.kind", "env.name", "env.kind", "network._target_", "network.kind")
+        preset, algo, task, task_kind, own_core, network = (
+            OmegaConf.select(composed, key) for key in keys
+        )
+        tuned = preset_settings(
+            loader.folders, str(preset), str(algo), str(task), "custom" if own_core else network
+        )
+        # An algorithm's file may ask something of one kind of task, and of no other.
+        by_task = said["algo"].pop("by_task", {}) if isinstance(said.get("algo"), dict) else {}
+        if not isinstance(by_task, dict):
+            raise UserError("algo.by_task must hold a section of env keys for each kind of task.")
+        chosen = changed(changed(tuned, {"env": by_task.get(task_kind, {})}), said)
+        sections = [name for name, section in chosen.items() if isinstance(section, dict)]
+
+        defaults = _defaults(RunConfig)
+        if OmegaConf.to_container(hydra.run) != {"dir": "."}:
+            defaults["out"] = "${hydra.run.dir}"
+        for group, kinds in SCHEMAS.items():
+            schema = kinds.get(chosen[group].get("kind")) if group in sections else None
+            defaults[group] = _defaults(schema) if schema else {}
+        if "algo" in sections and "_target_" in chosen["algo"]:
+            defaults["algo"] = {}  # Its class has its own defaults, whatever kind it gives.
+        return resolved(changed(defaults, chosen), hydra)
+
+
+def said_in(composed: DictConfig) -> dict[str, Any]:
+    """Return what the YAML files and the command line set, without the schemas' blanks."""
+
+    def filled(section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
+        return {key: filled(value) for key, value in section.items() if value != MISSING}
+
+    return filled(OmegaConf.to_container(composed) | {"hydra": MISSING})  # type: ignore[operator]
+
+
+@contextmanager
+def config_mistakes() -> Iterator[None]:
+    """Turn whatever Hydra and OmegaConf raise over a bad config into one message."""
+    try:
+        yield
+    except UserError:
+        raise
+    except MissingConfigException as error:
+        raise _unknown_choice(error) from None
+    except RecursionError:
+        raise UserError("The config refers to itself, or is nested too deeply.") from None
+    except KeyError as error:
+        raise UserError(f"The config names {error}, which is not set.") from None
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError, TypeError) as error:
+        raise UserError(_one_line(error) or _one_line(error.__cause__)) from None
+
+
+def forced(override: Override) -> str:
+    """Spell an override of a value so that Hydra takes it whether or not the key exists."""
+    argument, key = str(override.input_line), override.key_or_group
+    as_typed = key in GROUPS or key.startswith("hydra") or argument.startswith(("+", "~"))
+    return argument if as_typed or "/" in key or override.package else f"++{argument}"
 
 
 def _sweep_folder(out: str | None) -> str:
@@ -107,33 +144,6 @@ def _blank(values: dict[str, Any]) -> dict[str, Any]:
     return {k: _blank(v) if isinstance(v, dict) else MISSING for k, v in values.items()}
 
 
-@contextmanager
-def _own_hydra() -> Iterator[None]:
-    """The caller may be a Hydra application itself, so its instance is put aside meanwhile."""
-    theirs = GlobalHydra.instance().hydra
-    GlobalHydra.instance().clear()
-    register_schemas()
-    try:
-        with hydra.initialize_config_dir(str(CONF), job_name="rl-train", version_base="1.3"):
-            yield
-    finally:
-        GlobalHydra.instance().hydra = theirs
-
-
-def _search_path(config_dir: str) -> str:
-    if not Path(config_dir).is_dir():
-        raise UserError(f"--config-dir {config_dir} is not a folder.")
-    url = QuotedString(f"file://{Path(config_dir).resolve()}", Quote.single)
-    return f"hydra.searchpath=[{url.with_quotes()}]"
-
-
-def forced(override: Override) -> str:
-    """Spell an override of a value so that Hydra takes it whether or not the key exists."""
-    argument, key = str(override.input_line), override.key_or_group
-    as_typed = key in GROUPS or key.startswith("hydra") or argument.startswith(("+", "~"))
-    return argument if as_typed or "/" in key or override.package else f"++{argument}"
-
-
 def _unknown_choice(error: MissingConfigException) -> UserError:
     group, _, choice = str(error.missing_cfg_file).rpartition("/")
     if extra := PLUGIN_EXTRAS.get(f"{group}={choice}"):
@@ -146,7 +156,7 @@ def _unknown_choice(error: MissingConfigException) -> UserError:
     )
 
 
-def _one_line(error: Exception) -> str:
+def _one_line(error: BaseException | None) -> str:
     """Hydra and OmegaConf follow their message with lines about their own internals."""
     lines = [line.strip() for line in str(error).splitlines()]
     return " ".join(

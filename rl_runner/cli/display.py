@@ -3,22 +3,25 @@
 import logging
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
+from hydra.core.utils import env_override
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 
 from rl_runner.cli.exits import shell_command
+from rl_runner.errors import Interrupted
 from rl_runner.run.checkpoints.trust import outside_code
 from rl_runner.run.output.logs import Row
 from rl_runner.run.plan import Plan
-from rl_runner.run.signals import Interrupted
 from rl_runner.run.training import run_training
+
+T = TypeVar("T")
 
 SECONDS_BETWEEN_LINES = 5.0
 STARTING = "starting (a first run compiles its kernels)"
@@ -33,23 +36,37 @@ def train_with_display(plan: Plan, label: str = "") -> dict[str, Any]:
     console = _console()
     display = LiveDisplay(console) if console.is_terminal and not label else PlainDisplay(label)
     try:
-        with showing_warnings(), closing(display):
+        with showing_warnings(), closing(display), env_override(plan.environment):
             summary = run_training(plan, display)
     except Interrupted as stop:
         print(f"{stop} To continue:\n{shell_command('rl-train', 'resume', stop.folder, trust)}")
         raise
 
-    steps, seconds, speed = (summary[key] for key in ("steps", "seconds", "steps_per_second"))
-    print(f"Finished {steps:,} steps in {seconds:,.1f} s, at {speed:,.0f} steps/s.")
+    print(
+        "Finished {steps:,} steps in {seconds:,.1f} s: {startup_seconds:,.1f} s of start-up, "
+        "{training_seconds:,.1f} s of training at {steps_per_second:,.0f} steps/s, and the rest "
+        "evaluating and saving.".format_map(summary)
+    )
     if result := summary["eval"]:
-        figures = {
+        metrics = {
             "score": result["score"],
             "return_std": result["return_std"],
             **result["metrics"],
         }
-        print(f"Best checkpoint, on {result['episodes']} fresh episodes: {_in_a_line(figures)}")
+        episodes = f"{result['episodes']} fresh episodes{_actions(result)}"
+        print(f"Best checkpoint, on {episodes}: {_in_a_line(metrics)}")
     print(shell_command("rl-eval", "checkpoint", plan.folder.path, trust), flush=True)
     return summary
+
+
+def counted(items: Sequence[T], action: str) -> Iterator[T]:
+    """Yield the items, and print how far the caller has come every few seconds."""
+    printed = time.monotonic()
+    for index, item in enumerate(items):
+        if time.monotonic() - printed > SECONDS_BETWEEN_LINES or (index == 0 and len(items) > 20):
+            printed = time.monotonic()
+            print(f"{action} {index + 1:,} of {len(items):,}.", flush=True)
+        yield item
 
 
 class PlainDisplay:
@@ -58,10 +75,11 @@ class PlainDisplay:
         self.latest: dict[str, float] = {}
         self.total = self.first_step = 0
         self.began = self.printed = 0.0
-        self.phase = ""
+        self.phase = self.actions = ""
 
     def begin(self, plan: Plan) -> None:
         config, self.total = plan.config, plan.config.steps
+        self.actions = "deterministic" if config.eval.deterministic else "sampled"
         print(
             f"Training algo={config.algo.kind} network={config.network.kind} env={config.env.name} "
             f"for {config.steps:,} steps in {plan.folder.path}",
@@ -72,18 +90,18 @@ class PlainDisplay:
         if phase != self.phase:
             self.phase, self.printed, self.latest = phase, 0.0, {}
         self.latest |= row
-        if not self.began:  # the first iteration's time is mostly start-up
+        if not self.began:  # The first iteration's time is mostly start-up.
             self.began, self.first_step = time.monotonic(), step
         self.show(step, evaluated="eval/return_mean" in row)
 
     def show(self, step: int, evaluated: bool) -> None:
         if evaluated or time.monotonic() - self.printed > SECONDS_BETWEEN_LINES:
             self.printed = time.monotonic()
-            figures = self.training()
+            metrics = self.training()
             if evaluated:
-                figures["eval_score"] = self.latest.get("eval/score")
+                metrics[f"eval_score ({self.actions})"] = self.latest.get("eval/score")
             print(
-                f"{self.label}{self.status(step)} | {_in_a_line(figures)}".rstrip(" |"), flush=True
+                f"{self.label}{self.status(step)} | {_in_a_line(metrics)}".rstrip(" |"), flush=True
             )
 
     def status(self, step: int) -> str:
@@ -124,7 +142,7 @@ class LiveDisplay(PlainDisplay):
         self.printed = time.monotonic()
         self.bar.update(self.task, total=self.total, completed=step, description=self.status(step))
         training, evaluation = self.training(), self.section("eval")
-        table = _table("", "training", "evaluation")
+        table = _table("", "training", f"evaluation ({self.actions})")
         for name in training | evaluation:
             table.add_row(name, _number(training.get(name)), _number(evaluation.get(name)))
         self.live.update(Group(self.bar, table), refresh=True)
@@ -137,39 +155,46 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
     baselines = result.get("baselines", {})
     names = ("score", "return_mean", "return_std", "length_mean")
     columns = [{name: result[name] for name in names} | result["metrics"], *baselines.values()]
-    table = _table(f"{result['episodes']} episodes, seed {result['seed']}", "policy", *baselines)
+    title = f"{result['episodes']} episodes{_actions(result)}, seed {result['seed']}"
+    table = _table(title, "policy", *baselines)
     for name in columns[0]:
         if not name.endswith("_stderr"):
-            table.add_row(name, *(_with_error(figures, name) for figures in columns))
+            table.add_row(name, *(_with_error(metrics, name) for metrics in columns))
     print_table(table)
 
 
 def print_table(table: Table) -> None:
-    """At its full width: squeezing would cut names and figures short."""
+    """Print at full width, since squeezing would cut names and numbers short."""
     _console(width=10_000).print(table)
 
 
 @contextmanager
 def showing_warnings() -> Iterator[None]:
-    handler = _WarningPrinter(logging.WARNING)
     logger = logging.getLogger("rl_runner")
-    logger.addHandler(handler)
-    logger.propagate = False  # Hydra gives the root logger a handler during sweeps
+    before = logger.handlers, logger.propagate
+    others = [handler for handler in logger.handlers if not isinstance(handler, _WarningPrinter)]
+    logger.handlers = [*others, _WarningPrinter(logging.WARNING)]
+    logger.propagate = False  # Hydra gives the root logger a handler during sweeps.
     try:
         yield
     finally:
-        logger.removeHandler(handler)
-        logger.propagate = True
+        logger.handlers, logger.propagate = before
 
 
 class _WarningPrinter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, because the live display swaps it to keep lines above itself.
+        # The stream is looked up each time, because the live display replaces it.
         print(f"note: {record.getMessage()}", file=sys.stderr)
 
 
+def _actions(result: Mapping[str, Any]) -> str:
+    """Say how an evaluation chose its actions. Those of version 0.1 did not record it."""
+    words = {True: " with deterministic actions", False: " with sampled actions", None: ""}
+    return words[result.get("deterministic")]
+
+
 def _console(width: int | None = None) -> Console:
-    """Names from configs stay text."""
+    """Markup is off, so that names from configs are shown as they are."""
     return Console(markup=False, highlight=False, emoji=False, width=width)
 
 
@@ -188,11 +213,11 @@ def _number(value: float | None) -> str:
     return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def _with_error(figures: Mapping[str, Any], name: str) -> str:
-    error = figures.get(f"{name}_stderr")
-    return _number(figures.get(name)) + ("" if error is None else f" ± {error:.2g}")
+def _with_error(metrics: Mapping[str, Any], name: str) -> str:
+    error = metrics.get(f"{name}_stderr")
+    return _number(metrics.get(name)) + ("" if error is None else f" ± {error:.2g}")
 
 
-def _in_a_line(figures: Mapping[str, float | None]) -> str:
-    shown = {name: value for name, value in figures.items() if not name.endswith("_stderr")}
+def _in_a_line(metrics: Mapping[str, float | None]) -> str:
+    shown = {name: value for name, value in metrics.items() if not name.endswith("_stderr")}
     return ", ".join(f"{name} {_number(value)}" for name, value in shown.items())

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
+from rl_runner.cli.streams import forgiving_streams
 from rl_runner.errors import RunError, UserError
 
 FAILED, MISTAKE = 1, 2
@@ -29,10 +30,11 @@ def shell_command(program: str, key: str, path: object, trust: bool) -> str:
 
 @contextmanager
 def exit_codes() -> Iterator[None]:
-    try:
-        yield
-    except (UserError, RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(MISTAKE if isinstance(error, UserError) else FAILED)
-    except KeyboardInterrupt as stop:
-        sys.exit(getattr(stop, "exit_code", 128 + signal.SIGINT))
+    with forgiving_streams():
+        try:
+            yield
+        except (UserError, RunError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(MISTAKE if isinstance(error, UserError) else FAILED)
+        except KeyboardInterrupt as stop:
+            sys.exit(getattr(stop, "exit_code", 128 + signal.SIGINT))

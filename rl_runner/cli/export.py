@@ -11,7 +11,7 @@ def main() -> None:
             print(EXPORT, end="")
             return
 
-        # Only now, because they import torch.
+        # These import torch, which takes seconds that --help should not wait for.
         from rl_runner.cli.api import read_request
         from rl_runner.cli.display import showing_warnings
         from rl_runner.export.onnx_model import ExportConfig, export

@@ -30,7 +30,7 @@ def read_overrides(arguments: Sequence[str], sweeping: bool = False) -> list[Ove
     for argument in arguments:
         try:
             override = parser.parse_overrides([_quote_path(argument, sweeping)])[0]
-        except HydraException:
+        except (HydraException, RecursionError):
             raise UserError(
                 f"Cannot read {argument!r}. Write KEY=VALUE, with no space around the sign, and "
                 "put a value that has special characters in inner quotes: \"KEY='VALUE'\"."

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig
 
 from rl_runner.backends import machine
-from rl_runner.cli.locations import CONF
 from rl_runner.cli.overrides import read_overrides, text_override
 from rl_runner.errors import UserError
+from rl_runner.run.yaml_files import read_yaml
 
 
 class Plugins:
@@ -22,21 +21,21 @@ class Plugins:
         self.on_cluster = "Slurm" in self.launcher._target_
         self.in_parallel = "Joblib" in self.launcher._target_
 
-    def search_space(self) -> list[Override]:
-        """Those in hydra.sweeper.params, or a ready one if a search names none of its own."""
+    def search_space(self, folders: Sequence[Path]) -> list[Override]:
+        """Return hydra.sweeper.params, or a ready space if a search names none of its own."""
         space: Any = self.sweeper.get("params") or {}
         if self.searches and not space and not any(o.is_sweep_override() for o in self.overrides):
-            path = CONF / "search" / f"{self.composed.algo.kind}.yaml"
-            if not path.exists():
+            paths = [folder / "search" / f"{self.composed.algo.kind}.yaml" for folder in folders]
+            if not (found := [path for path in paths if path.is_file()]):
                 raise UserError(
                     f"There is no ready search space for algo={self.composed.algo.kind}. Give one, "
                     "as in 'algo.learning_rate=tag(log,interval(1e-4,1e-2))'."
                 )
-            space = yaml.safe_load(path.read_text("utf-8"))
+            space = read_yaml(found[-1])
         return read_overrides([f"{key}={values}" for key, values in space.items()], sweeping=True)
 
     def side_by_side(self) -> int:
-        """How many jobs this machine may run at once. By default, as many as have their threads."""
+        """Return how many jobs may run at once, which by default is as many as fit the cores."""
         if not self.in_parallel:
             return 1
         asked, cores = self.launcher.n_jobs, machine.usable_cores()
@@ -52,8 +51,8 @@ class Plugins:
         return max(numbers) + 1 if self.searches and numbers else 0
 
     def defaults(self, folder: Path) -> list[str]:
-        """Overrides for each key that the user left at its plug-in's own default."""
-        changes: dict[str, tuple[Any, Any]] = {}  # by key: the plug-in's default, and ours
+        """Return overrides for the keys that the user left at a plug-in's own default."""
+        changes: dict[str, tuple[Any, Any]] = {}  # Each holds their default, then ours.
         if self.in_parallel:
             changes["launcher.n_jobs"] = -1, self.side_by_side()
         if "max_num_timeout" in self.launcher:
@@ -65,7 +64,9 @@ class Plugins:
                 changes["sweeper.n_jobs"] = 2, self.side_by_side()
         said = {override.key_or_group for override in self.overrides}
         arguments = ["hydra.sweeper.direction=maximize"] * self.searches
-        if self.sweeper.get("params"):  # `search_space` has made them overrides
+        if self.composed.hydra.job.chdir:
+            arguments.append("hydra.job.chdir=false")
+        if self.sweeper.get("params"):  # `search_space` has turned these into overrides.
             arguments.append("hydra.sweeper.params=null")
         for key, (theirs, ours) in changes.items():
             section, name = key.split(".")

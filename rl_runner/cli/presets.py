@@ -1,35 +1,56 @@
-"""Presets: settings by algorithm, task and network, in conf/preset/NAME/ALGO/TASK.yaml."""
+"""Presets: settings by algorithm, task and network, in preset/PRESET/KIND/TASK.yaml."""
 
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
-from rl_runner.cli.locations import CONF
 from rl_runner.errors import UserError
+from rl_runner.run.config import changed
+from rl_runner.run.yaml_files import checked_yaml
 
-OPTIONAL = ("tuned", "none")  # any other was asked for by name, so it has to exist
+OPTIONAL = ("tuned", "none")  # Any other preset was asked for by name, so it has to fit.
 
 
-def preset_settings(preset: str, algo: str, task: str, network: str | None) -> Any:
+def preset_settings(
+    folders: Sequence[Path], preset: str, algo: str, task: str, network: str | None
+) -> dict[str, Any]:
     """Lay the task's file over any_task.yaml, and each one's `by_network` section over it.
 
-    If no network was chosen, it is the files' `default_network`, or else an MLP.
+    The files of a later folder lie over those of an earlier one. If no network was chosen, it is
+    the files' `default_network`, or else an MLP.
     """
-    files = {(p.parent.name, p.stem): p for p in (CONF / "preset" / preset).glob("*/*.yaml")}
-    pairs_used = [pair for pair in ((algo, "any_task"), (algo, task)) if pair in files]
-    if not pairs_used and preset not in OPTIONAL:
-        pairs = ", ".join(
-            f"algo={a} env={t}".removesuffix(" env=any_task") for a, t in sorted(files)
-        )
-        raise UserError(
-            f"preset={preset} has no settings for algo={algo} env={task}, only for {pairs}. "
-            "Use preset=tuned or preset=none."
-        )
-    loaded: list[Any] = [OmegaConf.load(files[pair]) for pair in pairs_used]
-    usual = ["mlp", *(file.pop("default_network") for file in loaded if "default_network" in file)]
+    homes = [folder / "preset" / preset for folder in folders]
+    paths = [home / algo / f"{name}.yaml" for home in homes for name in ("any_task", task)]
+    files = [_read(path) for path in paths if path.is_file()]
+    if not files and preset not in OPTIONAL:
+        _refuse_misfit(homes, preset, algo, task)
+    usual = ["mlp", *(file.pop("default_network") for file in files if "default_network" in file)]
     network = network or usual[-1]
     layers = [{"network": {"kind": network}}]
-    for settings in loaded:
+    for settings in files:
         by_network = settings.pop("by_network", {})
         layers += [settings, by_network.get(network, {})]
-    return OmegaConf.merge(*layers)
+    return reduce(changed, layers)
+
+
+def _read(path: Path) -> Any:
+    settings: Any = OmegaConf.to_container(OmegaConf.create(checked_yaml(path)))
+    by_network = settings.get("by_network", {})
+    if not isinstance(by_network, dict) or not all(type(s) is dict for s in by_network.values()):
+        raise UserError(f"In {path}, by_network must hold a section of settings for each network.")
+    return settings
+
+
+def _refuse_misfit(homes: Sequence[Path], preset: str, algo: str, task: str) -> None:
+    pairs = {f"algo={p.parent.name} env={p.stem}" for home in homes for p in home.glob("*/*.yaml")}
+    if not pairs and any(home.with_suffix(".yaml").is_file() for home in homes):
+        return  # The preset is a single file, which Hydra has composed already.
+    others = ", ".join(pair.removesuffix(" env=any_task") for pair in sorted(pairs))
+    raise UserError(
+        f"preset={preset} has no settings for algo={algo} env={task}"
+        f"{f', only for {others}' if others else ''}. Use preset=tuned or preset=none, or write "
+        f"preset/{preset}/{algo}/{task}.yaml in your --config-dir."
+    )

@@ -13,19 +13,19 @@ from rl_runner.report.runs import Run
 
 def print_ranking(tasks: Sequence[Task]) -> None:
     for task in tasks:
-        figures = ("rank", "score (IQM)", "95% interval", "beats #1", "seeds")
-        columns = [Column(name, justify="right") for name in figures]
+        names = ("rank", "score (IQM)", "95% interval", "beats #1", "seeds")
+        columns = [Column(name, justify="right") for name in names]
         table = Table(*columns, "setting", box=None, pad_edge=False)
-        for rank, setting in enumerate(task.settings, start=1):
+        for setting in task.settings:
             table.add_row(
-                f"#{rank}",
+                f"#{setting.rank}" if setting.rank else "-",
                 number(setting.iqm),
                 " to ".join(map(number, setting.interval or [None])),
                 number(setting.beats(task.settings[0])),
                 f"{len(setting.scored)}{f' of {len(setting.runs)}' * bool(setting.unscored)}",
                 setting.label,
             )
-        print(f"\n{task.title}")
+        print(f"\n{task.title}, scored with {task.actions} actions")
         print_table(table)
         for warning in task.warnings():
             print(warning)

@@ -19,7 +19,7 @@ def main() -> None:
         if not arguments.overrides:
             raise UserError("Name the run or sweep folders: rl-report RUNS... --out report.html.")
 
-        # Only now, because they import torch.
+        # These import torch, which takes seconds that --help should not wait for.
         from rl_runner.cli.display import showing_warnings
         from rl_runner.cli.ranking import print_ranking, print_unscored
         from rl_runner.report.comparison import compare

@@ -1,73 +1,133 @@
 """One job of a sweep, in whichever process its launcher runs it."""
 
 import json
-import multiprocessing
+import shlex
 import signal
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from rl_runner.backends import machine
 from rl_runner.cli.api import train_command
-from rl_runner.cli.compose import complete
-from rl_runner.cli.display import train_with_display
-from rl_runner.errors import RunError, UserError
+from rl_runner.cli.compose import complete, said_in
+from rl_runner.cli.display import showing_warnings, train_with_display
+from rl_runner.cli.job_process import in_job_process
+from rl_runner.cli.loader import Loader
+from rl_runner.cli.overrides import read_overrides
+from rl_runner.cli.streams import forgiving_streams
+from rl_runner.errors import Interrupted, RunError, UserError
+from rl_runner.run.checkpoints.trust import check_trust, outside_code
+from rl_runner.run.config import RunConfig
 from rl_runner.run.output.files import write_output
 from rl_runner.run.output.folder import RunFolder
-from rl_runner.run.plan import plan_job
-from rl_runner.run.signals import REQUEUE, Interrupted
+from rl_runner.run.plan import RecordedJob, plan_job, recorded_job
+from rl_runner.run.signals import REQUEUE
+from rl_runner.settings import flatten
 
-NO_SCORE = -1e30  # a search learns to avoid such trials, where a NaN would teach it nothing
+NO_SCORE = -1e30  # A search learns to avoid such trials, where a NaN would teach it nothing.
+MAY_DIFFER = ("out", "threads")
 
 
 @dataclass
 class Job:
-    config_dir: str | None
-    sharing: int  # jobs that run on this machine at once
-    first_trial: int  # a continued search numbers its jobs from 0 again
+    loader: Loader
+    sharing: int  # This many jobs run on the machine at once.
+    first_trial: int  # Hydra numbers a continued search's jobs from 0 again, so this is added.
+    on_cluster: bool
 
-    def run(self, composed: DictConfig) -> float:
-        """Returns the score, which is what a sweeper maximises. A failure ends only this job."""
-        hydra = HydraConfig.get()
-        name = str(hydra.sweep.subdir)
-        name = str(self.first_trial + hydra.job.num) if self.first_trial else name
+    def __call__(self, composed: DictConfig) -> float:
+        """Return the selection score, which a search maximises. A failure ends only this job."""
+        hydra: Any = HydraConfig.get()
+        name = str(self.first_trial + hydra.job.num if self.first_trial else hydra.sweep.subdir)
         folder = RunFolder(Path(hydra.sweep.dir, name))
-        arguments = [argument.removeprefix("++") for argument in hydra.overrides.task]
-        arguments = [argument for argument in arguments if not argument.startswith("out=")]
-        command = train_command(arguments, self.config_dir)
+        command = train_command(_arguments(hydra), self.loader.config_dir)
 
         def record(error: str | None) -> None:
             write_output(folder.job, json.dumps({"command": command, "error": error}).encode())
 
-        record(None)
-        try:
-            result = self._train(composed, folder, command)["eval"]
-        except (UserError, RunError) as error:
-            print(f"error in {folder.path}: {error}", file=sys.stderr, flush=True)
-            record(str(error))
-            return NO_SCORE
-        except Interrupted as stop:
-            if stop.signal == REQUEUE:
-                signal.raise_signal(REQUEUE)  # the run is saved, so the launcher may now have it
-            raise
-        return result["score"] if result and result["score"] is not None else NO_SCORE
+        with forgiving_streams(), showing_warnings():
+            try:
+                record(None)
+                score = self._train(composed, hydra, folder, command).get("selection_score")
+            except (UserError, RunError) as error:
+                print(f"error in {folder.path}: {error}", file=sys.stderr, flush=True)
+                record(str(error))
+                return NO_SCORE
+            except Interrupted as stop:
+                if stop.signal == REQUEUE:
+                    signal.raise_signal(REQUEUE)  # The run is saved, so the launcher may have it.
+                raise
+        return NO_SCORE if score is None else score
 
-    def _train(self, composed: DictConfig, folder: RunFolder, command: str) -> dict[str, Any]:
-        config = complete(composed)
+    def config(
+        self, composed: DictConfig, hydra: DictConfig, recorded: RecordedJob | None
+    ) -> RunConfig:
+        """Return a new job's config, or the recorded one if the user has changed nothing since.
+
+        Defaults and presets may have changed, so a job with the same overrides is compared only
+        on what the user's own files say. A job with other overrides has to match in every key.
+        """
+        values = complete(self.loader, composed, hydra)
+        typed = _typed(_arguments(hydra))
+        if recorded and typed == _typed(_overrides_in(recorded.command)):
+            said, asked = flatten(said_in(composed)), flatten(values)
+            keys = [key for key in said if key.endswith(".kind") or self.loader.user_wrote(key)]
+            keys = [key for key in keys if key not in typed and asked.get(key) is not None]
+        else:
+            config = RunConfig.from_dict(values)
+            config.env.prepare()
+            if not recorded:
+                return config
+            asked = flatten(config.to_dict())
+            keys = [*typed, *asked, *flatten(recorded.config.to_dict())]
+        recorded.refuse_changes({key: asked.get(key) for key in keys if key not in MAY_DIFFER})
+
+        stored = recorded.config.to_dict()
+        check_trust(recorded.folder.path, stored, values["trust"] is True, own=outside_code(values))
+        threads = {"threads": values["threads"]} if composed.get("threads") else {}
+        config = RunConfig.from_dict(stored | threads | {"trust": values["trust"]})
+        config.env.prepare()
+        return config
+
+    def _train(
+        self, composed: DictConfig, hydra: DictConfig, folder: RunFolder, command: str
+    ) -> dict[str, Any]:
+        recorded = recorded_job(folder)
+        config = self.config(composed, hydra, recorded)
+        if recorded and recorded.finished:
+            print(f"{folder.path} has already finished.", flush=True)
+            return folder.read_summary()
         config.out = str(folder.path)
         share = max(machine.usable_cores() // self.sharing, 1)
         if composed.get("threads") is None and share < (config.threads or machine.usable_cores()):
             config.threads = share
-        config.env.prepare()
-        plan = plan_job(config, folder, command)
-        if plan.checkpoint and (summary := folder.read_summary()).get("status") == "finished":
-            print(f"{folder.path} has already finished.", flush=True)
-            return summary
-        if multiprocessing.get_start_method(allow_none=True) == "loky":
-            # Joblib's own method, which a task's workers would look for, and not find.
-            multiprocessing.set_start_method("spawn", force=True)
-        return train_with_display(plan, label=f"[{folder.path.name}] " * (self.sharing > 1))
+        label = f"[{folder.path.name}] " * (self.sharing > 1)
+        train = partial(_train, config.to_dict(), folder, command, label)
+        return train() if self.on_cluster else in_job_process(train, folder.path)
+
+
+def _train(values: dict[str, Any], folder: RunFolder, command: str, label: str) -> dict[str, Any]:
+    return train_with_display(plan_job(RunConfig.from_dict(values), folder, command), label)
+
+
+def _arguments(hydra: DictConfig) -> list[str]:
+    """Return the overrides that would repeat this job as a single run."""
+    typed: Any = OmegaConf.to_container(hydra.overrides.task)
+    arguments = [argument.removeprefix("++") for argument in typed]
+    return [argument for argument in arguments if not argument.startswith("out=")]
+
+
+def _overrides_in(command: str) -> list[str]:
+    words = shlex.split(command)[1:]
+    return words[2:] if words[:1] == ["--config-dir"] else words
+
+
+def _typed(arguments: Sequence[str]) -> dict[str, Any]:
+    values = {override.key_or_group: override.value() for override in read_overrides(arguments)}
+    return {key: value for key, value in values.items() if key not in MAY_DIFFER}

@@ -12,23 +12,26 @@ def main() -> None:
         parser.add_argument("--multirun", "-m", action="store_true")
         parser.add_argument("--config-dir", "-cd")
         parser.add_argument("--cfg", "-c", choices=["job"])
-        parser.add_argument("--resolve", action="store_true")  # Hydra's habit; --cfg always does
+        parser.add_argument("--resolve", action="store_true")  # It is Hydra's, and always on here.
         arguments = parser.parse_intermixed_args()
         if arguments.help:
             print(train_help(), end="")
             return
 
-        # Only now, because they import torch.
+        # These import torch, which takes seconds that --help should not wait for.
         import yaml
 
         from rl_runner.cli.api import plan_training
-        from rl_runner.cli.display import train_with_display
+        from rl_runner.cli.display import showing_warnings, train_with_display
         from rl_runner.cli.sweep import run_sweep
 
-        if arguments.cfg:
-            config = plan_training(arguments.overrides, arguments.config_dir).config
-            yaml.safe_dump(config.to_dict(), sys.stdout, sort_keys=False)
-        elif arguments.multirun or "hydra.mode=MULTIRUN" in arguments.overrides:
+        sweeping = arguments.multirun or "hydra.mode=MULTIRUN" in arguments.overrides
+        if sweeping and not arguments.cfg:
             run_sweep(arguments.overrides, arguments.config_dir)
+            return
+        with showing_warnings():
+            plan = plan_training(arguments.overrides, arguments.config_dir)
+        if arguments.cfg:
+            yaml.safe_dump(plan.config.to_dict(), sys.stdout, sort_keys=False)
         else:
-            train_with_display(plan_training(arguments.overrides, arguments.config_dir))
+            train_with_display(plan)

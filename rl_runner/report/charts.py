@@ -12,9 +12,9 @@ from matplotlib.ticker import EngFormatter
 from rl_runner.report.comparison import Setting
 from rl_runner.report.statistics import interquartile_mean
 
-COLOURS = [to_hex(colormaps["tab10"](i)) for i in range(10)]  # one for each setting that is drawn
+COLOURS = [to_hex(colormaps["tab10"](i)) for i in range(10)]  # Each setting drawn takes one.
 COLUMNS = {"eval/score": "evaluation score", "rollout/return_mean": "training return"}
-AXES = ("steps", "seconds")
+AXES = ("steps", "seconds of training")
 POINTS = 100
 
 
@@ -23,9 +23,10 @@ def learning_curves(settings: Sequence[Setting]) -> str:
     figure = Figure(figsize=(11, 6.4))
     plots = figure.subplots(len(COLUMNS), len(AXES), sharex="col", sharey="row")
     figure.subplots_adjust(0.07, 0.08, 0.99, 0.98, wspace=0.04, hspace=0.06)
-    for rank, (setting, colour) in enumerate(zip(settings, COLOURS, strict=False), start=1):
+    for setting, colour in zip(settings, COLOURS, strict=False):
         logs = [run.curves(list(COLUMNS)) for run in setting.scored or setting.runs]
-        style = {"color": colour, "linestyle": "-" if setting.scored else ":", "label": f"#{rank}"}
+        label = f"#{setting.rank}" if setting.rank else "no score"
+        style = {"color": colour, "linestyle": "-" if setting.scored else ":", "label": label}
         for row, column in zip(plots, COLUMNS, strict=True):
             curves = [log[column] for log in logs if column in log]
             for axis, plot in enumerate(row if curves else ()):
@@ -56,7 +57,7 @@ def on_one_grid(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     grid = np.unique(np.linspace(start, end, POINTS))
     by_seed = []
     for curve in curves:
-        if len(curve) > 2 * POINTS:  # sampling a dense curve would show its noise
+        if len(curve) > 2 * POINTS:  # Sampling a dense curve would show its noise.
             curve = np.array([part.mean(0) for part in np.array_split(curve, POINTS)])
         by_seed.append(np.interp(grid, *curve.T))
     return grid, np.stack(by_seed, axis=1)

@@ -20,12 +20,13 @@ KINDS = ("algo.kind", "network.kind", "env.kind")
 
 @dataclass
 class Setting:
-    keys: Keys  # only those that differ from another setting's
+    keys: Keys  # These are only the keys that differ from another setting's.
     runs: list[Run]
+    rank: int | None = None  # The best is 1, and a setting with no score has none.
 
     @cached_property
     def scored(self) -> list[Run]:
-        """One for each seed: a repeat is no further evidence."""
+        """One run is kept for each seed, since a repeat is no further evidence."""
         return list({run.seed: run for run in self.runs[::-1] if run.score is not None}.values())
 
     @cached_property
@@ -56,13 +57,19 @@ class Setting:
 @dataclass
 class Task:
     title: str
-    settings: list[Setting]  # best first
+    settings: list[Setting]  # The best comes first.
+
+    @property
+    def actions(self) -> str:
+        """How the evaluations chose their actions."""
+        ways = {run.deterministic for setting in self.settings for run in setting.runs}
+        return " or ".join(sorted("deterministic" if way else "sampled" for way in ways))
 
     def warnings(self) -> list[str]:
         counts = [len(setting.scored) for setting in self.settings]
         repeats = sum(len(s.runs) - s.unscored for s in self.settings) - sum(counts)
         found = []
-        if few := sum(count < FEWEST_SEEDS for count in counts):
+        if few := sum(0 < count < FEWEST_SEEDS for count in counts):
             found.append(
                 f"Too few seeds to tell: {few} of {len(counts)} settings have under "
                 f"{FEWEST_SEEDS}, so intervals are too narrow and the order may be chance."
@@ -72,11 +79,11 @@ class Task:
         return found
 
     def metrics(self) -> list[dict[str, float | None]]:
-        """For each setting, the mean of each metric over its seeds."""
+        """Return, for each setting, each metric's mean over its seeds."""
         return [_means([run.metrics for run in setting.scored]) for setting in self.settings]
 
     def baselines(self) -> dict[str, dict[str, float | None]]:
-        """From the best setting's runs, so on its episodes."""
+        """Return the baselines' means on the episodes that the best setting played."""
         runs = self.settings[0].scored
         names = {name: None for run in runs for name in run.baselines}
         return {name: _means([run.baselines.get(name, {}) for run in runs]) for name in names}
@@ -92,6 +99,8 @@ def compare(runs: Sequence[Run]) -> list[Task]:
         all_keys = [group[0].setting for group in groups]
         settings = [Setting(_differing(group[0].setting, all_keys), group) for group in groups]
         settings.sort(key=lambda setting: np.inf if setting.iqm is None else -setting.iqm)
+        for rank, setting in enumerate(settings, start=1):
+            setting.rank = rank if setting.scored else None
         tasks.append(Task(title, settings))
     return tasks
 

@@ -17,7 +17,7 @@ def number(value: float | None) -> str:
 
 
 def html_page(tasks: Sequence[Task], runs: Sequence[Run]) -> bytes:
-    from rl_runner.report import charts  # it imports Matplotlib
+    from rl_runner.report import charts  # Matplotlib is slow to import.
 
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -33,13 +33,17 @@ def html_page(tasks: Sequence[Task], runs: Sequence[Run]) -> bytes:
 def csv_table(tasks: Sequence[Task]) -> bytes:
     rows = []
     for task in tasks:
-        for rank, (setting, metrics) in enumerate(
-            zip(task.settings, task.metrics(), strict=True), 1
-        ):
+        for setting, metrics in zip(task.settings, task.metrics(), strict=True):
             low, high = setting.interval or (None, None)
-            row = {"task": task.title, "rank": rank, "setting": setting.label, "iqm": setting.iqm}
-            row |= {"iqm_low": low, "iqm_high": high, "beats_best": setting.beats(task.settings[0])}
+            row: dict[str, object] = {
+                "task": task.title,
+                "rank": setting.rank,
+                "setting": setting.label,
+            }
+            row |= {"iqm": setting.iqm, "iqm_low": low, "iqm_high": high}
+            row |= {"beats_best": setting.beats(task.settings[0])}
             row |= {"seeds": len(setting.scored), "unscored": setting.unscored}
+            row |= {"deterministic": setting.runs[0].deterministic}
             rows.append(row | {name: value for name, value in metrics.items() if name not in row})
     header = list({name: None for row in rows for name in row})
     return to_csv(header, ([row.get(name) for name in header] for row in rows))

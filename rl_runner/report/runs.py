@@ -5,15 +5,18 @@ import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from rl_runner.errors import UserError
 from rl_runner.run.config import RunConfig
 from rl_runner.run.output.folder import RunFolder
+from rl_runner.run.output.metrics_csv import read_metrics
+from rl_runner.run.yaml_files import read_yaml
+from rl_runner.settings import flatten
 
 log = logging.getLogger(__name__)
 
@@ -21,43 +24,52 @@ log = logging.getLogger(__name__)
 INCIDENTAL = ("seed", "out", "threads", "device", "trust", "preset", "writer", "checkpoint")
 INCIDENTAL_TASK_KEYS = ("name", "vectorize", "workers", "timeout")
 
-Keys = dict[str, str]  # by dotted key, each value as an override would spell it
+Keys = dict[str, str]  # It maps dotted keys to values, spelt as in an override.
 
 
 @dataclass
 class Run:
     path: Path
     status: str
-    problem: str = ""  # why it has no score, if it has none
-    title: str = ""  # the task's name
+    problem: str = ""  # This says why the run has no score, if it has none.
+    title: str = ""  # This is the task's name.
     task: Keys = field(default_factory=dict)
     setting: Keys = field(default_factory=dict)
     seed: int = 0
     command: str = ""
+    deterministic: bool = True
     score: float | None = None
+    recorded_selection_score: float | None = None
     metrics: dict[str, float | None] = field(default_factory=dict)
     baselines: dict[str, dict[str, float | None]] = field(default_factory=dict)
 
-    def curves(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
-        """For each column of metrics.csv that has values, rows of (step, seconds, value)."""
-        import polars as pl
+    def selection_score(self) -> float:
+        """Return the score that chose its best checkpoint. Version 0.1 only logged it."""
+        if self.recorded_selection_score is not None:
+            return self.recorded_selection_score
+        logged = self.curves(["eval/score"]).get("eval/score")
+        return -math.inf if logged is None else float(logged[:, 2].max())
 
+    def curves(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
+        """Return, for each logged column, its rows of (step, seconds of training, value)."""
         try:
-            text = RunFolder(self.path).metrics.read_bytes()
-            table = pl.read_csv(text[: text.rfind(b"\n") + 1], infer_schema=False)  # whole lines
-            found = {
-                name: table.select("step", "time/seconds", name).drop_nulls().cast(pl.Float64)
-                for name in columns
-                if name in table
-            }
-        except (OSError, pl.exceptions.PolarsError):
-            log.warning("%s has a damaged metrics.csv, so it has no curves.", self.path)
+            rows = read_metrics(RunFolder(self.path).metrics)
+        except OSError:
+            rows = []
+        if not (rows := [row for row in rows if row.get("time/steps_per_second")]):
+            log.warning("%s has no readable rows in metrics.csv, so it has no curves.", self.path)
             return {}
-        return {name: rows.to_numpy() for name, rows in found.items() if len(rows)}
+        for row in rows:  # Version 0.1 logged no such time, so its average speed stands in.
+            row.setdefault("time/training_seconds", row["step"] / rows[-1]["time/steps_per_second"])
+        found = {
+            name: [(r["step"], r["time/training_seconds"], r[name]) for r in rows if name in r]
+            for name in columns
+        }
+        return {name: np.array(points) for name, points in found.items() if points}
 
 
 def read_runs(sources: Sequence[Path]) -> list[Run]:
-    """Every run in or below the folders. One that cannot be read has the status "damaged"."""
+    """Read every run in or below the folders. An unreadable one has the status "damaged"."""
     folders: dict[Path, Path] = {}
     for source in sources:
         if not source.is_dir():
@@ -90,9 +102,12 @@ def _read(folder: RunFolder) -> Run:
             status = "failed" if job["error"] else "not started"
             return Run(folder.path, status, job["error"] or "", command=job["command"])
         summary = json.loads(folder.summary.read_bytes())
-        config = RunConfig.from_dict(yaml.safe_load(folder.config.read_bytes()))
+        config = RunConfig.from_dict(read_yaml(folder.config))
         run = Run(folder.path, summary["status"], "", config.env.name, *_task_and_setting(config))
         run.seed, run.command = config.seed, summary["command"]
+        run.deterministic = config.eval.deterministic
+        if run.status == "running" and job.get("error"):
+            run.status = "failed"  # It was killed before it could record that itself.
         if run.status != "finished":
             where = f"It is at step {summary['steps']:,} of {config.steps:,}."
             run.problem = summary.get("error") or job.get("error") or where
@@ -100,39 +115,36 @@ def _read(folder: RunFolder) -> Run:
             run.problem = "It has no score: train with eval.episodes above 0."
         else:
             result = summary["eval"]
-            run.score = _figures(result, ["score"])["score"]
-            run.metrics = _figures(result, ["return_mean"]) | _figures(result["metrics"])
-            run.baselines = {k: _figures(own) for k, own in result.get("baselines", {}).items()}
+            run.score = _numbers(result, ["score"])["score"]
+            run.recorded_selection_score = summary.get("selection_score")
+            run.metrics = _numbers(result, ["return_mean"]) | _numbers(result["metrics"])
+            run.baselines = {k: _numbers(own) for k, own in result.get("baselines", {}).items()}
         return run
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
         return Run(
             folder.path, "damaged", f"Its summary.json or config.yaml is unreadable. {cause}"
         )
 
 
-def _figures(values: Mapping[str, Any], names: Sequence[str] = ()) -> dict[str, float | None]:
-    figures = {name: values[name] for name in names or values if not name.endswith("_stderr")}
-    if not all(value is None or math.isfinite(value) for value in figures.values()):
-        raise ValueError("a figure is not finite")
-    return figures
+def _numbers(values: Mapping[str, Any], names: Sequence[str] = ()) -> dict[str, float | None]:
+    numbers = {name: values[name] for name in names or values if not name.endswith("_stderr")}
+    if not all(value is None or math.isfinite(value) for value in numbers.values()):
+        raise ValueError("a metric is not finite")
+    return numbers
 
 
 def _task_and_setting(config: RunConfig) -> tuple[Keys, Keys]:
-    """What is scored, and how it was trained for. Runs that differ in neither are seeds."""
+    """Return what is scored, and how it was trained. Runs that differ in neither are seeds."""
     values = config.to_dict()
     env = {
         key: value for key, value in values.pop("env").items() if key not in INCIDENTAL_TASK_KEYS
     }
     means = {key: env.pop(key) for key in config.env.training_keys if key in env}
     setting = {key: value for key, value in values.items() if key not in INCIDENTAL}
-    return dict(_flatten({"env": env})), dict(_flatten(setting | {"env": means}))
+    return _spelt(flatten({"env": env})), _spelt(flatten(setting | {"env": means}))
 
 
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            spelt = json.dumps(value, separators=(",", ":"), default=str)
-            yield f"{prefix}{key}", value if isinstance(value, str) else spelt
+def _spelt(values: Mapping[str, Any]) -> Keys:
+    spell = partial(json.dumps, separators=(",", ":"), default=str)
+    return {key: value if isinstance(value, str) else spell(value) for key, value in values.items()}

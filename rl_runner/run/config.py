@@ -74,26 +74,46 @@ CUSTOM_SCHEMAS: dict[str, type[Target]] = {
 }
 DEVICES = ("auto", "cpu", "cuda")
 LARGEST_SEED = 2**63 - 1
+MOST_EPISODES = 1_000_000
 
 
 @dataclass
 class EvalConfig:
     every: int | None = setting(
-        None, "Steps between evaluations. Null is a tenth of the run; 0 is only at the end.", low=0
+        None,
+        "The number of steps between evaluations. Null means a tenth of the run, and 0 evaluates "
+        "only at the end.",
+        low=0,
     )
-    episodes: int = setting(20, "Episodes in each; 0 turns evaluation off.", low=0, fixed=True)
-    deterministic: bool = setting(True, "Take the likeliest action, or sample.", fixed=True)
+    episodes: int = setting(
+        20,
+        "The number of episodes in each evaluation. 0 turns evaluation off.",
+        low=0,
+        high=MOST_EPISODES,
+        fixed=True,
+    )
+    deterministic: bool = setting(
+        True, "Evaluation takes the likeliest action if true, and samples one if false.", fixed=True
+    )
     max_steps: int = setting(
-        10_000, "Where an episode is cut, on a task with no time limit.", low=1, fixed=True
+        10_000,
+        "An evaluation episode is cut after this many steps, if the task has no time limit.",
+        low=1,
+        fixed=True,
     )
 
 
 @dataclass
 class CheckpointConfig:
     every: int | None = setting(
-        None, "Steps between saves. Null is a tenth of the run, or five minutes if sooner.", low=1
+        None,
+        "The number of steps between saves. Null means a tenth of the run, or five minutes if "
+        "that comes sooner.",
+        low=1,
     )
-    keep: int = setting(2, "Numbered checkpoints to keep, besides last and best.", low=0)
+    keep: int = setting(
+        2, "The number of numbered checkpoints to keep, besides `last` and `best`.", low=0
+    )
 
 
 @dataclass
@@ -103,19 +123,32 @@ class RunConfig:
     env: TaskConfig
     eval: EvalConfig = setting(EvalConfig(), "")
     checkpoint: CheckpointConfig = setting(CheckpointConfig(), "")
-    writer: Target | None = setting(None, "A log writer of your own.", fixed=True)
-    device: str = setting("auto", "`auto` is CUDA if there is a GPU.", choices=DEVICES)
-    preset: str = setting("tuned", "Which table of settings fills what you leave out.", fixed=True)
-    seed: int = setting(0, "Decides all that is random.", low=0, high=LARGEST_SEED, fixed=True)
+    writer: Target | None = setting(
+        None, "A log writer of your own, which receives every row of metrics.", fixed=True
+    )
+    device: str = setting(
+        "auto", "The device to train on. `auto` is CUDA if there is a GPU.", choices=DEVICES
+    )
+    preset: str = setting("tuned", "The preset that fills in the keys you leave out.", fixed=True)
+    seed: int = setting(
+        0, "The seed of everything random in the run.", low=0, high=LARGEST_SEED, fixed=True
+    )
     steps: int = setting(
-        500_000, "Environment steps over all copies, rounded up to a whole iteration.", low=1
+        500_000,
+        "The total number of steps over all envs. It is rounded up to a whole iteration.",
+        low=1,
     )
     threads: int | None = setting(
-        None, "CPU threads. Null is the cores that this job may use.", low=1, high=1024
+        None,
+        "The number of CPU threads. Null means one for each core that the job may use.",
+        low=1,
+        high=1024,
     )
-    out: str | None = setting(None, "The run folder. Null is a new one in outputs/.", fixed=True)
-    init_from: str | None = setting(None, "A run or checkpoint to take weights from.", fixed=True)
-    trust: bool = setting(False, "Let a checkpoint's config import the modules that it names.")
+    out: str | None = setting(None, "The run folder. Null makes a new one in outputs/.", fixed=True)
+    init_from: str | None = setting(
+        None, "A run folder or checkpoint whose weights the new run starts from.", fixed=True
+    )
+    trust: bool = setting(False, "If true, a checkpoint may import the modules that it names.")
 
     def __post_init__(self) -> None:
         if self.network.recurrent and not self.algo.accepts.recurrent:
@@ -160,7 +193,7 @@ class RunConfig:
                 name: parse(schema, with_old_behaviour(schema, values[name]), name)
                 for name, schema in schemas.items()
             }
-            return parse(RunConfig, {**values, **groups})
+            return parse(RunConfig, with_old_behaviour(RunConfig, values | groups))
         except UnknownKeyError as error:
             raise UserError(f"{error}{_nearest_key(error.key, schemas)}") from None
 

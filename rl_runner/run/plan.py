@@ -1,5 +1,6 @@
 """What a training command is about to do: start a run in a new folder, or continue an old one."""
 
+import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +12,8 @@ from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.checkpoints.trust import check_trust
 from rl_runner.run.config import RunConfig, changed
 from rl_runner.run.output.folder import RunFolder, new_folder_name, open_checkpoint
-from rl_runner.settings import walk
+from rl_runner.run.yaml_files import read_yaml
+from rl_runner.settings import flatten, walk
 
 CHANGEABLE_TASK_KEYS = ("env.timeout", "env.workers")
 
@@ -21,8 +23,9 @@ class Plan:
     config: RunConfig
     folder: RunFolder
     command: str
-    checkpoint: Checkpoint | None = None  # to resume from
-    changes: list[str] = field(default_factory=list)  # to that checkpoint's config
+    checkpoint: Checkpoint | None = None  # A resumed run starts from this one.
+    changes: list[str] = field(default_factory=list)  # They are made to that checkpoint's config.
+    environment: dict[str, str] = field(default_factory=dict)  # These variables are set meanwhile.
 
 
 def plan_new_run(config: RunConfig, command: str) -> Plan:
@@ -33,23 +36,55 @@ def plan_new_run(config: RunConfig, command: str) -> Plan:
     return Plan(config, folder, command)
 
 
-def plan_job(config: RunConfig, folder: RunFolder, command: str) -> Plan:
-    """A sweep's job starts in a free folder, or continues a run of the very same config."""
+@dataclass
+class RecordedJob:
+    """The run that the folder of a sweep's job holds already."""
+
+    folder: RunFolder
+    command: str
+    config: RunConfig
+    finished: bool
+
+    def refuse_changes(self, asked: Mapping[str, Any]) -> None:
+        """Raise a UserError if a value, given by its dotted key, is not the recorded one."""
+        recorded = flatten(self.config.to_dict())
+        for key, value in asked.items():
+            # A run may record a relative path as an absolute one.
+            as_path = os.path.realpath(os.path.expanduser(str(value)))  # noqa: PTH111 (it never raises)
+            if recorded.get(key) not in (value, as_path):
+                raise UserError(
+                    f"{self.folder.path} already holds a run with {key}={recorded.get(key)}, and "
+                    f"this sweep's job there has {value}. Nothing is ever overwritten: choose "
+                    "another `out`."
+                )
+
+
+def recorded_job(folder: RunFolder) -> RecordedJob | None:
+    """Read what a job's folder holds. A finished job needs no checkpoint, so it may be pruned."""
+    summary = folder.read_summary()
+    if summary.get("status") == "finished":
+        config = RunConfig.from_dict(read_yaml(folder.config))
+        return RecordedJob(folder, str(summary.get("command")), config, finished=True)
     if not folder.last.exists():
-        if not folder.checkpoints.is_dir() or any(folder.checkpoints.glob("*.safetensors")):
-            folder.check_free()
-        else:  # it was killed during its first save
-            shutil.rmtree(folder.checkpoints)
-        return Plan(config, folder, command)
+        return None
     _, checkpoint = open_checkpoint(folder.last, prefer="last")
-    before = {key: value for key, _, value in walk(RunConfig.from_dict(checkpoint.config))}
-    for key, _, value in walk(config):
-        if value != before.get(key) and key not in ("out", "threads"):
-            raise UserError(
-                f"{folder.path} already holds a run with {key}={before.get(key)}, and this sweep's "
-                f"job there has {value}. Nothing is ever overwritten: choose another `out`."
-            )
-    return Plan(config, folder, command, checkpoint)
+    config = RunConfig.from_dict(checkpoint.config)
+    return RecordedJob(folder, checkpoint.state["commands"][0], config, finished=False)
+
+
+def plan_job(config: RunConfig, folder: RunFolder, command: str) -> Plan:
+    """Continue the run in a job's folder, whose config this must be, or else start a new one."""
+    if folder.last.exists():
+        return Plan(config, folder, command, open_checkpoint(folder.last, prefer="last")[1])
+    if folder.checkpoints.is_dir() and not any(folder.checkpoints.glob("*.safetensors")):
+        shutil.rmtree(folder.checkpoints)  # The job was killed during its first save.
+    if folder.checkpoints.exists():
+        raise UserError(
+            f"{folder.path} holds an unfinished run with no {folder.last.name}, so it cannot be "
+            "resumed. Delete the folder to train this job afresh."
+        )
+    folder.check_free()
+    return Plan(config, folder, command)
 
 
 def plan_resume(source: str, overrides: Mapping[str, Any], command: str) -> Plan:
@@ -62,7 +97,7 @@ def plan_resume(source: str, overrides: Mapping[str, Any], command: str) -> Plan
         )
     trust = overrides.get("trust") is True
     check_trust(path, checkpoint.config, trust)
-    values = checkpoint.config | {"trust": trust}  # a file cannot vouch for those that it names
+    values = checkpoint.config | {"trust": trust}  # A file cannot vouch for the code that it names.
     stored, config = RunConfig.from_dict(values), RunConfig.from_dict(changed(values, overrides))
     changes = _changes(stored, config, folder)
     if config.steps != stored.steps and config.steps < checkpoint.steps:

@@ -36,11 +36,12 @@ def test_the_last_lines_give_the_score_and_a_command_that_works(command, out):
     assert (ending.code, ending.err) == (0, "")
     assert "\x1b" not in ending.out
     *_, score, following = ending.out.splitlines()
-    assert "score" in score
+    assert "with deterministic actions: score" in score
+    assert all(words in ending.out for words in ("s of start-up", "s of training at"))
     assert "success_rate" in score
-    table = command(*shlex.split(following), "episodes=3")
+    table = command(*shlex.split(following), "episodes=3", "deterministic=false")
     assert table.code == 0
-    assert "crash_rate" in table.out
+    assert all(words in table.out for words in ("crash_rate", "with sampled actions"))
 
 
 def test_a_terminal_gets_the_live_display(command, monkeypatch):

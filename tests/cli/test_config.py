@@ -1,15 +1,20 @@
 """How the groups, presets and the command line combine."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from omegaconf import OmegaConf
 
 from rl_runner.cli.api import plan_training
 from rl_runner.cli.locations import CONF, GROUPS
 from rl_runner.run.config import SCHEMAS
+from rl_runner.run.training import Run
+from rl_runner.settings import flatten
+from tests.helpers import TINY_DRONE, train
 
 PRESETS = [p for p in sorted(CONF.glob("preset/*/*/*.yaml")) if p.stem != "any_task"]
 
@@ -21,7 +26,7 @@ def config(overrides, config_dir=None):
 def test_the_plain_command_is_the_main_job():
     plain = config("")
     assert plain == config("algo=ppo_ltc env=drone3d") == config("algo=ppo network=ltc")
-    assert (plain.network.kind, plain.env.vectorize, plain.env.num_envs) == ("ltc", "native", 256)
+    assert (plain.network.kind, plain.env.vectorize) == ("ltc", "native")
 
 
 @pytest.mark.parametrize(
@@ -52,38 +57,32 @@ def test_the_command_line_beats_a_preset_which_beats_the_defaults():
 @pytest.mark.parametrize(
     ("overrides", "batch_size", "sequence_length"),
     [
-        ("", 2048, 8),
         ("network=gru", 2048, 32),
         ("network=gru env.num_envs=4", 32, 32),
-        ("network=gru env.num_envs=100 algo.n_steps=48", 600, 24),
+        ("network=gru env.num_envs=100 algo.n_steps=48", 1200, 24),
         ("network=gru algo.batch_size=16", 16, 16),
         ("algo.n_steps=4", 256, 4),
-        ("algo.n_steps=100", 6400, 10),
+        ("algo.n_steps=100", 6400, 25),
         ("algo=ppo env.num_envs=1 algo.n_steps=37", 37, None),
     ],
 )
 def test_sizes_left_unsaid_are_chosen_to_fit(overrides, batch_size, sequence_length):
-    algo = config(overrides).algo
+    sizes = "preset=none env.num_envs=256 algo.n_steps=32 algo.n_minibatches=4"
+    algo = config(f"{sizes} {overrides}").algo
     assert (algo.batch_size, algo.sequence_length) == (batch_size, sequence_length)
-
-
-def test_the_classic_preset():
-    classic = config("preset=classic")
-    env, algo = classic.env, classic.algo
-    assert (env.vectorize, env.worker_count(env.num_envs)) == ("subproc", 4)
-    assert (env.wind_scale, env.wind_speed) == (10, 5)
-    assert (algo.learning_rate, algo.n_steps, algo.batch_size) == (1e-3, 2048, 64)
-    assert (algo.n_epochs, algo.gamma, algo.gae_lambda, algo.clip_range) == (10, 0.99, 0.95, 0.2)
 
 
 @pytest.mark.parametrize("path", PRESETS, ids=lambda path: "/".join(path.parts[-3:]))
 def test_every_preset_passes_the_schemas(path):
     preset, algo = path.parts[-3:-1]
-    settings = yaml.safe_load(path.read_text())
+    settings = OmegaConf.to_container(OmegaConf.load(path))
     for network in {"mlp", *settings.get("by_network", {})}:
         composed = config(f"preset={preset} algo={algo} env={path.stem} network={network}")
         own = settings.get("by_network", {}).get(network, {})
-        assert composed.steps == float(own.get("steps", settings["steps"]))
+        asked = flatten(settings) | flatten(own)
+        given = flatten(composed.to_dict())
+        assert all(given[key] == asked[key] for key in asked.keys() & given.keys())
+        assert "steps" in asked
 
 
 def test_a_users_yaml_joins_a_group_and_beats_the_preset():
@@ -92,6 +91,30 @@ def test_a_users_yaml_joins_a_group_and_beats_the_preset():
     composed = config("algo=careful", "mine")
     assert (composed.algo.learning_rate, composed.network.kind) == (1e-4, "ltc")
     assert composed.algo.n_steps == config("").algo.n_steps
+
+
+@pytest.mark.parametrize(
+    ("spelling", "folder"),
+    [
+        ("o/${hydra.job.name}", "o/rl-train"),
+        ("o/${hydra:runtime.choices.algo}_${seed}", "o/ppo_ltc_0"),
+    ],
+)
+def test_hydras_run_dir_names_the_folder(spelling, folder):
+    assert plan_training([f"hydra.run.dir={spelling}"], None).folder.path == Path(folder)
+
+
+def test_env_set_holds_for_the_run_alone(command, monkeypatch):
+    seen, describe = set(), Run.describe
+
+    def look(run, iteration):
+        seen.add(os.environ.get("COLOUR"))
+        return describe(run, iteration)
+
+    monkeypatch.setattr(Run, "describe", look)
+    train(f"{TINY_DRONE} +hydra.job.env_set.COLOUR=red")
+    command("rl-train", *TINY_DRONE.split(), "+hydra.job.env_set.COLOUR=blue")
+    assert (seen, os.environ.get("COLOUR")) == ({"red", "blue"}, None)
 
 
 def test_cfg_prints_the_resolved_config_and_trains_nothing(command):

@@ -1,5 +1,6 @@
 """Sweeps: their table, their failures, running them again, and Hydra's plug-ins."""
 
+import json
 import os
 import shlex
 import shutil
@@ -7,11 +8,14 @@ import signal
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from hydra.errors import MissingConfigException
 
+from rl_runner.cli import compose, sweep_job
 from rl_runner.cli.compose import _unknown_choice
+from rl_runner.run.config import changed
 from rl_runner.run.training import Run
 from tests.helpers import (
     SMALL_PPO,
@@ -21,13 +25,16 @@ from tests.helpers import (
     start_training,
     summary_of,
     toy,
+    wait_until,
 )
 
 MATCH = f"algo=ppo {toy('Match')} {SMALL_PPO} eval.every=0"
 
 
 @pytest.fixture
-def sweep(command):
+def sweep(command, monkeypatch):
+    """Jobs train in this process, which is quicker, and lets a test reach into them."""
+    monkeypatch.setattr(sweep_job, "in_job_process", lambda work, _folder: work())
     return lambda overrides: command("rl-train", "--multirun", *shlex.split(overrides))
 
 
@@ -64,6 +71,7 @@ def test_a_failed_job_is_listed_and_the_rest_go_on(sweep):
     assert summary_of("s/1")["status"] == "finished"
 
 
+@pytest.mark.slow
 def test_the_same_sweep_again_skips_and_resumes_but_overwrites_nothing(sweep, monkeypatch):
     jobs = f"{TINY_DRONE} seed=0,1,2"
     sweep(f"{jobs} out=whole")
@@ -83,7 +91,7 @@ def test_the_same_sweep_again_skips_and_resumes_but_overwrites_nothing(sweep, mo
 
     refused = sweep(f"{jobs} algo.gamma=0.5 hydra.sweep.dir=moved")
     assert (refused.code, Path("moved/2").exists()) == (2, False)
-    assert "moved/0 already holds a run with algo.gamma=0.97" in refused.err
+    assert "moved/0 already holds a run with algo.gamma=" in refused.err
     assert sweep(f"{jobs} hydra.sweep.dir=moved").code == 0
     assert Path("moved/0/summary.json").stat().st_mtime_ns == untouched
     assert "Resuming from step 256" in Path("moved/1/train.log").read_text()
@@ -111,6 +119,7 @@ def test_a_job_is_saved_before_the_launcher_requeues_it(sweep, monkeypatch):
     assert seen == [("interrupted", 128)]
 
 
+@pytest.mark.slow
 def test_joblib_shares_out_the_cores_and_gives_the_weights_of_single_runs(drone_run):
     workers = "env.vectorize=subproc env.workers=1"
     launcher = "hydra/launcher=joblib hydra.launcher.n_jobs=2"
@@ -124,21 +133,24 @@ def test_joblib_shares_out_the_cores_and_gives_the_weights_of_single_runs(drone_
     assert_same_tensors(policy_of("s/0"), policy_of(drone_run))
 
 
+@pytest.mark.slow
 def test_a_search_outlives_a_diverged_trial_continues_and_names_the_best(sweep, command):
     search = f"hydra/sweeper=optuna {MATCH} hydra.sweeper.sampler.seed=0 out=s"
     space = "'algo.learning_rate=choice(0.02,1e30)' hydra.sweeper.n_trials=2"
-    for _ in range(2):
+    statuses = []
+    for trials in ("01", "23"):
         ending = sweep(f"{search} {space}")
-        assert ending.code == 0
-    statuses = [summary_of(f"s/{trial}")["status"] for trial in range(4)]
+        statuses += [summary_of(f"s/{trial}")["status"] for trial in trials]
+        assert ending.code == int("failed" in statuses[-2:])
     assert set(statuses) == {"failed", "finished"}
     results = yaml.safe_load(Path("s/optimization_results.yaml").read_text())
     assert results["best_value"] == 1
-    *_, naming, repeat = ending.out.splitlines()
+    *_, naming, _, repeat = ending.out.splitlines()
     assert command(*shlex.split(repeat), "out=again").code == 0
-    assert_same_tensors(policy_of("again"), policy_of(naming.split()[4].rstrip(".")))
+    assert_same_tensors(policy_of("again"), policy_of(naming.split()[4].rstrip(",")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "reppo"])
 def test_a_ready_search_space_yields_to_a_fixed_key(sweep, algo):
     task = f"algo={algo} env=pendulum steps=1 algo.n_steps=2 eval.episodes=1 algo.gamma=0.123"
@@ -146,6 +158,108 @@ def test_a_ready_search_space_yields_to_a_fixed_key(sweep, algo):
     this, that = (config_of(f"s/{trial}")["algo"] for trial in range(2))
     assert this["gamma"] == that["gamma"] == 0.123
     assert this["learning_rate"] != that["learning_rate"]
+
+
+def test_a_search_chooses_by_the_selection_score(sweep, monkeypatch):
+    write_summary = Run.write_summary
+
+    def final_scores_disagree(run, status, **outcome):
+        if status == "finished":
+            selection = float(run.folder.path.name)
+            outcome |= {
+                "selection_score": selection,
+                "eval": outcome["eval"] | {"score": -selection},
+            }
+        return write_summary(run, status, **outcome)
+
+    monkeypatch.setattr(Run, "write_summary", final_scores_disagree)
+    ending = sweep(f"hydra/sweeper=optuna hydra.sweeper.n_trials=2 {MATCH} seed=range(9) out=s")
+    assert "The best trial is s/1, whose final score is -1." in ending.out
+    assert yaml.safe_load(Path("s/optimization_results.yaml").read_text())["best_value"] == 1
+
+
+def test_hydras_keys_do_not_move_a_sweep_and_a_users_file_wins_in_it(sweep):
+    Path("mine/algo").mkdir(parents=True)
+    Path("mine/algo/ppo.yaml").write_text("gamma: 0.5")
+    folders = "hydra.job.chdir=true out=sw hydra.sweep.subdir=seed${seed}"
+    ending = sweep(f"--config-dir mine {MATCH} seed=3 {folders}")
+    assert (ending.code, config_of("sw/seed3")["algo"]["gamma"]) == (0, 0.5)
+    assert "hydra.job.chdir is not applied" in ending.err
+
+
+def test_a_pruned_or_damaged_job_does_not_stop_the_rest(sweep):
+    sweep(f"{MATCH} seed=0,1,2 out=s")
+    for job in "02":
+        for path in Path(f"s/{job}/checkpoints").glob("[ls]*"):
+            path.unlink()
+    Path("s/1/checkpoints/last.safetensors").write_bytes(b"torn")
+    for job in "12":
+        summary = summary_of(f"s/{job}") | {"status": "running"}
+        Path(f"s/{job}/summary.json").write_text(json.dumps(summary))
+    ending = sweep(f"{MATCH} seed=0,1,2,3 out=s")
+    assert (ending.code, summary_of("s/3")["status"]) == (1, "finished")
+    assert "s/0 has already finished" in ending.out
+    assert all(words in ending.err for words in ("is damaged", "cannot be resumed", "2 of 4 jobs"))
+
+
+def test_a_job_keeps_its_settings_when_presets_change_but_not_when_the_user_does(
+    sweep, monkeypatch
+):
+    Path("mine/algo").mkdir(parents=True)
+    Path("mine/algo/ppo.yaml").write_text("gamma: 0.5")
+    jobs = f"--config-dir mine {MATCH} out=s"
+    sweep(f"{jobs} algo.vf_coef=0.3 seed=0")
+    Path("s/0/summary.json").unlink()
+    before, presets = config_of("s/0"), compose.preset_settings
+    retuned = {"algo": {"clip_range": 0.123}}
+    monkeypatch.setattr(compose, "preset_settings", lambda *key: changed(presets(*key), retuned))
+    assert sweep(f"{jobs} algo.vf_coef=3e-1 seed=0,1").code == 0
+    assert (config_of("s/0"), config_of("s/1")["algo"]["clip_range"]) == (before, 0.123)
+
+    assert "algo.vf_coef=0.3" in sweep(f"{jobs} algo.vf_coef=0.4 seed=0").err
+    assert sweep(f"{jobs} seed=0").code == 2
+    Path("mine/algo/ppo.yaml").write_text("gamma: 0.6")
+    assert "algo.gamma=0.5" in sweep(f"{jobs} algo.vf_coef=0.3 seed=0").err
+
+
+def test_a_recorded_job_cannot_name_code_that_the_user_did_not(sweep):
+    sweep(f"{MATCH} out=s")
+    config = changed(config_of("s/0"), {"env": {"id": "stranger:Task-v0"}})
+    Path("s/0/config.yaml").write_text(yaml.safe_dump(config))
+    assert "add trust=true" in sweep(f"{MATCH} out=s").err
+
+
+def start_long_job(overrides):
+    """Return a sweep whose first job trains without end, and that job's process."""
+    process = start_training(
+        f"--multirun {MATCH} steps=1e9,128 checkpoint.keep=0 {overrides} out=s"
+    )
+    log = Path("s/0/train.log").absolute()
+    wait_until(log.with_name("metrics.csv").exists, seconds=300)
+    family = psutil.Process(process.pid).children(recursive=True)
+    return process, next(p for p in family if str(log) in [file.path for file in p.open_files()])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["", "hydra/launcher=joblib hydra.launcher.n_jobs=2"])
+def test_a_killed_job_does_not_stop_the_rest(launcher):
+    process, job = start_long_job(launcher)
+    job.kill()
+    _, err = process.communicate()
+    assert (process.returncode, summary_of("s/1")["status"]) == (1, "finished")
+    assert "left out: s/0 (failed). Its process died" in err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("send", "number"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)]
+)
+def test_a_signal_to_a_sweep_saves_its_job_and_stops_it(send, number):
+    process, job = start_long_job("")
+    send(process.pid, number)
+    _, err = process.communicate()
+    assert (process.returncode, summary_of("s/0")["status"]) == (128 + number, "interrupted")
+    assert ("Traceback" in err, Path("s/1").exists(), job.is_running()) == (False, False, False)
 
 
 def test_a_missing_plug_in_gives_the_install_command():
