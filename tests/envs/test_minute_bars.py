@@ -264,7 +264,7 @@ def test_archives_are_unpacked_and_notes_beside_the_data_are_named(clean):
     ],
 )
 def test_the_instrument_is_the_path_without_its_dates(path, name):
-    assert instrument_name(Path("all", path), Path("all"), range(2024, 2025)) == name
+    assert instrument_name(Path("all", path), Path("all"), years=[2024]) == name
 
 
 def test_files_of_one_instrument_join_and_those_of_two_do_not(clean):

@@ -128,8 +128,7 @@ def _instrument(path: Path, minute: pl.Series, settings: FileSettings) -> str:
     if settings.legacy:
         return legacy.instrument_name(path)
     ends = np.array([minute.min(), minute.max()], "datetime64[m]")
-    first, last = 1970 + ends.astype("datetime64[Y]").astype(int)
-    return instrument_name(path, root, range(first, last + 1))
+    return instrument_name(path, root, years=[end.year for end in ends.tolist()])
 
 
 def _check_interval(path: Path, minute: pl.Series) -> None:

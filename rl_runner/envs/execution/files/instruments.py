@@ -1,6 +1,7 @@
 """Which instrument a file holds, by its path, where no column says."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from rl_runner.envs.execution.files.sources import without_suffixes
@@ -18,11 +19,11 @@ FILLER = (
 )
 
 
-def instrument_name(path: Path, root: Path, years: range) -> str:
-    """The path below `root`, without its dates and filler. `years` are those of the file's bars.
+def instrument_name(path: Path, root: Path, years: Sequence[int]) -> str:
+    """The path below `root`, without its dates and filler. Its bars begin and end in `years`.
 
     So AAPL/2024-03.csv, bars_1min_AAPL.csv and AAPL_2024.csv all hold AAPL. But SZ_2001.csv holds
-    SZ_2001, unless its bars are from 2001.
+    SZ_2001, unless its bars begin or end in 2001.
     """
     parts = path.relative_to(root).parts or (root.name,)
     text = "/".join(map(without_suffixes, parts))
@@ -31,7 +32,7 @@ def instrument_name(path: Path, root: Path, years: range) -> str:
     return "/".join(dict.fromkeys(filter(None, names))) or without_suffixes(root.name)
 
 
-def _without_dates(text: str, years: range) -> str:
+def _without_dates(text: str, years: Sequence[int]) -> str:
     year = f"(?:{'|'.join(map(str, years))})"
     piece = rf"(?:\d\d?|{MONTH_NAME}|[QqHhWw]\d\d?)"
     spellings = (
