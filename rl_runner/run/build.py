@@ -33,7 +33,7 @@ def build_learner(
     torch.manual_seed(derive_seed(config.seed, Stream.AGENT))
     with using_threads(1):  # the rounding of orthogonal weights depends on the threads
         policy = config.algo.build_policy(env.spec, config.network)
-    check_memory(config, env.spec, policy, device)
+    check_memory(config, env.spec, policy, device, resuming=from_step is not None)
     if env.num_envs != copies:
         env = config.env.build(copies, training=True)
         cleanup.callback(env.close)
