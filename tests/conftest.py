@@ -18,7 +18,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def _own_folder_and_seed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(machine, "usable_cores", lambda: 1)  # other tests are using the rest
+    monkeypatch.setattr(machine, "usable_cores", lambda: 1)  # Other tests are using the rest.
     torch.set_num_threads(1)
     torch.manual_seed(0)
 
@@ -39,7 +39,7 @@ class Ending(NamedTuple):
 
 @pytest.fixture
 def command(monkeypatch, capfd):
-    """Runs one of our commands in this process, which saves importing torch each time."""
+    """Run one of our commands in this process, which saves importing torch each time."""
 
     def run(program, *arguments):
         monkeypatch.setattr(sys, "argv", [program, *map(str, arguments)])

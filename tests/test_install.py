@@ -19,7 +19,7 @@ def run(*command, **options):
 
 
 def build_wheel(source):
-    """By way of the sdist, as an index would have it."""
+    """Build by way of the sdist, as an index would."""
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", "dist", source)
     return next(Path("dist").glob("*.whl"))
 
@@ -31,6 +31,7 @@ def commit(source):
     return f"git+{source.resolve().as_uri()}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("publish", [build_wheel, commit])
 def test_both_commands_work_when_installed(publish):
     source, site = Path("source"), Path("site").resolve()

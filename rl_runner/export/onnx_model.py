@@ -4,7 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, redirect_stderr
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
@@ -198,7 +198,11 @@ def _quietly() -> Iterator[None]:
     """The exporter reports on its own workings, which a user can do nothing about."""
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stderr(StringIO()),
+            redirect_stdout(StringIO()),
+        ):
             yield
     finally:
         logging.disable(logging.NOTSET)

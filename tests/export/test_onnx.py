@@ -1,18 +1,27 @@
 """Exported policies act as the loaded ones do."""
 
+import json
+import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+from gymnasium.envs.classic_control import CartPoleEnv
+from gymnasium.spaces import flatdim
 from torch.distributions import Distribution
 
 import rl_runner
 from rl_runner.export import onnx_model as export
-from rl_runner.run.config import SCHEMAS
+from rl_runner.interfaces import Observation, Step
+from rl_runner.run.checkpoints.weights import restore_policy
+from rl_runner.run.config import SCHEMAS, RunConfig
+from rl_runner.run.output.folder import open_checkpoint
 from tests.helpers import SMALL_PPO, TINY_EXECUTION, TINY_SPECTRUM, TINY_TRICTRAC, toy, train
 
 LOPSIDED = toy("Match", action="lopsided", observation="grid")
@@ -37,7 +46,8 @@ RUNS = [
 ]
 FLIGHT = """
 import sys, numpy, onnxruntime
-session, state = onnxruntime.InferenceSession("policy.onnx"), numpy.zeros((2, 48), "f4")
+session = onnxruntime.InferenceSession("policy.onnx")
+state = numpy.zeros((2, session.get_inputs()[1].shape[1]), "f4")
 for observation, elapsed, expected in zip(*numpy.load("flight.npz").values()):
     inputs = {"observation": observation, "state": state, "elapsed": elapsed}
     action, state = session.run(["action", "next_state"], inputs)
@@ -51,6 +61,7 @@ def test_every_algorithm_and_network_is_tried():
     assert {f"{group}={kind}" for group in ("algo", "network") for kind in SCHEMAS[group]} <= tried
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overrides", RUNS, ids=lambda run: "-".join(run.split()[:2]))
 def test_it_exports_and_passes_its_own_check(command, overrides):
     Distribution.set_default_validate_args(True)  # as in a new process, whatever ran before
@@ -64,6 +75,7 @@ def test_it_exports_and_passes_its_own_check(command, overrides):
     )
 
 
+@pytest.mark.slow
 def test_the_ltc_flies_two_drones_with_no_torch(command, drone_run):
     assert "elapsed float32[N]" in command("rl-export", f"checkpoint={drone_run}").out
     policy, state, flight = rl_runner.load_policy(drone_run), None, []
@@ -78,6 +90,39 @@ def test_the_ltc_flies_two_drones_with_no_torch(command, drone_run):
     assert sys.prefix.encode() not in Path("policy.onnx").read_bytes()
 
 
+def test_the_metadata_is_json_and_neither_a_writer_nor_a_change_of_folder_matters(
+    command, monkeypatch
+):
+    writer = "+writer._target_=tests.user_parts.JsonLines +writer.name=log.jsonl"
+    train(f"algo=ppo env=cartpole {SMALL_PPO} {writer} eval.episodes=0 out=run")
+    monkeypatch.setattr(CartPoleEnv, "close", lambda _: os.chdir(tempfile.mkdtemp(dir=".")))
+    assert command("rl-export", "checkpoint=run").code == 0
+    metadata = onnxruntime.InferenceSession("policy.onnx").get_modelmeta().custom_metadata_map
+    space = json.loads(metadata["observation_space"], parse_constant=pytest.fail)
+    assert [bound is None for bound in space["low"]] == [False, True, False, True]
+
+
+def test_a_task_gets_actions_on_its_own_device(drone_run):
+    class OnAnotherDevice:
+        """The meta device stands in for a GPU."""
+
+        device = torch.device("meta")
+
+        def reset(self, seed):
+            return Observation(torch.zeros(1, flatdim(checkpoint.spec.observation_space)))
+
+        def step(self, action):
+            devices.append(action.device)
+            seen, ended = self.reset(0), torch.ones(1, dtype=torch.bool)
+            return Step(seen, torch.zeros(1), ended, ~ended, seen)
+
+    (path, checkpoint), devices = open_checkpoint(drone_run, prefer="best"), []
+    policy = restore_policy(RunConfig.from_dict(checkpoint.config), checkpoint, path)
+    export._play_episode(export.Deployed(policy, checkpoint.spec), OnAnotherDevice())
+    assert devices == [OnAnotherDevice.device]
+
+
+@pytest.mark.slow
 def test_a_model_that_disagrees_is_not_written(command, monkeypatch):
     train(f"algo=ppo env=pendulum {SMALL_PPO} eval.episodes=1 eval.every=0 out=run")
     convert = export._convert
@@ -92,6 +137,7 @@ def test_a_model_that_disagrees_is_not_written(command, monkeypatch):
     assert "the action is off by 0.002" in ending.err
 
 
+@pytest.mark.slow
 def test_what_cannot_be_exported_gets_one_message(command, monkeypatch):
     core = "+network._target_=tests.user_parts.Branching +network.feed_forward=true"
     train(f"algo=ppo {toy('Match')} {core} {SMALL_PPO} out=run")
@@ -108,6 +154,7 @@ def test_what_cannot_be_exported_gets_one_message(command, monkeypatch):
     assert 'pip install ".[export]"' in refusal()
 
 
+@pytest.mark.slow
 def test_a_core_that_fixes_the_batch_size_is_told_the_mend(command):
     core = "+network._target_=tests.user_parts.Counting +network.feed_forward=true"
     train(f"algo=ppo {toy('Match')} {core} {SMALL_PPO} out=run")
