@@ -21,6 +21,7 @@ class Odd(gymnasium.Env):
 
     def __init__(self, render_mode=None, prices=None):
         self.mode, self.render_mode = os.environ.get("ODD_MODE"), render_mode
+        self.total_steps = 0
         if self.mode == "chdir":
             os.chdir(tempfile.mkdtemp(dir="."))
 
@@ -30,15 +31,16 @@ class Odd(gymnasium.Env):
         return np.float32([0]), {}
 
     def step(self, action):
-        reward = 1.0
+        self.total_steps += 1
+        reward, midway = 1.0, self.total_steps == 14  # The checks at a run's start take fewer.
         match self.mode:
             case "flipped":
                 reward = -1.0
             case "alternate":  # With nothing to see, only a policy that samples can alternate.
                 reward = float(self.last_action == 1 - action)
-            case "broken":
+            case "broken" if midway:
                 raise ZeroDivisionError("the gearbox jammed")
-            case "SIGTERM" | "SIGHUP":
+            case "SIGTERM" | "SIGHUP" if midway:
                 signal.raise_signal(signal.Signals[self.mode])
         self.steps, self.last_action = self.steps + 1, action
         return np.float32([0]), reward, self.steps == 4, False, {}
