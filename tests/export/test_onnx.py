@@ -90,6 +90,7 @@ def test_the_ltc_flies_two_drones_with_no_torch(command, drone_run):
     assert sys.prefix.encode() not in Path("policy.onnx").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_metadata_is_json_and_neither_a_writer_nor_a_change_of_folder_matters(
     command, monkeypatch
 ):
