@@ -1,4 +1,4 @@
-"""Importing what a user's config names. A stored config gets here only past `run.trust`."""
+"""Importing what a user's config names. A stored config gets here only past `check_trust`."""
 
 import sys
 from collections.abc import Iterator, Mapping

@@ -69,13 +69,13 @@ class TaskSpec:
     privileged_size: int = 0
     masked: bool = False
     agents: tuple[str, ...] = ()
-    time_limit: int | None = None  # steps, if the task is known to end by then
-    score: str = "return_mean"  # or one of its metrics; higher is better
+    time_limit: int | None = None  # The task is known to end within this many steps.
+    score: str = "return_mean"  # This may name one of its metrics instead. Higher is better.
     positions: Positions | None = None  # code, so checkpoints take it from the task's config
 
 
-Episodes = dict[str, np.ndarray]  # "return", "length" and each metric: one value per episode
-Metrics = dict[str, float | None]  # None where no episode gave a value
+Episodes = dict[str, np.ndarray]  # "return", "length" and each metric have a value an episode.
+Metrics = dict[str, float | None]  # A metric is None where no episode gave a value.
 
 # The other player: (its observation[K], which copies[K], its first move of a game[K]) -> action[K]
 Opponent = Callable[[Observation, Tensor, Tensor], Tensor]
@@ -163,7 +163,7 @@ class BatchedEnv(ABC):
     def load_state_dict(self, state: State) -> None:
         raise NotImplementedError("A task with a state_dict needs a load_state_dict too.")
 
-    def close(self) -> None:  # noqa: B027 (most tasks hold nothing to release)
+    def close(self) -> None:  # noqa: B027 (Most tasks hold nothing to release.)
         """Release processes and other resources."""
 
 

@@ -270,7 +270,7 @@ def test_an_old_run_acts_without_that_mask_and_is_told_so(caplog):
 def test_a_mask_that_cannot_be_used_is_refused(mode, steps, words, caplog):
     with pytest.raises(UserError, match=words):
         collect(task("Guarded", mode), steps)
-    assert words in collect(task("Guarded", mode, legacy=True))[2] + caplog.text
+    assert words in collect(task("Guarded", mode, legacy=True), steps=4)[2] + caplog.text
 
 
 def test_a_mask_under_another_name_is_pointed_out():

@@ -87,7 +87,7 @@ class GymBatch(BatchedEnv):
         self.hosts = Workers(makers, config.timeout) if in_workers else InProcess(makers[0])
         try:
             self.spec, warnings = self.hosts.call("describe", [()] * len(groups), patient=True)[0]
-            if recipe.training:  # One env speaks for all.
+            if recipe.training and not recipe.legacy:  # The first env is tried on behalf of all.
                 warnings = self.hosts.call("try_out", [()], patient=True)[0] | warnings
         except BaseException:
             self.close()

@@ -42,7 +42,9 @@ class Team(gymnasium.Env[np.ndarray, np.ndarray]):
     def step(self, action: np.ndarray) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         by_name = spaces.to_actions(self.action_space, action[None])
         actions = {member: by_name[str(member)][0] for member in self.parallel.agents}
-        result = checks.check_step_result(self.parallel, self.parallel.step(actions), by_agent=True)
+        result = self.parallel.step(actions)
+        if not self.terminated:  # The form of each episode's first step is checked.
+            checks.check_step_result(self.parallel, result, by_agent=True)
         observations, rewards, terminated, truncated, _ = result
         self.terminated.update(terminated)
         self.truncated.update(truncated)

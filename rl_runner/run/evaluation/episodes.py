@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 SCORING_SEED = 1
 
-Act = Callable[[Observation, Tensor], Tensor]  # (observation, first) -> action
+Act = Callable[[Observation, Tensor], Tensor]  # It maps (observation, first) to an action.
 
 
 def evaluation_env(task: TaskConfig, settings: EvalConfig) -> BatchedEnv:
