@@ -18,7 +18,7 @@ from gymnasium.spaces import Box
 import rl_runner
 from rl_runner import RunError, UserError
 from rl_runner.backends import machine
-from rl_runner.envs.adapters.checks import check_batched_env
+from rl_runner.envs.adapters.batched_check import check_batched_env
 from rl_runner.envs.adapters.gym_task import GymConfig
 from rl_runner.envs.adapters.pettingzoo_task import PettingZooConfig
 from rl_runner.envs.seeding import env_seeds
@@ -231,6 +231,11 @@ def test_an_old_run_keeps_its_clipped_score_and_is_told_so():
     config = task("Arcade", wrappers=[f"{ATARI}.ClipRewardEnv"], legacy=True)
     assert evaluate(config)["return_mean"] == 12
     assert "Scores include the effect of the wrapper ClipRewardEnv" in collect(config)[2]
+
+
+def test_a_wrapper_that_restarts_the_game_at_a_lost_life_is_named(monkeypatch):
+    monkeypatch.setattr(odd_tasks.OneLife, "terminal_on_life_loss", True, raising=False)
+    assert "scores are for one life" in collect(task("Arcade", wrappers=[f"{HERE}.OneLife"]))[2]
 
 
 def test_a_wrapper_that_evaluation_needs_cannot_be_for_training_only():

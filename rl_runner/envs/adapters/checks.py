@@ -7,13 +7,11 @@ harmless here. NaNs are caught for every task, ours included, in `experience.che
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import replace
 from inspect import signature
 from typing import Any
 
 import gymnasium
 import numpy as np
-import torch
 from gymnasium.spaces import Box, Dict, flatdim, flatten_space
 from gymnasium.utils.env_checker import data_equivalence
 
@@ -28,7 +26,6 @@ from rl_runner.envs.adapters.scorekeeper import (
 )
 from rl_runner.envs.seeding import forked_generators
 from rl_runner.errors import UserError
-from rl_runner.interfaces import BatchedEnv, Observation, Step
 
 Env = gymnasium.Env[Any, Any]
 
@@ -89,7 +86,7 @@ def check_reset_result(env: Any, result: Any) -> Any:
     if not _holds(result, 2):
         raise UserError(
             f"{type(env).__name__}.reset must return (observation, info), where info is a dict, "
-            f"but it returned {_form(result)}. {TO_GYMNASIUM}"
+            f"but it returned {form_of(result)}. {TO_GYMNASIUM}"
         )
     return result
 
@@ -99,7 +96,7 @@ def check_step_result(env: Any, result: Any, by_agent: bool = False) -> Any:
     if not _holds(result, 5):
         raise UserError(
             f"{name} must return (observation, reward, terminated, truncated, info), where info "
-            f"is a dict, but it returned {_form(result)}. {TO_GYMNASIUM}"
+            f"is a dict, but it returned {form_of(result)}. {TO_GYMNASIUM}"
         )
     for part, value in zip(("reward", "terminated", "truncated"), result[1:], strict=False):
         if by_agent and not isinstance(value, Mapping):
@@ -124,7 +121,7 @@ def _holds(result: Any, count: int) -> bool:
     return is_sequence and len(result) == count and isinstance(result[-1], Mapping)
 
 
-def _form(result: Any) -> str:
+def form_of(result: Any) -> str:
     if isinstance(result, tuple):
         return f"({', '.join(type(part).__name__ for part in result)})"
     return f"one {type(result).__name__}"
@@ -191,6 +188,12 @@ def check_wrappers(env: Env, findings: Findings) -> None:
                 f"The wrapper {name} learns statistics that no checkpoint holds, so training, "
                 "evaluation and a loaded policy each see other numbers. Remove it, and use "
                 "algo.normalize_observation=true or algo.normalize_reward=true.",
+            )
+        elif getattr(layer, "terminal_on_life_loss", False):
+            findings.warn(
+                name,
+                f"{name} starts a new game at each lost life, so scores are for one life. Set its "
+                "terminal_on_life_loss to false, and add SB3's EpisodicLifeEnv instead.",
             )
         elif not own_score and (
             isinstance(layer, gymnasium.RewardWrapper) or is_one_of(layer, TRAINING_AIDS)
@@ -288,7 +291,7 @@ def _play_briefly(env: Env) -> tuple[list[Any], list[Any]]:
         read_mask, seen, steps = find_mask(env, info), [deepcopy(obs)], []
         for _ in range(TRIAL_STEPS):
             mask = flat_mask(read_mask(env, obs, info)) if read_mask else None
-            result = env.step(_plain_action(env.action_space, mask))
+            result = env.step(plain_action(env.action_space, mask))
             obs, reward, terminated, truncated, info = check_step_result(env, result)
             seen += [deepcopy(obs), np.array(reward)]
             steps.append((terminated, dict(info)))
@@ -297,7 +300,7 @@ def _play_briefly(env: Env) -> tuple[list[Any], list[Any]]:
         return [*seen, deepcopy(env.reset()[0])], steps
 
 
-def _plain_action(space: Any, mask: np.ndarray | None) -> Any:
+def plain_action(space: Any, mask: np.ndarray | None) -> Any:
     """Return the action nearest to zero, or the first legal option of each choice."""
     if isinstance(space, Dict):  # A team takes all its agents' actions in one row.
         return np.zeros(flatdim(space), np.float32)
@@ -374,53 +377,3 @@ class PrecisionWatch:
                 f"as {self.dtype}, whose rounding hides that from the learner. Subtract its offset "
                 "or rescale it, in the task or with a wrapper.",
             )
-
-
-# A user's own BatchedEnv
-
-
-def check_batched_env(env: BatchedEnv) -> None:
-    """Try one reset and one step of a user's own batched task, before anything relies on them."""
-    name, count, findings = type(env).__name__, env.num_envs, Findings(legacy=True)
-
-    def expect(part: str, value: Any, shape: tuple[int, ...], dtype: Any = None) -> None:
-        if not isinstance(value, torch.Tensor):
-            raise UserError(f"{name} must give its {part} as a tensor, not {_form(value)}.")
-        if value.shape != shape or value.dtype != (dtype or value.dtype):
-            raise UserError(
-                f"{name} must give its {part} with the shape {list(shape)}"
-                f"{f' and the type {dtype}' if dtype else ''}, but it has {list(value.shape)} and "
-                f"{value.dtype}."
-            )
-
-    def expect_observation(observation: Any) -> None:
-        if not isinstance(observation, Observation):
-            raise UserError(f"{name} must give an Observation, not {_form(observation)}.")
-        expect("features", observation.features, (count, flatdim(env.spec.observation_space)))
-        if observation.mask is not None or env.spec.masked:
-            options = spaces.choices(env.spec.action_space)[0].sum()
-            expect("mask", observation.mask, (count, int(options)), torch.bool)
-            env.spec = replace(env.spec, masked=True)
-
-    check_action_bounds(env.spec.action_space, findings)
-    check_pictures(env.spec.observation_space, findings)
-    env.notes = [*env.notes, *findings.take().values()]
-    with forked_generators(0):
-        expect_observation(first := env.reset(0))
-        masks = [None] * count if first.mask is None else first.mask.numpy(force=True)
-        actions = torch.as_tensor(
-            np.array([_plain_action(env.spec.action_space, m) for m in masks])
-        )
-        actions = actions.float() if actions.is_floating_point() else actions.long()
-        if not isinstance(step := env.step(actions.to(env.device)), Step):
-            raise UserError(f"{name}.step must return a Step, not {_form(step)}.")
-        expect_observation(step.observation)
-        if env.spec.masked and first.mask is None:
-            raise UserError(f"{name} gives a mask from step, so reset must give one too.")
-        agents = len(env.spec.agents)
-        expect("reward", step.reward, (count, agents) if agents else (count,))
-        expect("terminated", step.terminated, (count,), torch.bool)
-        expect("truncated", step.truncated, (count,), torch.bool)
-        expect("final features", step.final_observation.features, first.features.shape)
-        for metric, values in step.metrics.items():
-            expect(f"metric {metric}", values, (count,))
