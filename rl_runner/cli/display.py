@@ -42,11 +42,13 @@ def train_with_display(plan: Plan, label: str = "") -> dict[str, Any]:
         print(f"{stop} To continue:\n{shell_command('rl-train', 'resume', stop.folder, trust)}")
         raise
 
-    print(
-        "Finished {steps:,} steps in {seconds:,.1f} s: {startup_seconds:,.1f} s of start-up, "
-        "{training_seconds:,.1f} s of training at {steps_per_second:,.0f} steps/s, and the rest "
-        "evaluating and saving.".format_map(summary)
-    )
+    line = "Finished {steps:,} steps in {seconds:,.1f} s"
+    if summary["training_seconds"]:  # One iteration alone cannot be told apart from start-up.
+        line += (
+            ": {startup_seconds:,.1f} s of start-up, {training_seconds:,.1f} s of training at "
+            "{steps_per_second:,.0f} steps/s, and the rest evaluating and saving"
+        )
+    print(f"{line.format_map(summary)}.")
     if result := summary["eval"]:
         metrics = {
             "score": result["score"],

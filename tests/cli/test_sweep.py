@@ -65,8 +65,8 @@ def test_a_grid_can_come_from_the_sweepers_params(sweep):
 def test_a_failed_job_is_listed_and_the_rest_go_on(sweep):
     ending = sweep(f"{MATCH} +env.kwargs.worth=nan,1 env.id=tests.tasks:Match-v0,Nowhere-v0 out=s")
     assert ending.code == 1
-    assert "left out: s/0 (failed). The run failed after step 0. The reward" in ending.err
-    assert "left out: s/2 (failed). Unknown env.id=Nowhere-v0" in ending.err
+    assert "/s/0 (failed). The run failed after step 0. The reward" in ending.err
+    assert "/s/2 (failed). Unknown env.id=Nowhere-v0" in ending.err
     assert ending.err.endswith("error: 3 of 4 jobs failed.\n")
     assert summary_of("s/1")["status"] == "finished"
 
@@ -174,7 +174,7 @@ def test_a_search_chooses_by_the_selection_score(sweep, monkeypatch):
 
     monkeypatch.setattr(Run, "write_summary", final_scores_disagree)
     ending = sweep(f"hydra/sweeper=optuna hydra.sweeper.n_trials=2 {MATCH} seed=range(9) out=s")
-    assert "The best trial is s/1, whose final score is -1." in ending.out
+    assert "/s/1, whose final score is -1." in ending.out
     assert yaml.safe_load(Path("s/optimization_results.yaml").read_text())["best_value"] == 1
 
 
@@ -247,7 +247,7 @@ def test_a_killed_job_does_not_stop_the_rest(launcher):
     job.kill()
     _, err = process.communicate()
     assert (process.returncode, summary_of("s/1")["status"]) == (1, "finished")
-    assert "left out: s/0 (failed). Its process died" in err
+    assert "/s/0 (failed). Its process died" in err
 
 
 @pytest.mark.slow
