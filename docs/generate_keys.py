@@ -17,8 +17,7 @@ INTRODUCTION = """\
 <!-- Written by `make docs` from the schemas. Edit those, not this page. -->
 
 These are the defaults before any [preset](configuration.md#presets). `rl-train --cfg job ...`
-prints the values that a command would really use. A key marked * cannot change in a resumed run,
-and nor can those of `network` and `env`, apart from `env.timeout` and `env.workers`.
+prints the values that a command would really use. A key marked * cannot change in a resumed run.
 """
 
 
@@ -32,7 +31,8 @@ def allowed(limits: dict[str, Any]) -> str:
 
 def row(prefix: str, entry: Field[Any], default: Any) -> str:
     notes = entry.metadata
-    key = f"`{prefix}{entry.name}`{' *' * notes['fixed']}"
+    fixed = notes["fixed"] or (prefix in ("env.", "network.") and not notes["changeable"])
+    key = f"`{prefix}{entry.name}`{' *' * fixed}"
     return f"| {key} | `{json.dumps(default)}` | {allowed(notes['limits'])} | {notes['meaning']} |"
 
 

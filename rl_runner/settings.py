@@ -39,18 +39,37 @@ def setting(
     high: float | None = None,
     choices: tuple[str, ...] = (),
     fixed: bool = False,
+    changeable: bool = False,
+    incidental: bool = False,
+    training_only: bool = False,
+    text: bool = False,
     before: Any = MISSING,
 ) -> Any:
     """Declare a config key. Limits apply to each item of a list; `low` and `high` are inclusive.
 
-    A `fixed` key shapes a run from its start, so a resumed run may not change it. `before` is the
-    value for runs that were stored before the key existed, where the default would change them.
+    fixed: A resumed run may not change it. Keys of `env` and `network` are fixed unless marked.
+    changeable: A resumed run may change it, although it is a key of `env` or `network`.
+    incidental: It has no bearing on a score, so runs that differ only in it are pooled as seeds.
+    training_only: It is a key of `env` that affects training, but not what a score means.
+    text: The command line takes its value as typed, even if that looks like a number or a list.
+    before: Runs that were stored before the key existed get this value in place of the default.
     """
-    limits = {"low": low, "above": above, "high": high, "choices": choices}
-    return field(
-        default_factory=lambda: copy.deepcopy(default),
-        metadata={"meaning": meaning, "limits": limits, "fixed": fixed, "before": before},
-    )
+    metadata = {
+        "meaning": meaning,
+        "limits": {"low": low, "above": above, "high": high, "choices": choices},
+        "fixed": fixed,
+        "changeable": changeable,
+        "incidental": incidental,
+        "training_only": training_only,
+        "text": text,
+        "before": before,
+    }
+    return field(default_factory=lambda: copy.deepcopy(default), metadata=metadata)
+
+
+def marked(schema: Any, quality: str) -> set[str]:
+    """Return the names of a schema's keys that have a quality of `setting`, such as "text"."""
+    return {entry.name for entry in fields(schema) if entry.metadata.get(quality)}
 
 
 def parse(schema: type[T], values: Any, section: str = "") -> T:

@@ -64,7 +64,7 @@ def train_command(arguments: Sequence[str], config_dir: str | None) -> str:
 
 def read_request(schema: type[T], arguments: Sequence[str], named: dict[str, Any]) -> T:
     """Read the keys of a command that works on a checkpoint."""
-    overrides = read_overrides(arguments)
+    overrides = read_overrides(arguments, schema=schema)
     _refuse_groups(overrides, "A checkpoint brings its own")
     try:
         return parse(schema, as_nested(overrides) | named)

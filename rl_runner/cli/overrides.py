@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -9,27 +10,18 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from rl_runner.errors import UserError
-
-TEXT_KEYS = (
-    "out",
-    "checkpoint",
-    "resume",
-    "init_from",
-    "env.opponent",
-    "env.data",
-    "algo.teacher",
-    "csv",
-    "video",
-    "env.session",
-    "hydra.sweep.dir",
-)
+from rl_runner.run.config import SCHEMAS, RunConfig
+from rl_runner.settings import marked
 
 
-def read_overrides(arguments: Sequence[str], sweeping: bool = False) -> list[Override]:
+def read_overrides(
+    arguments: Sequence[str], sweeping: bool = False, schema: type = RunConfig
+) -> list[Override]:
+    """Parse the arguments of the command whose keys `schema` declares."""
     parser, overrides = OverridesParser.create(), []
     for argument in arguments:
         try:
-            override = parser.parse_overrides([_quote_path(argument, sweeping)])[0]
+            override = parser.parse_overrides([_quote_path(argument, sweeping, schema)])[0]
         except (HydraException, RecursionError):
             raise UserError(
                 f"Cannot read {argument!r}. Write KEY=VALUE, with no space around the sign, and "
@@ -64,10 +56,19 @@ def text_override(key: str, value: object) -> str:
     return f"{key}={QuotedString(str(value), Quote.single).with_quotes()}"
 
 
-def _quote_path(argument: str, sweeping: bool) -> str:
+def _quote_path(argument: str, sweeping: bool, schema: type) -> str:
     """A path is text, even if it looks like a number or holds signs that the grammar reserves."""
     key, _, value = argument.partition("=")
     as_typed = value == "null" or re.match("['\"]", value) or (sweeping and "," in value)
-    if key not in TEXT_KEYS or as_typed:
+    if key not in _text_keys(schema) or as_typed:
         return argument
     return text_override(key, value)
+
+
+@cache
+def _text_keys(schema: type) -> set[str]:
+    """Overrides are read before any choice is known, so the keys of every choice count."""
+    keys = marked(schema, "text") | {"resume", "hydra.sweep.dir", "algo.teacher"}
+    for group, kinds in SCHEMAS.items():
+        keys |= {f"{group}.{name}" for kind in kinds.values() for name in marked(kind, "text")}
+    return keys

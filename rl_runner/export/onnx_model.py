@@ -40,8 +40,10 @@ Tensors = dict[str, Tensor]
 class ExportConfig:
     """The keys of `rl-export`."""
 
-    checkpoint: str = setting("", "The checkpoint file, or a run folder for its best one.")
-    out: str = setting("policy.onnx", "The file to write.")
+    checkpoint: str = setting(
+        "", "The checkpoint file, or a run folder for its best one.", text=True
+    )
+    out: str = setting("policy.onnx", "The file to write.", text=True)
     trust: bool = setting(False, "Let the checkpoint's config import the modules that it names.")
 
 

@@ -170,11 +170,14 @@ class BatchedEnv(ABC):
 @dataclass
 class TaskConfig(ABC):
     positions: ClassVar[Positions | None] = None
-    training_keys: ClassVar[tuple[str, ...]] = ("num_envs",)  # they leave the score's meaning alone
 
     kind: str = setting("", "This names the schema that the section follows.")
-    name: str = setting("", "The name that presets and run folders know the task by.")
-    num_envs: int = setting(16, "The number of envs that train side by side.", low=1)
+    name: str = setting(
+        "", "The name that presets and run folders know the task by.", incidental=True
+    )
+    num_envs: int = setting(
+        16, "The number of envs that train side by side.", low=1, training_only=True
+    )
 
     def prepare(self) -> None:  # noqa: B027 (optional)
         """Before training, fill in whatever a run must record about its data."""
@@ -207,7 +210,10 @@ class NativeTaskConfig(TaskConfig):
     """A task whose envs are so cheap that evaluation plays all its episodes at once."""
 
     vectorize: str = setting(
-        "native", "All the envs step as one batch, in the training process.", choices=("native",)
+        "native",
+        "All the envs step as one batch, in the training process.",
+        choices=("native",),
+        incidental=True,
     )
 
     def evaluation_copies(self, episodes: int) -> int:

@@ -16,13 +16,9 @@ from rl_runner.run.config import RunConfig
 from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.output.metrics_csv import read_metrics
 from rl_runner.run.yaml_files import read_yaml
-from rl_runner.settings import flatten
+from rl_runner.settings import flatten, marked
 
 log = logging.getLogger(__name__)
-
-# These change neither what is learnt nor how it is scored. A preset shows in the keys that it set.
-INCIDENTAL = ("seed", "out", "threads", "device", "trust", "preset", "writer", "checkpoint")
-INCIDENTAL_TASK_KEYS = ("name", "vectorize", "workers", "timeout")
 
 Keys = dict[str, str]  # It maps dotted keys to values, spelt as in an override.
 
@@ -137,11 +133,11 @@ def _numbers(values: Mapping[str, Any], names: Sequence[str] = ()) -> dict[str, 
 def _task_and_setting(config: RunConfig) -> tuple[Keys, Keys]:
     """Return what is scored, and how it was trained. Runs that differ in neither are seeds."""
     values = config.to_dict()
-    env = {
-        key: value for key, value in values.pop("env").items() if key not in INCIDENTAL_TASK_KEYS
-    }
-    means = {key: env.pop(key) for key in config.env.training_keys if key in env}
-    setting = {key: value for key, value in values.items() if key not in INCIDENTAL}
+    incidental = marked(config.env, "incidental")
+    env = {key: value for key, value in values.pop("env").items() if key not in incidental}
+    for_training = marked(config.env, "training_only") | {*getattr(config.env, "training_keys", ())}
+    means = {key: env.pop(key) for key in list(env) if key in for_training}
+    setting = {key: values[key] for key in values if key not in marked(config, "incidental")}
     return _spelt(flatten({"env": env})), _spelt(flatten(setting | {"env": means}))
 
 

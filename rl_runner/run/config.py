@@ -122,16 +122,29 @@ class RunConfig:
     network: CoreConfig
     env: TaskConfig
     eval: EvalConfig = setting(EvalConfig(), "")
-    checkpoint: CheckpointConfig = setting(CheckpointConfig(), "")
+    checkpoint: CheckpointConfig = setting(CheckpointConfig(), "", incidental=True)
     writer: Target | None = setting(
-        None, "A log writer of your own, which receives every row of metrics.", fixed=True
+        None,
+        "A log writer of your own, which receives every row of metrics.",
+        fixed=True,
+        incidental=True,
     )
     device: str = setting(
-        "auto", "The device to train on. `auto` is CUDA if there is a GPU.", choices=DEVICES
+        "auto",
+        "The device to train on. `auto` is CUDA if there is a GPU.",
+        choices=DEVICES,
+        incidental=True,
     )
-    preset: str = setting("tuned", "The preset that fills in the keys you leave out.", fixed=True)
+    preset: str = setting(
+        "tuned", "The preset that fills in the keys you leave out.", fixed=True, incidental=True
+    )
     seed: int = setting(
-        0, "The seed of everything random in the run.", low=0, high=LARGEST_SEED, fixed=True
+        0,
+        "The seed of everything random in the run.",
+        low=0,
+        high=LARGEST_SEED,
+        fixed=True,
+        incidental=True,
     )
     steps: int = setting(
         500_000,
@@ -143,12 +156,24 @@ class RunConfig:
         "The number of CPU threads. Null means one for each core that the job may use.",
         low=1,
         high=1024,
+        incidental=True,
     )
-    out: str | None = setting(None, "The run folder. Null makes a new one in outputs/.", fixed=True)
+    out: str | None = setting(
+        None,
+        "The run folder. Null makes a new one in outputs/.",
+        fixed=True,
+        incidental=True,
+        text=True,
+    )
     init_from: str | None = setting(
-        None, "A run folder or checkpoint whose weights the new run starts from.", fixed=True
+        None,
+        "A run folder or checkpoint whose weights the new run starts from.",
+        fixed=True,
+        text=True,
     )
-    trust: bool = setting(False, "If true, a checkpoint may import the modules that it names.")
+    trust: bool = setting(
+        False, "If true, a checkpoint may import the modules that it names.", incidental=True
+    )
 
     def __post_init__(self) -> None:
         if self.network.recurrent and not self.algo.accepts.recurrent:

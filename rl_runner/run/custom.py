@@ -51,7 +51,7 @@ class CustomCoreConfig(Target, CoreConfig):
 
 @dataclass
 class CustomTaskConfig(Target, TaskConfig):
-    name: str = setting("custom", "The name that run folders know the task by.")
+    name: str = setting("custom", "The name that run folders know the task by.", incidental=True)
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         return self.make(BatchedEnv, num_envs=num_envs)

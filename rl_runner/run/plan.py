@@ -15,8 +15,6 @@ from rl_runner.run.output.folder import RunFolder, new_folder_name, open_checkpo
 from rl_runner.run.yaml_files import read_yaml
 from rl_runner.settings import flatten, walk
 
-CHANGEABLE_TASK_KEYS = ("env.timeout", "env.workers")
-
 
 @dataclass
 class Plan:
@@ -114,7 +112,7 @@ def _changes(stored: RunConfig, config: RunConfig, folder: RunFolder) -> list[st
     for key, entry, value in walk(config):
         if value == before.get(key):
             continue
-        shapes_run = key.startswith(("network.", "env.")) and key not in CHANGEABLE_TASK_KEYS
+        shapes_run = key.startswith(("network.", "env.")) and not entry.metadata["changeable"]
         if shapes_run or entry.metadata["fixed"]:
             raise UserError(
                 f"{key} cannot change in a resumed run, where it is {before.get(key)}. To go on "

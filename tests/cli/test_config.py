@@ -101,7 +101,7 @@ def test_a_users_yaml_joins_a_group_and_beats_the_preset():
     ],
 )
 def test_hydras_run_dir_names_the_folder(spelling, folder):
-    assert plan_training([f"hydra.run.dir={spelling}"], None).folder.path == Path(folder)
+    assert plan_training([f"hydra.run.dir={spelling}"], None).folder.path.match(folder)
 
 
 def test_env_set_holds_for_the_run_alone(command, monkeypatch):
@@ -115,6 +115,11 @@ def test_env_set_holds_for_the_run_alone(command, monkeypatch):
     train(f"{TINY_DRONE} +hydra.job.env_set.COLOUR=red")
     command("rl-train", *TINY_DRONE.split(), "+hydra.job.env_set.COLOUR=blue")
     assert (seen, os.environ.get("COLOUR")) == ({"red", "blue"}, None)
+
+
+def test_a_key_marked_as_text_is_taken_as_typed():
+    composed = config("env=execution env.data=2024,a out=1e3")
+    assert (composed.env.data, composed.out) == ("2024,a", "1e3")
 
 
 def test_cfg_prints_the_resolved_config_and_trains_nothing(command):

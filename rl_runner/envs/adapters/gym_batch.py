@@ -4,7 +4,7 @@ import logging
 import random
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,15 +30,23 @@ class VectorizedConfig(TaskConfig):
         "sync",
         "`sync` steps the envs in the training process, and `subproc` in worker processes.",
         choices=("sync", "subproc"),
+        incidental=True,
     )
     workers: int | None = setting(
         None,
         "The number of worker processes for `subproc`. Null gives each env its own, or with more "
         f"than {USUAL_MOST_WORKERS} envs, starts one for each core that the job may use.",
         low=1,
+        incidental=True,
+        changeable=True,
     )
     timeout: float = setting(
-        60.0, "The run fails if a worker stays silent for this many seconds.", above=0, high=1e6
+        60.0,
+        "The run fails if a worker stays silent for this many seconds.",
+        above=0,
+        high=1e6,
+        incidental=True,
+        changeable=True,
     )
 
     def prepare(self) -> None:
@@ -58,8 +66,6 @@ class VectorizedConfig(TaskConfig):
 class OutsideTaskConfig(VectorizedConfig):
     """What the configs of Gymnasium and PettingZoo tasks share."""
 
-    training_keys: ClassVar[tuple[str, ...]] = ("num_envs", "legacy")
-
     kwargs: dict[str, Any] = setting({}, "The arguments that each env is made with.")
     legacy: bool = setting(
         False,
@@ -67,6 +73,7 @@ class OutsideTaskConfig(VectorizedConfig):
         "2³², a mask in the observation is not used, scores include every wrapper's effect, and "
         "newer refusals are only warnings.",
         before=True,
+        training_only=True,
     )
 
     def for_drawing(self) -> TaskConfig:

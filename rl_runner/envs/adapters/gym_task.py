@@ -26,8 +26,6 @@ PATIENT_EPISODES = 20  # Training plays this many episodes before it says that a
 
 @dataclass
 class GymConfig(OutsideTaskConfig):
-    training_keys = (*OutsideTaskConfig.training_keys, "stagger")
-
     id: str = setting(
         "", "This is a registered id, or MODULE:ID to import the module that registers it."
     )
@@ -43,7 +41,9 @@ class GymConfig(OutsideTaskConfig):
         [], "These entries of a vector observation are set to zero.", low=0
     )
     stagger: bool = setting(
-        False, "Cut each env's first training episode at random, so time limits do not coincide."
+        False,
+        "Cut each env's first training episode at random, so time limits do not coincide.",
+        training_only=True,
     )
 
     def __post_init__(self) -> None:

@@ -19,6 +19,7 @@ class DroneConfig(DroneSettings, VectorizedConfig, NativeTaskConfig):
         "native",
         "One compiled batch, Gymnasium copies in this process, or those in worker processes.",
         choices=("native", "sync", "subproc"),
+        incidental=True,
     )
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:

@@ -13,8 +13,6 @@ from rl_runner.interfaces import NativeTaskConfig, TaskConfig
 
 @dataclass
 class ExecutionConfig(ExecutionSettings, NativeTaskConfig):
-    training_keys = ("num_envs", "statistics", "reader")
-
     def prepare(self) -> None:
         market = self._market("train")
         self.statistics = self.statistics or fit_statistics(market.training_days())

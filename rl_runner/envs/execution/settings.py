@@ -17,19 +17,24 @@ class FileSettings:
         None,
         "The minute bars to trade on: a CSV, Parquet or zip file, or a folder of them. "
         "Null gives the synthetic market.",
+        text=True,
     )
     session: str | None = setting(
-        None, "The trading hours, as in 09:30-11:30+13:00-15:00. Null takes them from the bars."
+        None,
+        "The trading hours, as in 09:30-11:30+13:00-15:00. Null takes them from the bars.",
+        text=True,
     )
     zone: str | None = setting(
         None,
         "The exchange's time zone, as in America/New_York. Stamps are converted to it where their "
         "own zone is known. Null takes the clock on which the bars keep the same hours every day.",
+        text=True,
     )
     source_zone: str | None = setting(
         None,
         "The time zone of stamps that state none, as in UTC. "
         "Null means that they are on the exchange's clock.",
+        text=True,
     )
     stamp: str | None = setting(
         None,
@@ -56,13 +61,16 @@ class FileSettings:
         "The decimal mark. It is needed only where the numbers could be read with either.",
         choices=("point", "comma"),
     )
-    encoding: str = setting("utf-8-sig", "The encoding of text files, by Python's name for it.")
+    encoding: str = setting(
+        "utf-8-sig", "The encoding of text files, by Python's name for it.", text=True
+    )
     reader: int = setting(
         2,
         "The version of the rules for reading bars. A run keeps the one that it was trained with.",
         low=1,
         high=2,
         before=1,
+        training_only=True,
     )
 
     @property
@@ -127,6 +135,7 @@ class ExecutionSettings(FileSettings):
         None,
         "The median and the robust standard deviation of prices, and then of volume, which "
         "standardise the observation. Null fits them to the training dates.",
+        training_only=True,
     )
     fingerprint: str | None = setting(
         None, "A hash of the days that a run trained on. The run fills it in."

@@ -13,13 +13,22 @@ FIT_COLUMNS = ("fit_low", "fit_high", "fit_slope", "fit_middle")
 @dataclass
 class SpectrumSettings:
     lambda_rule: str = setting(
-        "fixed", "How the share λ of cooperative reward is set.", choices=("fixed", "dynamic")
+        "fixed",
+        "How the share λ of cooperative reward is set.",
+        choices=("fixed", "dynamic"),
+        training_only=True,
     )
-    fixed_lambda: float = setting(0.0, "λ under the fixed rule.", low=0, high=1)
-    lambda_slope: float = setting(10.0, "How sharply a dynamic λ rises as system QoE falls.")
-    lambda_threshold: float = setting(0.7, "The system QoE at which a dynamic λ is a half.")
-    comp_self: float = setting(0.8, "Weight of an agent's own QoE in its competitive reward.")
-    comp_sys: float = setting(0.2, "Weight of the system's QoE in it.")
+    fixed_lambda: float = setting(0.0, "λ under the fixed rule.", low=0, high=1, training_only=True)
+    lambda_slope: float = setting(
+        10.0, "How sharply a dynamic λ rises as system QoE falls.", training_only=True
+    )
+    lambda_threshold: float = setting(
+        0.7, "The system QoE at which a dynamic λ is a half.", training_only=True
+    )
+    comp_self: float = setting(
+        0.8, "Weight of an agent's own QoE in its competitive reward.", training_only=True
+    )
+    comp_sys: float = setting(0.2, "Weight of the system's QoE in it.", training_only=True)
     episode_steps: int = setting(25, "The time limit.", low=1)
     first_qoe: float = setting(0.5, "The previous system QoE, after a reset.", low=0, high=1)
 

@@ -38,7 +38,9 @@ MOST_EPISODES = 1_000_000
 class ScoringConfig:
     """The keys of `rl-eval`."""
 
-    checkpoint: str = setting("", "The checkpoint file, or a run folder for its best one.")
+    checkpoint: str = setting(
+        "", "The checkpoint file, or a run folder for its best one.", text=True
+    )
     episodes: int = setting(100, "The number of episodes to play.", low=1, high=MOST_EPISODES)
     seed: int = setting(
         SCORING_SEED, "The seed decides which episodes are played.", low=0, high=LARGEST_SEED
@@ -52,8 +54,8 @@ class ScoringConfig:
         low=1,
     )
     baselines: bool = setting(True, "Also play the task's non-learning policies.")
-    csv: str | None = setting(None, "Write a row for each episode to this .csv file.")
-    video: str | None = setting(None, "Film one episode into this .gif or .mp4 file.")
+    csv: str | None = setting(None, "Write a row for each episode to this .csv file.", text=True)
+    video: str | None = setting(None, "Film one episode into this .gif or .mp4 file.", text=True)
     format: str = setting(
         "table", "Print the result as a table or as JSON.", choices=("table", "json")
     )
