@@ -76,7 +76,7 @@ def complete(loader: Loader, composed: DictConfig, hydra: DictConfig) -> dict[st
         )
         # An algorithm's file may ask something of one kind of task, and of no other.
         by_task = said["algo"].pop("by_task", {}) if isinstance(said.get("algo"), dict) else {}
-        if not isinstance(by_task, dict):
+        if not isinstance(by_task, dict) or not isinstance(by_task.get(task_kind, {}), dict):
             raise UserError("algo.by_task must hold a section of env keys for each kind of task.")
         chosen = changed(changed(tuned, {"env": by_task.get(task_kind, {})}), said)
         sections = [name for name, section in chosen.items() if isinstance(section, dict)]

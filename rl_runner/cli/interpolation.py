@@ -41,7 +41,8 @@ def current_hydra_config(config: Any) -> Iterator[None]:
 def check_interpolations(values: Any) -> None:
     """Refuse references that go round in a circle, or that multiply as they are followed."""
     texts = {tuple(key.split(".")): text for key, text in text_values(values) if "${" in text}
-    pending = [(path, path) for path in texts]
+    # Hydra's record of the command line only repeats the keys that it set.
+    pending = [(path, path) for path in texts if path[:2] != ("hydra", "overrides")]
     for _ in range(MOST_REFERENCES):
         if not pending:
             return
