@@ -38,7 +38,12 @@ def assert_failed(ending, words, saved_steps):
         ("raise", "", "The environment raised ZeroDivisionError: the gearbox jammed"),
         ("exit", WORKERS, "exited with code 7"),
         ("kill", WORKERS, "was killed by SIGKILL"),
-        ("hang", f"{WORKERS} env.timeout=2", "Worker 0 said nothing for 2 s"),
+        pytest.param(
+            "hang",
+            f"{WORKERS} env.timeout=2",
+            "Worker 0 said nothing for 2 s",
+            marks=pytest.mark.slow,
+        ),
         ("observation", WORKERS, "after step 256. The observation of copy 0 holds a NaN"),
         ("reward", WORKERS, "after step 256. The reward of copy 0 holds an infinity"),
         ("shape", WORKERS, "The observation has the shape (2,), but its declared space"),

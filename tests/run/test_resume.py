@@ -42,6 +42,10 @@ SHORT_RUNS = {
 KEEP_ALL = "checkpoint.every=1 checkpoint.keep=9"
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def as_if_killed(source, copy):
     """Copy a run, and return a checkpoint that its logs reach past, as they do after a kill."""
     shutil.copytree(source, copy)
@@ -59,13 +63,13 @@ def assert_same_run(this, that):
 @pytest.mark.parametrize(
     ("algo", "settings"),
     [
-        *((algo, "") for algo in OURS),
-        ("ppo", "network=gru algo.critic=same env.interval_jitter=0.5 env.sensor_noise=0.1"),
-        ("opd", "algo.teacher_share=0.1 env.side=both env.volume_limit=0.001"),
-        ("opd", "env=drone3d network=mlp algo.teacher_share=0.1"),
-        ("ppo_ltc", "env.vectorize=subproc env.workers=2"),
-        ("sac_discrete", "env.opponent=self env.pool_every=500 env.pool_size=2"),
-        ("ppo_lstm", "env=trictrac env.opponent=self env.pool_every=500"),
+        *(slow(algo, "") if algo in ("ppo_cfc", "ppo_lstm") else (algo, "") for algo in OURS),
+        slow("ppo", "network=gru algo.critic=same env.interval_jitter=0.5 env.sensor_noise=0.1"),
+        slow("opd", "algo.teacher_share=0.1 env.side=both env.volume_limit=0.001"),
+        slow("opd", "env=drone3d network=mlp algo.teacher_share=0.1"),
+        slow("ppo_ltc", "env.vectorize=subproc env.workers=2"),
+        slow("sac_discrete", "env.opponent=self env.pool_every=500 env.pool_size=2"),
+        slow("ppo_lstm", "env=trictrac env.opponent=self env.pool_every=500"),
     ],
 )
 def test_our_algorithms_resume_bit_for_bit_in_a_copied_folder(algo, settings):
@@ -78,7 +82,7 @@ def test_our_algorithms_resume_bit_for_bit_in_a_copied_folder(algo, settings):
     assert [e.step for e in events.Scalars("time/seconds")] == [r["step"] for r in rows_of("whole")]
 
 
-@pytest.mark.parametrize("algo", STOCK)
+@pytest.mark.parametrize("algo", [a if a in ("dqn", "sb3_ppo") else slow(a) for a in STOCK])
 def test_stock_algorithms_keep_their_replay_counters_and_schedules(algo):
     task = "env=cartpole" if algo == "dqn" else "env=drone3d"
     sizes = {"sb3_ppo": "algo.n_steps=25", "a2c": ""}.get(algo, "algo.gradient_steps=1")
@@ -105,7 +109,7 @@ def test_stock_algorithms_keep_their_replay_counters_and_schedules(algo):
     assert all(name.startswith("policy/") for name in tensors_of("copy", "best"))
 
 
-@pytest.mark.parametrize("vectorize", ["native", "subproc"])
+@pytest.mark.parametrize("vectorize", ["native", slow("subproc")])
 def test_a_seed_decides_the_weights(vectorize, drone_run):
     settings = f"{TINY_DRONE} env.vectorize={vectorize} env.workers=2"
     assert_same_tensors(policy_of(train(settings)["out"]), policy_of(drone_run))
