@@ -56,5 +56,6 @@ class Clock:
         self.started -= state["seconds"]
         self.timed_steps, self.timed_seconds = state["timed_steps"], state["timed_seconds"]
         # Checkpoints of version 0.1 lack these two.
-        self.training_seconds = float(state.get("training_seconds", self.timed_seconds))
-        self.startup_seconds = state.get("startup_seconds", 0.0)
+        state = {"training_seconds": self.timed_seconds, "startup_seconds": 0.0} | state
+        self.training_seconds = state["training_seconds"]
+        self.startup_seconds = state["startup_seconds"]
