@@ -11,7 +11,7 @@ from rl_runner.errors import UserError
 from rl_runner.interfaces import BatchedEnv
 from rl_runner.run.checkpoints.trust import UNUSED_IN_PLAY, check_trust, outside_code
 from rl_runner.run.checkpoints.weights import check_same_task, restore_policy
-from rl_runner.run.config import DEVICES, LARGEST_SEED, RunConfig, changed
+from rl_runner.run.config import DEVICES, LARGEST_SEED, MOST_EPISODES, RunConfig, changed
 from rl_runner.run.evaluation.episodes import (
     SCORING_SEED,
     baseline_results,
@@ -30,8 +30,6 @@ from rl_runner.run.randomness import Stream
 from rl_runner.settings import parse, setting
 
 log = logging.getLogger(__name__)
-
-MOST_EPISODES = 1_000_000
 
 
 @dataclass
