@@ -16,38 +16,42 @@ class Adam:
     """
 
     def __init__(
-        self, parameters: Iterable[Tensor], eps: float = 1e-8, weight_decay: float = 0.0
+        self,
+        parameters: Iterable[Tensor],
+        *,
+        max_norm: float | None = None,
+        max_value: float | None = None,
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        rate_factor: float = 1.0,
     ) -> None:
         self.parameters = list(parameters)
+        self.max_norm, self.max_value, self.rate_factor = max_norm, max_value, rate_factor
         self.eps, self.weight_decay = eps, weight_decay
         self.weights = nn.utils.parameters_to_vector(self.parameters).detach()
         nn.utils.vector_to_parameters(self.weights, self.parameters)
         self.steps = self.weights.new_zeros(())
         self.means, self.squares = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
 
-    def minimize(
-        self, loss: Tensor, learning_rate: float | Tensor, max_norm: float | None = None
-    ) -> Tensor:
-        """Take one step. Other weights that the loss depends on get no gradient."""
-        return self.step(gradient(loss, self.parameters), learning_rate, max_norm)
+    def clip(self, grads: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Join a grad for each parameter into one clipped vector. Also return its norm before."""
+        joined = torch.cat([grad.reshape(-1) for grad in grads])
+        norm = joined.square().sum().sqrt()
+        if self.max_norm:
+            joined = joined / (norm / self.max_norm).clamp_min(1)
+        return joined.clamp(-self.max_value, self.max_value) if self.max_value else joined, norm
 
-    def step(
-        self,
-        slopes: Tensor,
-        learning_rate: float | Tensor,
-        max_norm: float | None = None,
-        max_value: float | None = None,
-    ) -> Tensor:
-        """Follow a gradient that is laid out like `weights`. Returns its norm before clipping."""
-        norm = torch.linalg.vector_norm(slopes)
-        if max_norm:
-            slopes = slopes / (norm / max_norm).clamp_min_(1)
-        if max_value:
-            slopes = slopes.clamp(-max_value, max_value)
+    def step(self, grads: Tensor, learning_rate: float) -> None:
+        """Follow a vector from `clip`."""
         self.steps += 1
         torch._fused_adamw_(
-            *([self.weights], [slopes], [self.means], [self.squares], [], [self.steps]),
-            lr=learning_rate,
+            [self.weights],
+            [grads],
+            [self.means],
+            [self.squares],
+            [],
+            [self.steps],
+            lr=learning_rate * self.rate_factor,
             beta1=0.9,
             beta2=0.999,
             weight_decay=self.weight_decay,
@@ -55,7 +59,6 @@ class Adam:
             amsgrad=False,
             maximize=False,
         )
-        return norm
 
     def state_dict(self) -> State:
         return {"steps": self.steps, "means": self.means, "squares": self.squares}
@@ -65,22 +68,7 @@ class Adam:
             ours.copy_(state[name])
 
 
-def gradient(loss: Tensor, parameters: Sequence[Tensor]) -> Tensor:
-    """By each parameter in turn, as one vector."""
-    slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
-    return torch._utils._flatten_dense_tensors(slopes)
-
-
-def numbered(optimizers: Sequence[Adam]) -> dict[str, Adam]:
-    """By the names that they have in a checkpoint."""
-    return {f"optimizer_{number}": optimizer for number, optimizer in enumerate(optimizers)}
-
-
-class Follower:
-    """Moves a target network's weights towards an online one's."""
-
-    def __init__(self, target: nn.Module, online: nn.Module) -> None:
-        self.target, self.online = ([w.detach() for w in n.parameters()] for n in (target, online))
-
-    def follow(self, share: float) -> None:
-        torch._foreach_lerp_(self.target, self.online, share)
+@torch.no_grad()
+def polyak_update(targets: list[Tensor], weights: list[Tensor], tau: float) -> None:
+    """Move a target network's parameters the share `tau` of the way to the online ones."""
+    torch._foreach_lerp_(targets, weights, tau)

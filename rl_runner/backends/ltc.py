@@ -1,69 +1,88 @@
-"""The liquid time-constant recurrence over a sequence, by the fastest means for its device."""
+"""The kernel of `Ltc.integrate`, under autograd. It is Numba on a CPU, and Triton on a GPU."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from rl_runner.backends import ltc_cpu, ltc_cuda
-from rl_runner.backends.choice import on_compiled_cpu
-from rl_runner.backends.ltc_plain import Circuit, run_plain
+from rl_runner.backends import ltc_cuda
+from rl_runner.backends.kernels import ltc_cpu
+from rl_runner.backends.kernels.simd import LANES
+from rl_runner.backends.replay.recorder import run_kernel
+from rl_runner.backends.threads import Shards
+
+# Work is cut by its size and not by the threads, so their number cannot change a sum.
+SHARD_STEPS = 512
 
 
-def run(circuit: Circuit, inputs: Tensor, state: Tensor, first: Tensor, elapsed: Tensor) -> Tensor:
-    """Return the voltages[T, N, U] after each of inputs[T, N, D], starting from state[N, U].
-
-    The voltages restart from zero where first[T, N] is set. elapsed[T, N] gets no gradient.
-    """
-    if inputs.is_cuda and inputs.dtype is torch.float32:
-        return ltc_cuda.run(circuit, inputs, state, first, elapsed)
-    if not on_compiled_cpu(inputs):
-        return run_plain(circuit, inputs, state, first, elapsed)
-    tables = circuit.neurons, circuit.sensory.table, circuit.recurrent.table
-    return _Fused.apply(inputs, state, *tables, circuit, first, elapsed)
+class Synapses(NamedTuple):
+    table: Tensor  # [S, 4] holds each one's weight (positive), midpoint, slope and reversal.
+    source: Tensor  # [S] is the input or the neuron that each one reads.
+    target: Tensor  # [S] is the neuron that each one feeds, in rising order.
 
 
-class _Fused(torch.autograd.Function):
+class Circuit(NamedTuple):
+    neurons: Tensor  # [U, 3] holds each one's capacitance (positive), leak (positive) and rest.
+    sensory: Synapses
+    recurrent: Synapses
+    unfolds: int
+
+
+def integrate(
+    inputs: Tensor, state: Tensor, first: Tensor, elapsed: Tensor, circuit: Circuit
+) -> Tensor:
+    # The kernel checks no index, so a wrong shape would read stray memory.
+    shapes = [tuple(part.shape) for part in (inputs, state, first, elapsed)]
+    if shapes[1:] != [(inputs.shape[1], len(circuit.neurons)), shapes[0][:2], shapes[0][:2]]:
+        raise ValueError(f"LTC arguments disagree in shape: {shapes}")
+    if inputs.is_cuda:
+        return ltc_cuda.integrate(inputs, state, first, elapsed, circuit)
+    tables = circuit.neurons, *circuit.sensory, *circuit.recurrent
+    return _OnCpu.apply(circuit.unfolds, inputs, state, first, elapsed.float(), *tables)
+
+
+class _OnCpu(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, state: Tensor, *others: Any) -> Tensor:
-        *_tables, circuit, first, elapsed = others  # the tables are listed for autograd's sake
-        voltages = ltc_cpu.forward(*_kernel_arguments(circuit, inputs, state, first, elapsed))
-        output = torch.from_numpy(voltages)
-        ctx.circuit = circuit
-        ctx.save_for_backward(output, inputs, state, first, elapsed)
-        return output
+    def forward(ctx: Any, unfolds: int, *given: Tensor) -> Tensor:
+        voltages = torch.empty(*given[0].shape[:2], given[1].shape[1])
+        run_kernel(partial(_bind, ltc_cpu.forward, unfolds), list(given), [voltages])
+        ctx.unfolds = unfolds
+        ctx.save_for_backward(*given, voltages)
+        return voltages
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_voltages: Tensor) -> tuple[Tensor | None, ...]:
-        voltages, *sequence = ctx.saved_tensors
-        gradients = ltc_cpu.backward(
-            _array(d_voltages), _array(voltages), *_kernel_arguments(ctx.circuit, *sequence)
+        inputs, state, _, _, neurons, sensory, _, _, recurrent, *_ = saved = ctx.saved_tensors
+        tables, shards = (neurons, sensory, recurrent), len(_shards(*inputs.shape[:2]))
+        by_shard = [torch.empty(shards, table.numel()) for table in tables]
+        d_inputs, d_state = torch.empty(inputs.shape), torch.empty(state.shape)
+        bind = partial(_bind, ltc_cpu.backward, ctx.unfolds)
+        run_kernel(bind, [*saved, d_voltages], [d_inputs, d_state, *by_shard])
+        d_neurons, d_sensory, d_recurrent = (
+            grads.sum(0).view_as(table) for grads, table in zip(by_shard, tables, strict=True)
         )
-        d_inputs, d_state, *by_lane = map(torch.from_numpy, gradients)
-        d_neurons, d_sensory, d_recurrent = (lanes.sum(1) for lanes in by_lane)
-        d_tables = d_neurons.view(-1, 3), d_sensory.view(-1, 4), d_recurrent.view(-1, 4)
-        return d_inputs, d_state, *d_tables, None, None, None
-
-
-def _array(tensor: Tensor) -> Any:
-    return tensor.detach().contiguous().numpy()
-
-
-def _kernel_arguments(circuit: Circuit, *sequence: Tensor) -> tuple[Any, ...]:
-    inputs, state, first, elapsed = sequence
-    # The kernel checks no index, so a wrong shape would read stray memory.
-    steps_and_batch, units = inputs.shape[:2], len(circuit.neurons)
-    if (
-        state.shape != (inputs.shape[1], units)
-        or not first.shape == elapsed.shape == steps_and_batch
-    ):
-        raise ValueError(f"LTC arguments disagree in shape: {[tuple(t.shape) for t in sequence]}")
-    sensory, recurrent = (
-        ltc_cpu.Synapses(
-            _array(table), _array(source), _array(target).searchsorted(range(units + 1))
+        unlearnt = None, None
+        return (
+            None,
+            d_inputs,
+            d_state,
+            *unlearnt,
+            d_neurons,
+            d_sensory,
+            *unlearnt,
+            d_recurrent,
+            *unlearnt,
         )
-        for table, source, target in (circuit.sensory, circuit.recurrent)
-    )
-    compiled = ltc_cpu.Circuit(_array(circuit.neurons), sensory, recurrent)
-    return *map(_array, sequence), compiled, circuit.unfolds
+
+
+def _shards(steps: int, batch: int) -> range:
+    """Return the first sequence of each shard."""
+    return range(0, batch, LANES * max(SHARD_STEPS // (LANES * steps), 1))
+
+
+def _bind(kernel: Any, unfolds: int, *arrays: np.ndarray) -> Shards:
+    starts = _shards(*arrays[0].shape[:2])
+    return Shards(lambda shard: kernel(shard, starts.step, unfolds, *arrays), len(starts))

@@ -5,8 +5,8 @@ from operator import itemgetter
 
 from torch import Tensor
 
+from rl_runner.backends.nested import leaves, map_leaves
 from rl_runner.errors import RunError
-from rl_runner.experience.nested import leaves, map_leaves
 from rl_runner.interfaces import Observation, Step
 
 

@@ -1,96 +1,59 @@
-"""The newest transitions, kept on the CPU in as few bytes as their task allows."""
-
-from typing import NamedTuple
+"""A store that holds the newest transitions on the CPU, in as few bytes as their task allows."""
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from rl_runner.experience.rollout import SCALAR_BYTES, Rollout, transition_bytes
-from rl_runner.interfaces import Observation, Positions, State, TaskSpec
-from rl_runner.spaces import choices
+from rl_runner.experience.store import Batch, Columns, Store, step_bytes
+from rl_runner.interfaces import Observation, TaskSpec
+from rl_runner.spaces import Flattener, choices
 
-LEAST_ITERATION_STEPS = 512  # updates from a replay are too frequent to log one by one
-
-
-class Transitions(NamedTuple):
-    """Each part starts with [B]."""
-
-    observation: Observation
-    action: Tensor
-    reward: Tensor
-    terminated: Tensor  # a time limit is not stored: `successor` then bootstraps like any other
-    successor: Observation
+UNUSED = ("privileged", "elapsed", "first", "state")  # No off-policy agent reads these.
 
 
-def replay_bytes(spec: TaskSpec, capacity: int) -> int:
-    """Saving holds two more copies for a moment: the tensors, and the file's bytes."""
-    if spec.positions is None:
-        return 3 * capacity * transition_bytes(spec)
-    mask_bytes = int(choices(spec.action_space)[0].sum()) // 8 + 1
-    return 3 * capacity * (2 * (spec.positions.size + mask_bytes) + SCALAR_BYTES)
+def replay_bytes(spec: TaskSpec, capacity: int, num_envs: int) -> int:
+    flatten = Flattener(spec.observation_space)
+    features = torch.from_numpy(np.zeros((1, flatten.size), flatten.dtype))
+    return (capacity + 2 * num_envs) * step_bytes(spec, spec.pack(features).nbytes, mask_bits=1)
 
 
-class Replay:
-    """A board game's features are stored as its positions, and masks as bits."""
+class Replay(Store):
+    """It holds `capacity` steps, rounded up to whole rows. Masks are stored as bits."""
 
-    def __init__(self, spec: TaskSpec, capacity: int) -> None:
-        self.positions: Positions | None = spec.positions
+    def __init__(self, spec: TaskSpec, capacity: int, num_envs: int) -> None:
+        super().__init__(-(-capacity // num_envs), num_envs, torch.device("cpu"))
+        self.spec = spec
         self.mask_size = int(choices(spec.action_space)[0].sum()) if spec.masked else 0
-        self.capacity = capacity
-        self.added = 0  # ever
-        self.columns: dict[str, Tensor] = {}
 
-    def __len__(self) -> int:
-        return min(self.added, self.capacity)
+    def write(self, values: Columns) -> None:
+        super().write({name: value for name, value in values.items() if name not in UNUSED})
 
-    def add(self, rollout: Rollout, action: Tensor) -> None:
-        """Store a rollout, with action[T, N, ...] in whatever form its agent learns from."""
+    def cut_episodes(self) -> None:
+        """End the episodes in play as a time limit would, since the task is about to restart."""
+        if self.added:
+            row = (self.head - 1) % (self.rows + 1)
+            envs = torch.arange(self.num_envs)
+            self.keep_finals(row, envs, self.take_next(row * self.num_envs + envs))
 
-        def rows(values: Tensor) -> Tensor:
-            return values.flatten(0, 1)[-self.capacity :].cpu()
+    def sample(self, count: int) -> tuple[Columns, Columns]:
+        """Draw steps evenly, and return them and their next observations, both still packed."""
+        filled = min(self.added, self.rows)
+        places = torch.randint(filled * self.num_envs, (count,))
+        places = (places + (self.added - filled) * self.num_envs) % self.columns["final"].numel()
+        names = [name for name in self.columns if name not in ("final", "truncated")]
+        drawn = self.take(names, places), self.take_next(places)
+        for columns in drawn if self.mask_size else ():
+            bits = np.unpackbits(columns["mask"].numpy(), axis=1, count=self.mask_size)
+            columns["mask"] = torch.from_numpy(bits.view(bool))
+        return drawn
 
-        new = {"action": action, "reward": rollout.reward, "terminated": rollout.terminated}
-        new = {name: rows(values) for name, values in new.items()}
-        new |= self._pack("observation", rollout.observation.map(rows))
-        new |= self._pack("successor", rollout.successor.map(rows))
-        self.added += rollout.first.numel()
-        places = torch.arange(self.added - len(new["reward"]), self.added) % self.capacity
-        for name, values in new.items():
-            self._column(name, values)[places] = values
+    def batch(self, drawn: tuple[Columns, Columns]) -> Batch:
+        return self.to_batch(drawn[0])._replace(next_obs=self.unpack(drawn[1]))
 
-    def sample(self, count: int, device: torch.device) -> Transitions:
-        places = torch.randint(len(self), (count,))
-        drawn = {name: column[places] for name, column in self.columns.items()}
-        return Transitions(
-            self._unpack("observation", drawn, device),
-            successor=self._unpack("successor", drawn, device),
-            **{name: drawn[name].to(device) for name in ("action", "reward", "terminated")},
-        )
-
-    def state_dict(self) -> State:
-        filled = {name: column[: len(self)] for name, column in self.columns.items()}
-        return {"added": self.added, "columns": filled}
-
-    def load_state_dict(self, state: State) -> None:
-        self.added = state["added"]
-        for name, values in state["columns"].items():
-            self._column(name, values)[: len(values)] = values
-
-    def _column(self, name: str, like: Tensor) -> Tensor:
-        if name not in self.columns:
-            self.columns[name] = like.new_empty(self.capacity, *like.shape[1:])
-        return self.columns[name]
-
-    def _pack(self, name: str, seen: Observation) -> dict[str, Tensor]:
-        packed = {name: self.positions.compact(seen.features) if self.positions else seen.features}
-        if seen.mask is not None:
-            packed[f"{name}_mask"] = torch.from_numpy(np.packbits(seen.mask.numpy(), axis=1))
+    def pack(self, observation: Observation) -> Columns:
+        packed = {"features": self.spec.pack(observation.features)}
+        if observation.mask is not None:
+            packed["mask"] = torch.from_numpy(np.packbits(observation.mask.numpy(force=True), 1))
         return packed
 
-    def _unpack(self, name: str, drawn: dict[str, Tensor], device: torch.device) -> Observation:
-        features, mask = drawn[name].to(device), None
-        if self.mask_size:
-            bits = np.unpackbits(drawn[f"{name}_mask"].numpy(), axis=1, count=self.mask_size)
-            mask = torch.from_numpy(bits.view(bool)).to(device)
-        return Observation(self.positions.expand(features) if self.positions else features, mask)
+    def unpack(self, columns: Columns) -> Observation:
+        return Observation(self.spec.unpack(columns["features"]), columns.get("mask"))

@@ -1,69 +1,68 @@
-"""A stretch of on-policy experience, and its division into minibatches of equal sequences."""
+"""A store that holds the newest T steps, and deals them out in minibatches."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
 import torch
-from gymnasium.spaces import flatdim
 from torch import Tensor
 
-from rl_runner.interfaces import Observation, TaskSpec
-from rl_runner.spaces import Flattener
-
-SCALAR_BYTES = 40  # rewards, flags, values and the like, for each step of each copy
-OBJECT_BYTES = 8000  # Python's own, for each step of the batch
+from rl_runner.experience.store import NONE, Batch, Store
+from rl_runner.interfaces import Observation
 
 
-class Rollout(NamedTuple):
-    """T steps of N copies. Observations are raw; shapes start with [T, N] unless noted."""
+class Rollout(Store):
+    """Observations are raw. `rollout[name]` is a column[T, N, ...].
 
-    observation: Observation
-    first: Tensor  # the observation is an episode's first
-    state: Tensor  # [T + 1, N, S] the recurrent state before each step, and after the last
-    reward: Tensor
-    terminated: Tensor
-    truncated: Tensor
-    successor: Observation  # what each action truly led to, before any reset
-    notes: dict[str, Tensor]  # whatever the agent recorded as it acted
+    The columns are "reward", "terminated", "truncated", "first", "state" and the agent's extras.
+    """
 
+    def __getitem__(self, name: str) -> Tensor:
+        return self.columns.get(f"extra.{name}", self.columns.get(name))[:-1]  # type: ignore[index]
 
-def transition_bytes(spec: TaskSpec) -> int:
-    """One step of one copy, with its successor."""
-    features = flatdim(spec.observation_space) * Flattener(spec.observation_space).dtype.itemsize
-    observation = features + 4 * spec.privileged_size
-    return 2 * observation + 4 * flatdim(spec.action_space) + SCALAR_BYTES
+    @property
+    def observation(self) -> Observation:
+        return self.unpack(self.columns).at(slice(-1))
 
+    def next_obs(self) -> Observation:
+        """Return what each action truly led to, before any reset, as [T, N, ...]."""
+        following = self.take_next(torch.arange(self.rows * self.num_envs, device=self.device))
+        return self.unpack(following).map(lambda part: part.unflatten(0, (self.rows, -1)))
 
-def rollout_bytes(spec: TaskSpec, state_size: int, n_steps: int, num_envs: int) -> int:
-    """The peak, when the steps have been stacked and their pieces are not yet freed."""
-    return n_steps * (2 * num_envs * (transition_bytes(spec) + 4 * state_size) + OBJECT_BYTES)
+    def next_values(
+        self, values: Tensor, value_of: Callable[[Observation, Tensor], Tensor]
+    ) -> Tensor:
+        """Given the values[T, N] of the observations, return those of the true next ones.
 
+        Most are just the next step's. Only those after a time limit or after the last step go to
+        `value_of`, which maps an observation[B] and its recurrent state[B, S] to values[B].
+        """
+        unseen = self["final"] != NONE
+        unseen[-1] = True
+        places = unseen.flatten().nonzero().squeeze(1)
+        state = self.take(["state"], places + self.num_envs)["state"]
+        next_values = values.roll(-1, dims=0)
+        next_values[unseen] = value_of(self.unpack(self.take_next(places)), state)
+        return next_values
 
-class Sequences(NamedTuple):
-    """Runs of consecutive steps, each from one copy. Nothing is padded."""
+    def restart(self) -> None:
+        self.added = self.final_count = 0
+        self.columns["final"].fill_(NONE)
 
-    rows: Tensor  # [length, B] into a flattened [T * N]
+    def attach(self, extras: Mapping[str, Tensor]) -> None:
+        """Keep more columns[T, N, ...]. Their memory is reused, as a recorded function needs."""
+        for name, values in extras.items():
+            self.column(f"extra.{name}", values[0])[:-1] = values
 
-    def take(self, values: Tensor) -> Tensor:
-        """Map values[T, N, ...] to [length, B, ...]."""
-        picked = values.flatten(0, 1).index_select(0, self.rows.flatten())
-        return picked.unflatten(0, self.rows.shape)
+    def minibatches(self, batch_size: int, length: int | None) -> tuple[Tensor, ...]:
+        """Cover the rollout once, in random order, with the places of `batch_size` steps each.
 
-    def take_first(self, values: Tensor) -> Tensor:
-        """Map values[T, N, ...] to [B, ...], at the start of each sequence."""
-        return values.flatten(0, 1).index_select(0, self.rows[0])
+        Places are [B], or [length, B] for runs of consecutive steps. Nothing is padded.
+        """
+        places = torch.arange(self.rows * self.num_envs, device=self.device)
+        places = places.view(-1, length or 1, self.num_envs).transpose(0, 1).flatten(1)
+        shuffled = places.index_select(1, torch.randperm(places.shape[1], device=self.device))
+        return (shuffled if length else shuffled[0]).split(batch_size // (length or 1), dim=-1)
 
-
-def minibatches(rollout: Rollout, batch_size: int, length: int) -> Iterator[Sequences]:
-    """Cover the rollout once, in random order, with `batch_size` steps in each minibatch."""
-    (steps, num_envs), device = rollout.first.shape, rollout.first.device
-    count = steps // length * num_envs
-    # A CUDA graph can surely hold a sort.
-    order = (
-        torch.randperm(count)
-        if rollout.first.is_cpu
-        else torch.rand(count, device=device).argsort()
-    )
-    rows = torch.arange(steps * num_envs, device=device).view(-1, length, num_envs)
-    shuffled = rows.transpose(0, 1).flatten(1).index_select(1, order)
-    return map(Sequences, shuffled.split(batch_size // length, dim=1))
+    def batch(self, places: Tensor) -> Batch:
+        names = [name for name in self.columns if name not in ("state", "final", "truncated")]
+        state = self.take(["state"], torch.atleast_2d(places)[0])["state"]
+        return self.to_batch(self.take(names, places))._replace(state=state)

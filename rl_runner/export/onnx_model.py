@@ -91,7 +91,7 @@ def export(request: ExportConfig) -> str:
     task = config.env.for_selection()
     with using_threads(1), torch.no_grad():
         with closing(task.build(1, training=False)) as env:
-            seat_opponent(task, env, deployed.policy, request.trust)
+            seat_opponent(env, deployed.policy, request.trust)
             inputs, outputs = _play_episode(deployed, env)
         content = _convert(deployed, inputs, list(outputs), checkpoint.spec)
     error = _check(content, inputs, outputs)

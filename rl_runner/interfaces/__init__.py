@@ -3,18 +3,22 @@
 from rl_runner.interfaces.agent import Accepts, Agent, AgentConfig, Iteration, Policy
 from rl_runner.interfaces.core import Core, CoreConfig
 from rl_runner.interfaces.env import (
-    SELF_PLAY,
     BatchedEnv,
     Episodes,
     Metrics,
     NativeTaskConfig,
     Observation,
-    Opponent,
-    Positions,
-    Rival,
     Step,
     TaskConfig,
     TaskSpec,
+)
+from rl_runner.interfaces.games import (
+    SELF_PLAY,
+    BoardSpec,
+    Opponent,
+    Positions,
+    Rival,
+    TwoPlayerEnv,
 )
 from rl_runner.interfaces.state import Assembly, State, Stateful
 
@@ -25,6 +29,7 @@ __all__ = [
     "AgentConfig",
     "Assembly",
     "BatchedEnv",
+    "BoardSpec",
     "Core",
     "CoreConfig",
     "Episodes",
@@ -41,4 +46,5 @@ __all__ = [
     "Step",
     "TaskConfig",
     "TaskSpec",
+    "TwoPlayerEnv",
 ]

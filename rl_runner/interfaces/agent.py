@@ -1,7 +1,7 @@
-"""An algorithm, as the training loop sees it."""
+"""An algorithm, as the training loop sees it. `rl_runner.agents` has drivers that fill it in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -27,24 +27,28 @@ class Policy(nn.Module, ABC):
 
 
 class Iteration(NamedTuple):
-    steps: int  # environment steps taken, over all copies
-    episodes: Episodes  # those that ended
-    statistics: dict[str, float]  # losses and the like
-    phase: str = ""  # where a run has several; a helper's name means that it was the one to learn
+    steps: int  # This counts the steps of all envs.
+    episodes: Episodes  # These are the ones that ended.
+    statistics: dict[str, float]  # These are the losses and other metrics to log.
+    label: str = ""  # The display shows this beside the progress.
+    trains_policy: bool = True  # If not, the row is logged under the label, with no evaluation.
 
 
 class Agent(Stateful, Protocol):
     """A learner. Its state holds all that it changes, apart from its policy."""
 
     policy: Policy
-    helpers: Mapping[str, Policy] = {}  # other policies that it trains, which the run also scores
 
     def iterate(self, progress: float) -> Iteration:
         """Collect experience, then learn from it. `progress` runs from 0 to 1 over the run."""
 
-    def borrow(self, state: State) -> None:
-        """Take what it needs from the agent of its config's `lender`, or raise a ValueError."""
+    def begin(self, agent_state_of: Callable[[str], State]) -> None:
+        """Start a new run, as opposed to a resumed one. The function reads another run's agent."""
         return None
+
+    def results(self, score: Callable[[Policy], Any]) -> dict[str, Any]:
+        """Return more fields for summary.json. The function evaluates any policy."""
+        return {}
 
 
 class Accepts(NamedTuple):
@@ -60,15 +64,12 @@ class Accepts(NamedTuple):
 @dataclass
 class AgentConfig(ABC):
     accepts: ClassVar[Accepts]
+    stores_on_host: ClassVar[bool] = False  # Its experience stays in RAM, even beside a GPU.
 
-    kind: str = setting("", "Which schema this section follows.", fixed=True)
+    kind: str = setting("", "The schema that this section follows.", fixed=True)
 
     def fit_sizes(self, network: CoreConfig, num_envs: int) -> None:  # noqa: B027 (optional)
         """Fill in the sizes that were left null, and raise a UserError for any that do not fit."""
-
-    def lender(self) -> str | None:
-        """An earlier run that a new one's agent borrows from."""
-        return None
 
     @abstractmethod
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
@@ -79,5 +80,5 @@ class AgentConfig(ABC):
         """Estimate the bytes of stored experience, and name the keys that would lower them."""
 
     @abstractmethod
-    def build_agent(self, policy: Any, env: BatchedEnv, seed: int) -> Agent:
-        """Make the learner for a policy from `build_policy`, on that policy's device."""
+    def build_agent(self, policy: Any, env: BatchedEnv, runtime: Any) -> Agent:
+        """Make the learner for a policy from `build_policy`, which is on the runtime's device."""

@@ -12,9 +12,9 @@ from rl_runner.settings import setting
 class Core(nn.Module, ABC):
     """The body of a network. Its memory is an argument, which is zero when an episode starts."""
 
-    state_size: int  # 0 for a feed-forward network
+    state_size: int  # This is 0 for a feed-forward network.
     output_size: int
-    uses_elapsed = True  # if it has a state
+    uses_elapsed = True  # An export asks for `elapsed` if a core with a state sets this.
 
     @abstractmethod
     def forward(
@@ -34,17 +34,12 @@ class Core(nn.Module, ABC):
 
 @dataclass
 class CoreConfig(ABC):
-    scores_afterstates: ClassVar[bool] = False  # an actor runs it on each legal action's outcome
-    whole_network: ClassVar[bool] = False  # it reads raw features, and serves actor and critic
+    whole_network: ClassVar[bool] = False  # It reads raw features, and serves actor and critic.
 
-    kind: str = setting("", "Which schema this section follows.")
+    kind: str = setting("", "The schema that this section follows.")
 
     @abstractmethod
     def build(self, input_size: int) -> Core: ...
-
-    def for_teacher(self) -> "CoreConfig":
-        """The core of a teacher, which reads the privileged view."""
-        return self
 
     @property
     def recurrent(self) -> bool:

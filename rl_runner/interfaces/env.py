@@ -42,21 +42,6 @@ class Step(NamedTuple):
     partial: Tensor | None = None  # [N] what ended was only part of an episode, so it is not logged
 
 
-class Positions(NamedTuple):
-    """What a board game can tell from its features alone.
-
-    Features for each legal action are made when they are needed, since storing them, padded to the
-    number of actions, would take gigabytes.
-    """
-
-    size: int  # bytes of one position
-    afterstate_size: int
-    compact: Callable[[Tensor], Tensor]  # features[N, D] -> positions[N, size]
-    expand: Callable[[Tensor], Tensor]  # and back
-    # (features[N, D], rows[K], actions[K]) -> [K, afterstate_size]: where each action leads
-    afterstates: Callable[[Tensor, Tensor, Tensor], Tensor]
-
-
 @dataclass(frozen=True)
 class TaskSpec:
     """All that a policy needs to know of a task.
@@ -71,23 +56,17 @@ class TaskSpec:
     agents: tuple[str, ...] = ()
     time_limit: int | None = None  # The task is known to end within this many steps.
     score: str = "return_mean"  # This may name one of its metrics instead. Higher is better.
-    positions: Positions | None = None  # code, so checkpoints take it from the task's config
+
+    def pack(self, features: Tensor) -> Tensor:
+        """Return features[N, D] in the form that a replay stores, which may be smaller."""
+        return features
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        return packed
 
 
 Episodes = dict[str, np.ndarray]  # "return", "length" and each metric have a value an episode.
 Metrics = dict[str, float | None]  # A metric is None where no episode gave a value.
-
-# The other player: (its observation[K], which copies[K], its first move of a game[K]) -> action[K]
-Opponent = Callable[[Observation, Tensor, Tensor], Tensor]
-SELF_PLAY = "self"
-
-
-class Rival(NamedTuple):
-    """A trained opponent that a two-player task needs, and that the run must hand to it."""
-
-    source: str  # a checkpoint's path, or SELF_PLAY for a pool of the learner's frozen copies
-    pool_size: int
-    pool_every: int  # steps
 
 
 def _with_failures(episodes: Episodes) -> Episodes:
@@ -102,11 +81,9 @@ class BatchedEnv(ABC):
     spec: TaskSpec
     num_envs: int
     device = torch.device("cpu")  # Its tensors are on this device, and actions arrive there.
-    opponent: Opponent | None = None  # set before the first reset, if the config names a `Rival`
+    capturable = False  # A task on a GPU sets this if a CUDA graph may hold its step.
     episode_count: int | None = None  # Evaluation plays each episode of a fixed list once.
     frames_per_second: float = 2  # Its pictures should play at this rate.
-    # A compiled task's `step` for some copies, in NumPy. Threads may call it for different ones.
-    step_arrays: Callable[[slice, np.ndarray], Any] | None = None
     notes: Sequence[str] = ()  # These tell the user such things as what data was loaded.
 
     @abstractmethod
@@ -116,6 +93,9 @@ class BatchedEnv(ABC):
     def on(self, device: torch.device) -> "BatchedEnv":
         """This task with its tensors on that device, if a CUDA graph can then hold its step."""
         return self
+
+    def before_iteration(self, steps: int) -> None:  # noqa: B027 (optional)
+        """Training calls this with the steps that it has taken so far."""
 
     def reset_to(self, first_episode: int, seed: int) -> Observation:
         """Reset for an evaluation. With a fixed list, env i starts on `first_episode + i`."""
@@ -169,8 +149,6 @@ class BatchedEnv(ABC):
 
 @dataclass
 class TaskConfig(ABC):
-    positions: ClassVar[Positions | None] = None
-
     kind: str = setting("", "This names the schema that the section follows.")
     name: str = setting(
         "", "The name that presets and run folders know the task by.", incidental=True
@@ -193,8 +171,9 @@ class TaskConfig(ABC):
     def evaluation_copies(self, episodes: int) -> int:
         return min(episodes, self.num_envs)
 
-    def rival(self) -> Rival | None:
-        return None
+    def restore_spec(self, stored: TaskSpec) -> TaskSpec:
+        """Give a checkpoint's spec whatever code this task's own spec carries."""
+        return stored
 
     def for_selection(self) -> "TaskConfig":
         """Return the task that a run evaluates on, to choose its best checkpoint."""

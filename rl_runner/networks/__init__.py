@@ -1,1 +1,1 @@
-"""Cores, encoders, action heads and normalisers, and the policies built from them."""
+"""The parts of networks that algorithms share: encoders, cores, action heads and normalisers."""

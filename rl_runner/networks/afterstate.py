@@ -1,13 +1,14 @@
 """`network=afterstate`: one MLP scores the position that each legal action leads to."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from rl_runner.backends.choice import has_values
-from rl_runner.interfaces import CoreConfig, Observation, TaskSpec
+from rl_runner.backends.fast_path import has_values
+from rl_runner.errors import UserError
+from rl_runner.interfaces import BoardSpec, CoreConfig, Observation, TaskSpec
 from rl_runner.networks.layers import orthogonal_linear
 from rl_runner.networks.mlp import ACTIVATIONS, MlpConfig
 from rl_runner.settings import setting
@@ -15,10 +16,10 @@ from rl_runner.settings import setting
 
 @dataclass
 class AfterstateConfig(MlpConfig):
-    scores_afterstates: ClassVar[bool] = True
-
-    hidden_sizes: list[int] = setting([128, 64], "Width of each hidden layer.", low=1)
-    activation: str = setting("relu", "Applied after each layer.", choices=tuple(ACTIVATIONS))
+    hidden_sizes: list[int] = setting([128, 64], "The width of each hidden layer.", low=1)
+    activation: str = setting(
+        "relu", "The activation after each layer.", choices=tuple(ACTIVATIONS)
+    )
 
 
 class Menu(NamedTuple):
@@ -34,7 +35,11 @@ class AfterstateScores(nn.Module):
 
     def __init__(self, spec: TaskSpec, core: CoreConfig, gain: float) -> None:
         super().__init__()
-        assert spec.positions is not None
+        if not isinstance(spec, BoardSpec):
+            raise UserError(
+                "network=afterstate needs a board game that shows where each action leads, and "
+                "this task does not. Use network=mlp, or env=trictrac."
+            )
         self.afterstates = spec.positions.afterstates
         self.core = core.build(spec.positions.afterstate_size)
         self.score = orthogonal_linear(self.core.output_size, 1, gain)

@@ -15,8 +15,8 @@ INNER, OUTER = 0.666, 1.7159
 
 @dataclass
 class CfcConfig(CoreConfig):
-    units: int = setting(48, "Size of the hidden state.", low=1)
-    backbone_units: int = setting(64, "Width of the layer before the gates.", low=1)
+    units: int = setting(48, "The size of the hidden state.", low=1)
+    backbone_units: int = setting(64, "The width of the layer before the gates.", low=1)
 
     def build(self, input_size: int) -> Core:
         return Cfc(CfCCell(input_size, self.units, backbone_units=self.backbone_units))

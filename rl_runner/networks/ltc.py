@@ -1,5 +1,15 @@
-"""`network=ltc`: a liquid time-constant network that holds only its wiring's real synapses."""
+"""`network=ltc`: a liquid time-constant network that holds only its wiring's real synapses.
 
+A synapse opens by a = weight * sigmoid(slope * (its source's value - midpoint)). Each step takes
+`unfolds` semi-implicit Euler steps of length dt = elapsed / unfolds, in which every neuron moves to
+
+    (capacitance * v + dt * (leak * rest + sum of a * reversal))
+    / (capacitance + dt * (leak + sum of a))
+
+This is the update of `ncps`, multiplied through by dt so that an elapsed time of 0 is harmless.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +19,8 @@ from ncps.wirings import AutoNCP
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from rl_runner.backends import ltc, ltc_plain
+from rl_runner.backends import ltc
+from rl_runner.backends.fused_layer import FusedLayer
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Core, CoreConfig
 from rl_runner.settings import setting
@@ -17,11 +28,15 @@ from rl_runner.settings import setting
 
 @dataclass
 class LtcConfig(CoreConfig):
-    units: int = setting(48, "Neurons in all.", low=4, high=4096)
-    motor_units: int = setting(32, "Those that the head reads; at most units - 3.", low=1)
-    sparsity: float = setting(0.5, "AutoNCP's sparsity level.", low=0.1, high=0.9)
-    wiring_seed: int = setting(22222, "Seed of the wiring alone.", low=0, high=2**32 - 1)
-    ode_unfolds: int = setting(6, "Solver steps for each step of the task.", low=1)
+    units: int = setting(48, "The number of neurons.", low=4, high=4096)
+    motor_units: int = setting(
+        32, "The number of neurons that the head reads, at most units - 3.", low=1
+    )
+    sparsity: float = setting(0.5, "The sparsity level of the AutoNCP wiring.", low=0.1, high=0.9)
+    wiring_seed: int = setting(
+        22222, "The seed that decides the wiring alone.", low=0, high=2**32 - 1
+    )
+    ode_unfolds: int = setting(6, "The solver's steps for each step of the task.", low=1, high=1000)
     slowest: float = setting(
         10.0, "New neurons are from 1 to this many times as slow as those of `ncps`.", low=1
     )
@@ -61,20 +76,51 @@ class Ltc(Core):
         self.capacitance, self.leak = _copy(cell.cm), _copy(cell.gleak)
         self.rest = _copy(cell.vleak)
         self.sensory, self.recurrent = Synapses(cell, "sensory_"), Synapses(cell, "")
+        self.fused = FusedLayer("LTC kernel", ltc.integrate)
 
-    def circuit(self) -> ltc_plain.Circuit:
+    def circuit(self) -> ltc.Circuit:
         neurons = torch.stack([softplus(self.capacitance), softplus(self.leak), self.rest], dim=1)
-        return ltc_plain.Circuit(
-            neurons, self.sensory.packed(), self.recurrent.packed(), self.unfolds
-        )
+        return ltc.Circuit(neurons, self.sensory.packed(), self.recurrent.packed(), self.unfolds)
 
     def forward(
         self, x: Tensor, state: Tensor, first: Tensor, elapsed: Tensor
     ) -> tuple[Tensor, Tensor]:
         inputs = x * self.input_scale + self.input_shift
-        voltages = ltc.run(self.circuit(), inputs, state, first, elapsed)
+        voltages = self.fused(self.integrate, inputs, state, first, elapsed, self.circuit())
         motor = voltages[..., : self.output_size]
         return motor * self.output_scale + self.output_shift, voltages[-1]
+
+    def integrate(
+        self, inputs: Tensor, state: Tensor, first: Tensor, elapsed: Tensor, circuit: ltc.Circuit
+    ) -> Tensor:
+        """Return the voltages[T, N, U] after each of inputs[T, N, D], starting from state[N, U]."""
+        capacitance, leak, rest = circuit.neurons.unbind(1)
+        sense = conductor(circuit.sensory, inputs.shape[-1], self.state_size)
+        conduct = conductor(circuit.recurrent, self.state_size, self.state_size)
+        fed = sense(inputs) + torch.cat([leak * rest, leak + 1e-8])
+        lengths = elapsed.unsqueeze(-1) / circuit.unfolds
+
+        voltages = []
+        for fed_now, dt, restart in zip(fed, lengths, first.unsqueeze(-1), strict=True):
+            state = state.masked_fill(restart, 0.0)
+            for _ in range(circuit.unfolds):
+                current, conductance = (dt * (fed_now + conduct(state))).chunk(2, dim=-1)
+                state = (capacitance * state + current) / (capacitance + conductance)
+            voltages.append(state)
+        return torch.stack(voltages)
+
+
+def conductor(synapses: ltc.Synapses, sources: int, targets: int) -> Callable[[Tensor], Tensor]:
+    """Return a map from signal[..., sources] to each neuron's current and then its conductance.
+
+    It gathers and sums by matrix products, which repeat exactly on a GPU, unlike a scatter.
+    """
+    weight, midpoint, slope, reversal = synapses.table.unbind(1)
+    reads = synapses.source == torch.arange(sources, device=weight.device).unsqueeze(1)
+    feeds = synapses.target == torch.arange(targets, device=weight.device).unsqueeze(1)
+    gather, offset = reads * slope, -slope * midpoint
+    total = torch.cat([feeds * weight * reversal, feeds * weight]).T
+    return lambda signal: torch.sigmoid(signal @ gather + offset) @ total
 
 
 class Synapses(nn.Module):
@@ -96,9 +142,9 @@ class Synapses(nn.Module):
         )
         self.register_load_state_dict_post_hook(Synapses._check_wiring)
 
-    def packed(self) -> ltc_plain.Synapses:
+    def packed(self) -> ltc.Synapses:
         columns = [softplus(self.weight), self.midpoint, self.slope, self.reversal]
-        return ltc_plain.Synapses(torch.stack(columns, dim=1), self.source, self.target)
+        return ltc.Synapses(torch.stack(columns, dim=1), self.source, self.target)
 
     def _check_wiring(self, _unmatched_keys: Any) -> None:
         """The kernel trusts these indices, so a file must not point it at stray memory."""

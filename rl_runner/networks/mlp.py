@@ -14,8 +14,10 @@ ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU}
 
 @dataclass
 class MlpConfig(CoreConfig):
-    hidden_sizes: list[int] = setting([64, 64], "Width of each hidden layer.", low=1)
-    activation: str = setting("tanh", "Applied after each layer.", choices=tuple(ACTIVATIONS))
+    hidden_sizes: list[int] = setting([64, 64], "The width of each hidden layer.", low=1)
+    activation: str = setting(
+        "tanh", "The activation after each layer.", choices=tuple(ACTIVATIONS)
+    )
 
     def build(self, input_size: int) -> Core:
         sizes, layers = [input_size, *self.hidden_sizes], []

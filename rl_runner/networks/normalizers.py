@@ -6,15 +6,11 @@ They change only in `update`, never in a forward pass, so a policy is frozen unl
 import torch
 from torch import Tensor, nn
 
-from rl_runner.backends.choice import on_compiled_cpu
-from rl_runner.backends.standardize import moments
-
-CLIP = 10.0  # deviations
-FEWEST_COMPILED_ROWS = 4096
+CLIP = 10.0  # A standardised value stays within this many stds.
 
 
 class Normalizer(nn.Module):
-    """Standardises the last axis. With `size` 1, all entries share one mean and deviation.
+    """Standardises the last axis. With `size` 1, all entries share one mean and std.
 
     Until its first update it only multiplies by `scale`, and clips nothing.
     """
@@ -42,26 +38,23 @@ class Normalizer(nn.Module):
     def update(self, x: Tensor) -> None:
         """Merge in the moments of x[..., size], by Chan's parallel formula."""
         rows = x.reshape(-1, len(self.mean))
-        if len(rows) >= FEWEST_COMPILED_ROWS and on_compiled_cpu(rows):
-            mean, variance = torch.from_numpy(moments(rows.contiguous().numpy()))
-        else:
-            mean = rows.mean(0, dtype=torch.float64)
-            variance = (rows - mean).square_().mean(0)
+        mean = rows.mean(0, dtype=torch.float64)
+        variance = (rows - mean).square_().mean(0)
         self.count += len(rows)
         share, gap = len(rows) / self.count, mean - self.mean
         self.variance += share * (variance - self.variance + (1 - share) * gap.square())
         self.mean += share * gap
 
         # An added epsilon would erase inputs on a tiny scale; constant ones are left unscaled.
-        deviation = self.variance.sqrt()
-        varies = deviation > 1e-7 * self.mean.abs() + 1e-30
+        std = self.variance.sqrt()
+        varies = std > 1e-7 * self.mean.abs() + 1e-30
         self.shift.copy_(self.mean)
-        self.scale.copy_(torch.where(varies, 1 / deviation, 1.0))
+        self.scale.copy_(torch.where(varies, 1 / std, 1.0))
         self.limit.fill_(CLIP)
 
 
 class RewardScaler(nn.Module):
-    """Divides rewards by the deviation of their discounted running sum."""
+    """Divides rewards by the std of their discounted running sum."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -8,17 +8,24 @@ from rl_runner.interfaces import Core, CoreConfig
 from rl_runner.networks.mlp import ACTIVATIONS, FeedForward
 from rl_runner.settings import setting
 
+DEEPEST = 1000
 NORMS = {"rms": nn.RMSNorm, "layer": nn.LayerNorm, "none": nn.Identity}
 
 
 @dataclass
 class NormedMlpConfig(CoreConfig):
-    width: int = setting(64, "Of each block.", low=1)
-    depth: int = setting(2, "Blocks; in REPPO, the actor's.", low=1)
-    encoder_depth: int = setting(1, "Blocks in the encoder of REPPO's critic.", low=1)
-    head_depth: int = setting(1, "Blocks in each head of REPPO's critic.", low=1)
-    activation: str = setting("silu", "Applied last in each block.", choices=tuple(ACTIVATIONS))
-    norm: str = setting("rms", "Applied before it.", choices=tuple(NORMS))
+    width: int = setting(64, "The width of each block.", low=1)
+    depth: int = setting(
+        2, "The number of blocks. In REPPO, those of the actor.", low=1, high=DEEPEST
+    )
+    encoder_depth: int = setting(
+        1, "The blocks in the encoder of REPPO's critic.", low=1, high=DEEPEST
+    )
+    head_depth: int = setting(1, "The blocks in each head of REPPO's critic.", low=1, high=DEEPEST)
+    activation: str = setting(
+        "silu", "The activation that ends each block.", choices=tuple(ACTIVATIONS)
+    )
+    norm: str = setting("rms", "The norm before each activation.", choices=tuple(NORMS))
 
     def build(self, input_size: int) -> Core:
         layers = []

@@ -12,7 +12,7 @@ from rl_runner.settings import setting
 
 @dataclass
 class LstmConfig(CoreConfig):
-    units: int = setting(48, "Size of the hidden state.", low=1)
+    units: int = setting(48, "The size of the hidden state.", low=1)
 
     def build(self, input_size: int) -> Core:
         return Lstm(nn.LSTMCell(input_size, self.units), self.units, 2 * self.units)
@@ -20,7 +20,7 @@ class LstmConfig(CoreConfig):
 
 @dataclass
 class GruConfig(CoreConfig):
-    units: int = setting(48, "Size of the hidden state.", low=1)
+    units: int = setting(48, "The size of the hidden state.", low=1)
 
     def build(self, input_size: int) -> Core:
         return Gru(nn.GRUCell(input_size, self.units), self.units, self.units)

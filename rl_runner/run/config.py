@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from rl_runner.agents import sb3
-from rl_runner.agents.maddpg import MaddpgConfig
-from rl_runner.agents.opd import OpdConfig
-from rl_runner.agents.ppo_fast import FastPpoConfig
-from rl_runner.agents.reppo import ReppoConfig
-from rl_runner.agents.sac_discrete import SacDiscreteConfig
+from rl_runner.agents.maddpg.config import MaddpgConfig
+from rl_runner.agents.opd.config import OpdConfig
+from rl_runner.agents.opd.network import OpdNetworkConfig
+from rl_runner.agents.ppo.config import PpoConfig
+from rl_runner.agents.pqn import PqnConfig
+from rl_runner.agents.reppo.config import ReppoConfig
+from rl_runner.agents.sac_discrete.config import SacDiscreteConfig
+from rl_runner.agents.sb3 import config as sb3
 from rl_runner.envs.adapters.gym_task import GymConfig
 from rl_runner.envs.adapters.pettingzoo_task import PettingZooConfig
 from rl_runner.envs.drone.config import DroneConfig
@@ -23,7 +25,6 @@ from rl_runner.networks.cfc import CfcConfig
 from rl_runner.networks.ltc import LtcConfig
 from rl_runner.networks.mlp import MlpConfig
 from rl_runner.networks.normed_mlp import NormedMlpConfig
-from rl_runner.networks.opd import OpdNetworkConfig
 from rl_runner.networks.recurrent import GruConfig, LstmConfig
 from rl_runner.run.custom import (
     CustomCoreConfig,
@@ -36,7 +37,8 @@ from rl_runner.settings import UnknownKeyError, parse, setting, with_old_behavio
 
 SCHEMAS: dict[str, dict[str, type]] = {
     "algo": {
-        "ppo": FastPpoConfig,
+        "ppo": PpoConfig,
+        "pqn": PqnConfig,
         "opd": OpdConfig,
         "reppo": ReppoConfig,
         "sac_discrete": SacDiscreteConfig,
@@ -181,11 +183,6 @@ class RunConfig:
             raise UserError(
                 f"algo={self.algo.kind} takes only feed-forward networks, and "
                 f"network={self.network.kind} is recurrent. Use network=mlp{other}."
-            )
-        if self.network.scores_afterstates and not self.env.positions:
-            raise UserError(
-                f"network={self.network.kind} needs a board game that shows where each action "
-                f"leads, and env={self.env.name} does not. Use network=mlp, or env=trictrac."
             )
         self.algo.fit_sizes(self.network, self.env.num_envs)
 

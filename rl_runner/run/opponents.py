@@ -1,4 +1,4 @@
-"""Trained policies as the opponent in a two-player task, which sees only a plain function."""
+"""Trained policies as the opponent in a two-player task."""
 
 import copy
 
@@ -10,10 +10,11 @@ from rl_runner.interfaces import (
     SELF_PLAY,
     BatchedEnv,
     Observation,
+    Opponent,
     Policy,
     Rival,
     State,
-    TaskConfig,
+    TwoPlayerEnv,
 )
 from rl_runner.run.checkpoints.trust import check_trust
 from rl_runner.run.checkpoints.weights import restore_policy
@@ -21,20 +22,17 @@ from rl_runner.run.config import RunConfig
 from rl_runner.run.output.folder import open_checkpoint
 
 
-class FrozenOpponent:
-    """Takes its likeliest action, on the CPU, with a recurrent state for each copy of the task."""
+class FrozenOpponent(Opponent):
+    """Takes its likeliest action, on the CPU, with a recurrent state for each env."""
 
     def __init__(self, policy: Policy, num_envs: int) -> None:
         self.policy = copy.deepcopy(policy).cpu().eval()
         self.state = torch.zeros(num_envs, policy.state_size)
 
     @torch.no_grad()
-    def __call__(self, observation: Observation, copies: Tensor, first: Tensor) -> Tensor:
-        action, self.state[copies] = self.policy.act(observation, self.state[copies], first, True)
+    def __call__(self, observation: Observation, envs: Tensor, first: Tensor) -> Tensor:
+        action, self.state[envs] = self.policy.act(observation, self.state[envs], first, True)
         return action
-
-    def follow(self, learner: Policy, steps: int) -> None:
-        """Called before each iteration of training."""
 
     def state_dict(self) -> State:
         return {"state": self.state, "policy": self.policy.state_dict()}
@@ -49,14 +47,14 @@ class OpponentPool(FrozenOpponent):
 
     def __init__(self, policy: Policy, num_envs: int, rival: Rival) -> None:
         super().__init__(policy, num_envs)
-        self.rival = rival
-        self.pool: dict[str, State] = {}  # weights by the step that they were frozen at
+        self.learner, self.rival = policy, rival
+        self.pool: dict[str, State] = {}  # It holds weights by the step they were frozen at.
 
-    def follow(self, learner: Policy, steps: int) -> None:
+    def before_iteration(self, steps: int) -> None:
         ages = sorted(map(int, self.pool))
         if not ages or steps - ages[-1] >= self.rival.pool_every:
             self.pool[str(steps)] = {
-                k: v.to("cpu", copy=True) for k, v in learner.state_dict().items()
+                k: v.to("cpu", copy=True) for k, v in self.learner.state_dict().items()
             }
             ages = [*ages, steps][-self.rival.pool_size :]
             self.pool = {str(age): self.pool[str(age)] for age in ages}
@@ -70,17 +68,14 @@ class OpponentPool(FrozenOpponent):
         self.pool = state["pool"]
 
 
-def seat_opponent(
-    task: TaskConfig, env: BatchedEnv, policy: Policy, trust: bool
-) -> FrozenOpponent | None:
-    """Give `env` the opponent that its config names, if that is not built into the task."""
-    if (rival := task.rival()) is None:
-        return None
-    if rival.source == SELF_PLAY:
-        env.opponent = OpponentPool(policy, env.num_envs, rival)
+def seat_opponent(env: BatchedEnv, policy: Policy, trust: bool) -> None:
+    """Give a two-player task the trained opponent that it names, if it names one."""
+    if not isinstance(env, TwoPlayerEnv) or env.rival is None:
+        return
+    if env.rival.source == SELF_PLAY:
+        env.opponent = OpponentPool(policy, env.num_envs, env.rival)
     else:
-        env.opponent = FrozenOpponent(_load(rival.source, env, trust), env.num_envs)
-    return env.opponent
+        env.opponent = FrozenOpponent(_load(env.rival.source, env, trust), env.num_envs)
 
 
 def _load(source: str, env: BatchedEnv, trust: bool) -> Policy:

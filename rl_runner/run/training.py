@@ -34,7 +34,7 @@ RECENT_EPISODES = 100
 class Display(Protocol):
     def begin(self, plan: Plan) -> None: ...
 
-    def write(self, step: int, row: Row, phase: str) -> None: ...
+    def write(self, step: int, row: Row, label: str) -> None: ...
 
 
 @anchored_paths()
@@ -70,7 +70,7 @@ class Run:
         git = machine.git_state()  # It is read first, because a task may change folder.
         device = machine.choose_device(self.config.device)
         from_step = plan.checkpoint.steps if plan.checkpoint else None
-        self.env, self.agent, self.opponent = build_learner(self.config, device, cleanup, from_step)
+        self.env, self.agent, self.runtime = build_learner(self.config, device, cleanup, from_step)
         self.selection = None
         if self.config.eval.episodes:
             self.selection = cleanup.enter_context(
@@ -79,11 +79,10 @@ class Run:
         self.parts: dict[str, Stateful] = {
             "policy": self.agent.policy,
             "agent": self.agent,
+            "runtime": self.runtime,
             "generators": TorchGenerators(device),
             "clock": self.clock,
         }
-        if self.opponent:
-            self.parts["opponent"] = self.opponent
         self.commands = [plan.command]
         self.scores: dict[str, Any] = {"eval": None, "eval_steps": None}
         if plan.checkpoint:
@@ -104,7 +103,8 @@ class Run:
         self.make_own_writer = writer.load("folder", "config") if writer else None
         self.writers: list[Writer] = []
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
-        self.saved_steps, self.saved_seconds, self.phase = -1, 0.0, ""
+        self.saved_steps, self.saved_seconds = -1, 0.0
+        self.backend: dict[str, Any] = {}
 
     def open_folder(self, cleanup: ExitStack) -> None:
         plan, folder, steps = self.plan, self.folder, self.clock.steps
@@ -138,19 +138,20 @@ class Run:
     def train(self, stop: StopRequest) -> None:
         while self.clock.steps < self.config.steps and stop.signal is None:
             before, began = self.clock.steps, time.perf_counter()
-            if self.opponent:
-                self.opponent.follow(self.agent.policy, before)
+            self.env.before_iteration(before)
             iteration = self.agent.iterate(progress=before / self.config.steps)
             self.check_numbers(iteration)
             self.clock.count(iteration.steps, time.perf_counter() - began)
 
-            if iteration.phase != self.phase:
-                self.phase = iteration.phase
-                log.info("The %s learns from step %d.", self.phase, before)
-            row, helper_learns = self.describe(iteration), self.phase in self.agent.helpers
-            if not helper_learns:
+            self.log_backend()
+            row = self.describe(iteration)
+            if iteration.trains_policy:
                 self.recent_returns.extend(iteration.episodes["return"][-RECENT_EPISODES:])
-            if self.selection and not helper_learns and self.is_due(self.config.eval.every, before):
+            if (
+                self.selection
+                and iteration.trains_policy
+                and self.is_due(self.config.eval.every, before)
+            ):
                 result = self.selection.consider(self.agent.policy, self.checkpoint("policy"))
                 log.info("Step %d: %s", self.clock.steps, json.dumps(result))
                 metrics = {name: result[name] for name in ("score", "return_mean", "length_mean")}
@@ -158,7 +159,7 @@ class Run:
             for writer in self.writers:
                 writer.write(self.clock.steps, row)
             if self.display:
-                self.display.write(self.clock.steps, row, self.phase)
+                self.display.write(self.clock.steps, row, iteration.label)
 
             every = self.config.checkpoint.every
             overdue = self.clock.seconds - self.saved_seconds > LONGEST_UNSAVED_SECONDS
@@ -169,9 +170,12 @@ class Run:
             self.save()
         stop.raise_if_made()
 
+    def log_backend(self) -> None:
+        if (backend := self.runtime.report()) != self.backend:
+            self.backend = backend
+            log.info("Backend: %s", json.dumps(backend))
+
     def finish(self) -> dict[str, Any]:
-        if self.phase in self.agent.helpers:
-            log.warning("The run ended while its %s was learning. Give it more steps.", self.phase)
         results = {}
         if self.selection:
             results = self.selection.final_scores(self.agent, self.recent_returns)
@@ -222,9 +226,9 @@ class Run:
                 f"{name}_mean": float(episodes[name].mean()) for name in ("return", "length")
             }
             played |= task_metrics(self.env, episodes)
-        if iteration.phase in self.agent.helpers:  # The policy's curves must be its own.
+        if not iteration.trains_policy:  # The policy's curves must be its own.
             return _section("time", timing) | _section(
-                iteration.phase, played | iteration.statistics
+                iteration.label, played | iteration.statistics
             )
         learnt = _section("train", iteration.statistics)
         return _section("time", timing) | _section("rollout", played) | learnt
@@ -252,6 +256,7 @@ class Run:
             "steps_per_second": self.clock.steps_per_second,
             "best_steps": best.steps if best else None,
             "selection_score": best.score if best else None,
+            "backend": self.runtime.report(),
             **self.scores,
             **outcome,
             **self.origin,

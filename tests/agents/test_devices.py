@@ -5,11 +5,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from rl_runner.agents.ppo_captured import CapturedPpo
-from rl_runner.cli.api import plan_training
-from rl_runner.experience.nested import leaves, map_leaves
-from rl_runner.experience.transfer import moved_together
+from rl_runner.backends.nested import leaves, map_leaves
+from rl_runner.backends.replay.recorder import Recorder
+from rl_runner.envs.drone.config import DroneConfig
+from rl_runner.envs.drone.tensor_batch import TensorDrones
 from rl_runner.run.config import SCHEMAS
+from tests.agents.building import build
 from tests.helpers import SMALL_PPO, TINY_EXECUTION, TINY_SPECTRUM, TINY_TRICTRAC, toy, train
 
 META = torch.device("meta")
@@ -22,98 +23,62 @@ class OnlyMeta(TorchDispatchMode):
     def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
         tensors = [t for t in tree_leaves((arguments, keywords)) if isinstance(t, torch.Tensor)]
         assert not any(t.is_cpu and t.dim() for t in tensors), f"{operation} has a CPU tensor"
-        if operation is torch.ops.aten._fused_adamw_.tensor_lr:  # in place, with no meta kernel
-            return None
         return operation(*arguments, **keywords or {})
-
-
-def build(overrides, device, moves_task=False):
-    config = plan_training(overrides.split(), None).config
-    env = config.env.build(config.env.num_envs, training=True)
-    env = env.on(device) if moves_task else env
-    torch.manual_seed(0)
-    policy = config.algo.build_policy(env.spec, config.network).to(device)
-    return config.algo.build_agent(policy, env, seed=0)
-
-
-def on_meta(nested):
-    return map_leaves(nested, lambda part: part.to(META))
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        "network=ltc network.ode_unfolds=1 env.sensor_noise=0.1 env.target_speed=1",
-        "network=cfc algo.critic=same algo.n_steps=1 algo.batch_size=4",
-        "network=lstm algo.n_steps=1 algo.batch_size=4",
-    ],
-)
-def test_a_whole_iteration_on_the_drone_stays_on_the_device_and_in_place(settings):
-    agent = build(f"algo=ppo {ONE_UPDATE} {settings}", META, moves_task=True)
-
-    def lasting():
-        state = agent.state_dict()
-        del state["collector"]["tally"]
-        return leaves(state) + list(agent.policy.state_dict(keep_vars=True).values())
-
-    before = lasting()
-    with OnlyMeta():
-        figures = agent.play_and_learn()
-    assert figures["policy_loss"].is_meta
-    # A CUDA graph goes on reading and writing the tensors that it was captured with.
-    assert all(this is that for this, that in zip(before, lasting(), strict=True))
-
-
-def test_reppos_update():
-    twin, agent = (
-        build(f"algo=reppo {ONE_UPDATE}", device) for device in (torch.device("cpu"), META)
-    )
-    rollout = on_meta(twin.collector.collect(twin.decide, 2))
-    with OnlyMeta():
-        history, _ = agent.update(rollout, learning_rate=1e-3)
-    assert history[0]["actor_loss"].is_meta
-
-
-def test_the_students_update():
-    agents = [build(f"algo=opd env=execution {ONE_UPDATE}", d) for d in (torch.device("cpu"), META)]
-    for agent in agents:
-        agent.begin_student()
-    rollout, student = on_meta(agents[0].learner.collect()), agents[1].learner
-    with OnlyMeta():
-        figures = student.update(rollout, student.targets(rollout), both=None)
-    assert figures["distillation_loss"].is_meta
 
 
 @pytest.mark.parametrize(
     "overrides",
     [
+        f"algo=ppo {ONE_UPDATE} network=ltc network.ode_unfolds=1",
+        f"algo=ppo {ONE_UPDATE} network=cfc algo.critic=same",
+        f"algo=ppo {ONE_UPDATE} network=lstm",
+        f"algo=reppo {ONE_UPDATE}",
+        f"algo=pqn env=cartpole {ONE_UPDATE}",
+        f"algo=opd env=execution {ONE_UPDATE} algo.teacher_share=0.01",
         "algo=co_maddpg env=spectrum",
         "algo=sac_discrete env=cartpole",
         "algo=sac_discrete env=trictrac",
     ],
 )
-def test_an_update_from_replay(overrides):
-    twin, agent = (build(overrides, device) for device in (torch.device("cpu"), META))
-    twin.iterate(progress=0)
-    batch = twin.replay.sample(4, META)
+def test_acting_and_learning_stay_on_the_device(overrides):
+    agent = build(overrides)
+    agent.iterate(progress=0.5)
+    agent = getattr(agent, "learner", agent)
+    if hasattr(agent, "replay"):
+        batch = agent.batch(agent.replay.sample(4))
+    else:
+        batch = agent.batch(agent.rollout.minibatches(8, agent.sequence_length)[0])
+    collector = agent.collector
+    playing, batch, agent.scheduled = map_leaves(
+        ((collector.observation, collector.state, collector.first), batch, agent.scheduled),
+        lambda part: part.to(META),
+    )
+    agent.policy.to(META)
+    agent.act(*playing)  # A task may copy its constants to the device at first use.
     with OnlyMeta():
-        figures = agent.update(batch, 1e-3)
-    assert all(figure.is_meta for figure in figures.values())
+        results = [agent.act(*playing), *(own.loss(batch) for own in agent.objectives().values())]
+    assert all(result.is_meta for result in leaves(results))
 
 
-def test_tensors_that_move_together_arrive_whole():
-    nested = torch.tensor([True, False, True]), {"a": torch.randn(3, 2), "b": None}, torch.arange(5)
-    torch.testing.assert_close(moved_together(nested, torch.device("cpu")), nested, rtol=0, atol=0)
+def test_a_step_of_the_drones_twin_could_be_captured():
+    compiled = DroneConfig(sensor_noise=0.1, target_speed=1).build(4, training=True)
+    twin, recorder = TensorDrones(compiled, compiled.task, META), Recorder(META, pure=False)
+    before, action = leaves(twin.state_dict()), torch.zeros(4, 4, device=META)
+    with OnlyMeta():
+        assert recorder.record(twin.step, (action,)).reward.is_meta
+    assert recorder.obstacle is None
+    # A CUDA graph goes on reading and writing the tensors that it was captured with.
+    assert all(this is that for this, that in zip(before, leaves(twin.state_dict()), strict=True))
 
 
 @pytest.mark.cuda
-def test_a_captured_iteration_learns_and_tallies_as_a_plain_one_does():
+def test_a_captured_run_learns_and_counts_episodes_as_a_plain_one_does():
     settings = "algo=ppo_ltc env.num_envs=1024 algo.log_std_init=-1"
     outcomes = []
     for fused in ("true", "false"):
-        agent = build(f"{settings} algo.fused={fused}", torch.device("cuda"))
+        agent = build(f"{settings} algo.fused={fused}", "cuda")
         iterations = [agent.iterate(progress=number / 60) for number in range(60)]
-        assert fused == "false" or (type(agent) is CapturedPpo and agent.graph is not None)
+        assert fused == "false" or not agent.runtime.report()["plain"]
         assert len({iteration.statistics["value_loss"] for iteration in iterations}) == 60
         outcomes.append(iterations[-1].episodes["return"].mean())
     assert min(outcomes) > 250
@@ -123,6 +88,7 @@ def test_a_captured_iteration_learns_and_tallies_as_a_plain_one_does():
 CUDA_RUNS = {
     "ppo": f"{toy('Masked')} network=gru {SMALL_PPO}",
     "opd": TINY_EXECUTION,
+    "pqn": f"env=cartpole {SMALL_PPO}",
     "reppo": SMALL_PPO,
     "sac_discrete": TINY_TRICTRAC,
     "maddpg": TINY_SPECTRUM,

@@ -25,7 +25,7 @@ def ppo(network, task, steps):
 def first_value(summary, **parts):
     policy = rl_runner.load_policy(summary["out"], trust=True)._policy
     seen = Observation(**{name: torch.tensor([[values]]) for name, values in parts.items()})
-    return policy.values(seen, torch.zeros(1, 0), torch.tensor([[True]]))[0].item()
+    return policy.values(seen, torch.zeros(1, 0), torch.tensor([[True]])).item()
 
 
 @pytest.mark.parametrize(
@@ -76,6 +76,19 @@ def test_a_value_runs_on_past_the_time_limit():
 )
 def test_a_masked_action_is_never_taken(network, task):
     assert learnt(ppo(network, toy(task), 2048)) == 5
+
+
+PQN = "algo=pqn env.num_envs=16 algo.n_steps=8 algo.n_minibatches=2 algo.learning_rate=3e-3 eval.every=0"
+
+
+@pytest.mark.parametrize(("task", "best"), [(toy("Match", action="offset"), 1), (toy("Masked"), 5)])
+def test_pqn_learns(task, best):
+    assert learnt(f"{PQN} {task} algo.exploration_fraction=0.5 steps=4096") == best
+
+
+def test_pqn_bootstraps_at_the_time_limit():
+    summary = train(f"{PQN} {toy('Steady')} algo.gamma=0.8 steps=8192")
+    assert rows_of(summary["out"])[-1]["train/q"] == pytest.approx(5, abs=0.1)
 
 
 OFF_POLICY = "network.hidden_sizes=[32] algo.batch_size=64 algo.learning_rate=5e-3"

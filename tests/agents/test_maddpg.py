@@ -8,28 +8,30 @@ import torch
 
 import rl_runner
 from rl_runner import UserError
-from rl_runner.agents.maddpg import MaddpgConfig, next_noise
+from rl_runner.agents.maddpg.agent import next_noise
+from rl_runner.agents.maddpg.config import MaddpgConfig
 from rl_runner.cli.api import plan_training
 from rl_runner.envs.spectrum.config import SpectrumConfig
+from rl_runner.experience.transfer import to_device
 from rl_runner.networks.mlp import MlpConfig
+from tests.agents.building import agent_for
 from tests.helpers import rows_of, train
 
 ECHO = "env=pettingzoo env.id=tests.teams algo.learning_starts=200 algo.batch_size=64 eval.every=0"
 
 
 def agent_and_batch(device="cpu", **settings):
-    config = MaddpgConfig(**settings)
+    config = MaddpgConfig(learning_starts=960, **settings)
     env = SpectrumConfig(episode_steps=2).build(64, training=True)
-    policy = config.build_policy(env.spec, MlpConfig()).to(device)
-    agent = config.build_agent(policy, env, seed=0)
+    agent = agent_for(config, env, MlpConfig(), device)
     assert agent.iterate(0).statistics["updates"] == 0
-    return agent, agent.replay.sample(32, torch.device(device))
+    return agent, agent.batch(to_device(agent.replay.sample(32), torch.device(device)))
 
 
 @pytest.mark.parametrize(("critic", "sees"), [("local", False), ("joint", True)])
 def test_only_a_joint_critic_sees_the_other_agent(critic, sees):
     agent, batch = agent_and_batch(critic=critic)
-    views, actions = agent.policy.views(batch.observation), list(batch.action.chunk(2, 1))
+    views, actions = agent.policy.views(batch.observation), agent.stored_actions(batch)
     value = agent.policy.members[0].value
     for changed in (([views[0], -views[1]], actions), (views, [actions[0], 1 - actions[1]])):
         assert torch.equal(value(*changed), value(views, actions)) != sees
@@ -40,35 +42,31 @@ def test_only_a_joint_critic_sees_the_other_agent(critic, sees):
 @pytest.mark.parametrize("order", ["simultaneous", "leader_follower"])
 def test_each_actor_meets_the_right_action_and_no_gradient_passes_through_it(order, device):
     agent, batch = agent_and_batch(device, update_order=order, leader="bit")
-    members, actor_loss, turns = agent.policy.members, agent.actor_loss, []
-
-    def checked_loss(member, views, actions):
-        other = members[1 - member.index]
-        stored, present = batch.action.chunk(2, 1)[other.index], other.logits(views).sigmoid()
-        assert torch.equal(actions[other.index], stored if order == "simultaneous" else present)
-        loss = actor_loss(member, views, actions)
+    assert list(agent.objectives())[1:] == ["actor_loss_bit", "actor_loss_semantic"]
+    members, views = agent.policy.members, agent.policy.views(batch.observation)
+    for member, other in (members, members[::-1]):
+        actions = [own.logits(views).sigmoid() for own in members]
+        if order == "simultaneous":
+            actions[other.index] = agent.stored_actions(batch)[other.index]
+        penalty = agent.config.logit_penalty * member.logits(views).square().mean()
+        loss, _ = agent.actor_loss(member, batch)
+        torch.testing.assert_close(loss, penalty - member.value(views, actions).mean())
         weights = [other.actor.last.weight, member.actor.last.weight]
-        theirs, own = torch.autograd.grad(loss, weights, retain_graph=True, allow_unused=True)
+        theirs, own = torch.autograd.grad(loss, weights, allow_unused=True)
         assert theirs is None
         assert own.any()
-        turns.append(member.index)
-        return loss
-
-    agent.actor_loss = checked_loss
-    agent.update(batch, decay=1.0)
-    assert turns == [1, 0]
 
 
 def test_targets_bootstrap_unless_terminated_and_follow_softly():
-    agent, batch = agent_and_batch(gamma=0.5, tau=0.25)
+    agent, batch = agent_and_batch(gamma=0.5, tau=0.25, critic_learning_rate=1e-9)
     for member, value in zip(agent.policy.targets, (10, 20), strict=True):
         member.critic.last.weight.data.zero_()
         member.critic.last.bias.data.fill_(value)
     assert not batch.terminated.any()  # though half of these steps met the time limit
     batch.terminated[0] = True
-    bonus = agent.target_values(batch) - batch.reward.T
+    bonus = agent.targets(batch) - batch.reward.T
     torch.testing.assert_close(bonus, torch.tensor([[0.0] + [5] * 31, [0] + [10] * 31]))
-    agent.update(batch, decay=1.0)
+    assert agent.iterate(0).statistics["updates"] == 1
     biases = [member.critic.last.bias.item() for member in agent.policy.targets]
     assert biases == pytest.approx([7.5, 15], abs=1e-3)
 
@@ -105,8 +103,8 @@ def test_three_agents_with_different_spaces_learn_and_then_act_alone(algo):
     assert (sigmas[0], sigmas[4], sigmas[-1]) == pytest.approx((0.2, 0.2 - 0.15 * 0.625, 0.05))
 
     with pytest.raises(UserError, match=r"env\.id=tests\.teams.*trust=true"):
-        rl_runner.load_policy("run")
-    policy = rl_runner.load_policy("run", trust=True)
+        rl_runner.evaluate("run")
+    policy = rl_runner.load_policy("run")
     everyone, state = policy.predict({"left": [0.0], "right": 1, "third": np.ones((2, 2))})
     alone, _ = policy.predict({"right": np.array([1, 0])})
     assert (state, list(alone), everyone["third"].shape) == (None, ["right"], ())

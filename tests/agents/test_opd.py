@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 
 from rl_runner import UserError
-from rl_runner.networks import opd
+from rl_runner.agents.opd import network as opd
 from tests.helpers import TINY_EXECUTION, assert_same_tensors, rows_of, toy, train
 
 CUE = f"{toy('Cue', length=2, privileged='true')} algo.n_steps=16 eval.every=0 eval.episodes=100"
@@ -20,14 +20,14 @@ def observations(step):
 @pytest.mark.parametrize("teacher", [False, True])
 def test_the_network_reads_just_the_blocks_and_rows_that_it_should(teacher, monkeypatch):
     config, steps = opd.OpdNetworkConfig(), [3, 0, 8, 1]
-    core = (config.for_teacher() if teacher else config).build(1459)
+    core = (opd.teacher_core(config) if teacher else config).build(1459)
     x = observations(steps).requires_grad_()
     y = core.feed_forward(x)
     y.sum().backward()
     blocks, rows = x.grad[:, :1440].view(4, 8, -1).any(2), x.grad[:, 1440:-1].view(4, 9, 2).any(2)
     assert blocks.tolist() == [[teacher or i < k for i in range(8)] for k in steps]
     assert rows.tolist() == [[i <= k for i in range(9)] for k in steps]
-    monkeypatch.setattr(opd, "on_compiled_cpu", lambda _: False)
+    monkeypatch.setattr(opd, "has_values", lambda _: False)
     torch.testing.assert_close(core.feed_forward(x), y)
 
 

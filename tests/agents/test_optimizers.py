@@ -10,10 +10,11 @@ from rl_runner.agents.optimizers import Adam
 def test_adam_follows_pytorchs_own(max_norm, decay):
     ours = torch.nn.Sequential(torch.nn.Linear(3, 5), torch.nn.Tanh(), torch.nn.Linear(5, 2))
     theirs, x = copy.deepcopy(ours), torch.randn(8, 3)
-    adam = Adam(ours.parameters(), eps=1e-3, weight_decay=decay)
+    adam = Adam(ours.parameters(), max_norm=max_norm, eps=1e-3, weight_decay=decay)
     reference = torch.optim.AdamW(theirs.parameters(), lr=0.01, eps=1e-3, weight_decay=decay)
     for _ in range(5):
-        norm = adam.minimize(ours(x).square().mean(), 0.01, max_norm)
+        grads, norm = adam.clip(torch.autograd.grad(ours(x).square().mean(), adam.parameters))
+        adam.step(grads, 0.01)
         reference.zero_grad()
         theirs(x).square().mean().backward()
         expected = torch.nn.utils.clip_grad_norm_(theirs.parameters(), max_norm or torch.inf)

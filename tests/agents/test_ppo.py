@@ -1,14 +1,19 @@
 """PPO's mathematics, on rollouts of the real collector."""
 
+from pathlib import Path
+
 import pytest
 import torch
+from torch import nn
 
-from rl_runner.agents.ppo import PpoConfig, clipped_policy_loss
-from rl_runner.backends.machine import using_threads
+from rl_runner.agents.ppo.config import PpoConfig
+from rl_runner.agents.ppo.losses import clipped_policy_loss
 from rl_runner.envs.drone.config import DroneConfig
-from rl_runner.experience.rollout import minibatches
-from rl_runner.run.config import SCHEMAS
-from tests.helpers import SMALL_PPO, assert_same_tensors, rows_of, toy, train
+from rl_runner.interfaces import Core
+from rl_runner.run.checkpoints.format import Checkpoint
+from rl_runner.run.config import SCHEMAS, RunConfig
+from tests.agents.building import agent_for, collect
+from tests.helpers import DATA, SMALL_PPO, assert_same_tensors, rows_of, tensors_of, toy, train
 
 NETWORKS = [name for name in SCHEMAS["network"] if name not in ("afterstate", "opd")]
 
@@ -17,8 +22,7 @@ def make_agent(network, device="cpu", **settings):
     """With 64 staggered drones, every few steps hold a time limit."""
     config = PpoConfig(n_steps=32, sequence_length=8, batch_size=512, n_epochs=1, **settings)
     env = DroneConfig(interval_jitter=0.5).build(64, training=True)
-    policy = config.build_policy(env.spec, SCHEMAS["network"][network]())
-    return config.build_agent(policy.to(device), env, seed=0)
+    return agent_for(config, env, SCHEMAS["network"][network](), device)
 
 
 def test_the_clipped_loss_matches_values_worked_by_hand():
@@ -35,19 +39,17 @@ def test_every_ratio_is_one_before_the_first_update(network, device, monkeypatch
     agent = make_agent(network, device)
     policy, update, checked = agent.policy, agent.update, []
     with torch.no_grad():
-        policy.head.mean.weight.normal_(0, 0.2)  # so that a wrong state would show
+        policy.head.mean.weight.normal_(0, 0.2)  # Now a wrong state would show.
 
-    def checking_update(rollout, targets, *others):
-        for batch in minibatches(rollout, 512, length=8):
-            observation, first = rollout.observation.map(batch.take), batch.take(rollout.first)
-            seen = observation, batch.take_first(rollout.state), first
-            distribution, value = policy.distributions(*seen)[0], policy.values(*seen)[0]
-            noted = {name: batch.take(notes) for name, notes in rollout.notes.items()}
-            ratio = (policy.head.log_prob(distribution, noted["sample"]) - noted["log_prob"]).exp()
-            torch.testing.assert_close(ratio, torch.ones_like(ratio), rtol=0, atol=1e-4)
-            torch.testing.assert_close(value, batch.take(targets.values), rtol=0, atol=1e-4)
-            checked.append(bool(first[1:].any()))
-        return update(rollout, targets, *others)
+    def checking_update(places, updates):
+        for others in () if updates.count else agent.rollout.minibatches(512, length=8):
+            batch = agent.batch(others)
+            distribution, value, _ = policy(batch.observation, batch.state, batch.first)
+            log_prob = policy.head.log_prob(distribution, batch.extras["sample"])
+            torch.testing.assert_close(log_prob, batch.extras["log_prob"], rtol=0, atol=1e-4)
+            torch.testing.assert_close(value, batch.extras["value"], rtol=0, atol=1e-4)
+            checked.append(bool(batch.first[1:].any()))
+        return update(places, updates)
 
     monkeypatch.setattr(agent, "update", checking_update)
     for _ in range(3):
@@ -57,36 +59,72 @@ def test_every_ratio_is_one_before_the_first_update(network, device, monkeypatch
 
 
 @pytest.mark.parametrize("network", ["mlp", "ltc", "lstm"])
-def test_a_time_limit_bootstraps_from_the_true_final_observation(network):
-    agent = make_agent(network, normalize_reward=False, gamma=0.9)
-    rollout = agent.collector.collect(agent.decide, 32)
-    returns = agent.targets(rollout).returns
-    assert rollout.truncated.any()
-    for t, copy in rollout.truncated.nonzero().tolist():
-        final = rollout.successor.at((slice(t, t + 1), slice(copy, copy + 1)))
-        value, _ = agent.policy.values(final, rollout.state[t + 1, [copy]], torch.tensor([[False]]))
-        expected = rollout.reward[t, copy].item() + 0.9 * value.item()
-        assert returns[t, copy].item() == pytest.approx(expected, abs=1e-5)
+@torch.no_grad()
+def test_a_time_limit_bootstraps_from_the_true_final_observation(network, monkeypatch):
+    agent, steps = make_agent(network, normalize_reward=False, gamma=0.9), []
+    step = agent.collector.step_env
+    monkeypatch.setattr(agent.collector, "step_env", lambda a: steps.append(step(a)) or steps[-1])
+    rollout = collect(agent)
+    returns = agent.targets(rollout)[0]["return"]
+    assert rollout["truncated"].any()
+    for t, env in rollout["truncated"].nonzero().tolist():
+        value = agent.value_of(
+            steps[t].final_observation.at([env]), rollout.columns["state"][t + 1, [env]]
+        )
+        expected = steps[t].reward[env].item() + 0.9 * value.item()
+        assert returns[t, env].item() == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_actor_never_sees_the_privileged_view():
     agent = make_agent("ltc")
     seen, state, first = agent.collector.observation, agent.collector.state, agent.collector.first
     changed = seen._replace(privileged=seen.privileged + 1)
-    for network, sees_it in ((agent.policy.distributions, False), (agent.policy.values, True)):
-        before, after = (network(view.at(None), state, first[None])[0] for view in (seen, changed))
-        assert torch.equal(before, after) != sees_it
+    before, after = (agent.policy(view.at(None), state, first[None]) for view in (seen, changed))
+    assert torch.equal(before[0], after[0])
+    assert not torch.equal(before[1], after[1])
 
 
-def test_training_the_critic_on_a_second_thread_changes_no_weight():
-    def weights(threads):
-        torch.manual_seed(0)
-        agent = make_agent("ltc")
-        with using_threads(threads):
-            agent.iterate(progress=0)
-        return agent.policy.state_dict()
+def test_threads_do_not_change_the_weights():
+    sizes = "env.num_envs=390 algo.n_steps=8 algo.n_minibatches=1 steps=4000 eval.episodes=0"
+    folders = [train(f"{sizes} threads={threads}")["out"] for threads in (1, 3)]
+    assert_same_tensors(*map(tensors_of, folders))
 
-    assert_same_tensors(weights(1), weights(2))
+
+@pytest.mark.parametrize(("limit", "expected"), [(10.0, 10), (None, 316)])
+def test_a_first_reward_after_many_zeros_is_clipped(limit, expected):
+    agent = make_agent("mlp", clip_reward=limit, gamma=0)
+    agent.policy.reward_scaler.sums.update(torch.zeros(100_000 - 32 * 64))
+    rollout = collect(agent)
+    rollout["reward"].zero_()[0, 0] = 1
+    assert agent.scaled_rewards(rollout).max().item() == pytest.approx(expected, abs=0.5)
+
+
+def test_a_run_from_before_the_clip_resumes_without_it():
+    stored = Checkpoint.read(DATA / "format-1/ppo_ltc/checkpoints/last.safetensors").config
+    assert RunConfig.from_dict(stored).algo.clip_reward is None
+
+
+class Dropped(Core):
+    def __init__(self, input_size):
+        super().__init__()
+        self.state_size, self.output_size = 0, 8
+        self.layers = nn.Sequential(nn.Linear(input_size, 8), nn.BatchNorm1d(8), nn.Dropout(0.5))
+
+    def forward(self, x, state, first, elapsed):
+        return self.layers(x[0])[None], state
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sb3_ppo"])
+def test_a_policy_that_stands_still_has_no_kl_whatever_its_layers(algo):
+    Path("mine/network").mkdir(parents=True)
+    Path("mine/network/dropped.yaml").write_text(
+        f"_target_: {__name__}.Dropped\nfeed_forward: true"
+    )
+    settings = f"network=dropped {toy('Match')} {SMALL_PPO} eval.episodes=0 algo.learning_rate=0.05"
+    folder = train(f"algo={algo} {settings}", config_dir="mine")["out"]
+    train(f"resume={folder} trust=true steps=1024 algo.learning_rate=1e-30")
+    assert rows_of(folder)[0]["train/approx_kl"] > 1e-4
+    assert rows_of(folder)[-1]["train/approx_kl"] == pytest.approx(0, abs=1e-6)
 
 
 def test_target_kl_ends_an_update_early():

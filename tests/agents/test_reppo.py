@@ -7,13 +7,15 @@ import pytest
 import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution, kl_divergence
 
-from rl_runner.agents.reppo import ReppoConfig, limited_loss
+from rl_runner.agents.reppo.config import ReppoConfig
+from rl_runner.agents.reppo.losses import limited_loss
+from rl_runner.agents.reppo.policy import Gaussian
+from rl_runner.agents.reppo.value_heads import HistogramValue, hl_gauss
 from rl_runner.agents.returns import lambda_returns
 from rl_runner.envs.adapters.gym_task import GymConfig
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.networks.normed_mlp import NormedMlpConfig
-from rl_runner.networks.pathwise import Gaussian
-from rl_runner.networks.value_heads import HistogramValue, hl_gauss
+from tests.agents.building import agent_for, collect, update
 from tests.helpers import assert_same_tensors, rows_of, toy, train
 
 QUICK = "algo=reppo algo.n_steps=8 algo.n_minibatches=1 algo.learning_rate=5e-3 eval.every=0"
@@ -84,21 +86,22 @@ def test_the_range_starts_at_zero_value_and_widens_without_moving_what_was_learn
     assert (learnt - returns).abs().mean() < 0.1
     head.prepare(returns / 2, returns[0])
     assert_same_tensors(head.state_dict(), state)
-    figures = head.prepare(2 * returns, returns[0])
-    assert figures["vmin"] < 2 * returns.min()
-    assert (figures["vmax"], figures["clamped_share"]) == (state["centres"][-1], 0)
+    metrics = head.prepare(2 * returns, returns[0])
+    assert metrics["vmin"] < 2 * returns.min()
+    assert (metrics["vmax"], metrics["clamped_share"]) == (state["centres"][-1], 0)
     assert (head(x) - learnt).abs().mean() < 0.25 * (head.centres[1] - head.centres[0])
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_each_step_leaves_the_other_network_unchanged(device):
-    config, env = ReppoConfig(target_entropy=5), DroneConfig().build(8, training=True)
-    policy = config.build_policy(env.spec, NormedMlpConfig()).to(device)
-    agent = config.build_agent(policy, env, seed=0)
-    samples, _ = agent.targets(agent.collector.collect(agent.decide, 4))
-    for step, moves_critic in ((agent.critic_step, True), (agent.actor_step, False)):
-        before = copy.deepcopy(dict(policy.named_parameters()))
-        step(samples, learning_rate=0.01)
+    config, env = ReppoConfig(target_entropy=5, n_steps=4), DroneConfig().build(8, training=True)
+    agent = agent_for(config, env, NormedMlpConfig(), device)
+    with torch.no_grad():
+        agent.rollout.attach(agent.targets(collect(agent))[0])
+    policy, steps = agent.policy, agent.updates
+    for step, moves_critic in zip(steps, (True, False), strict=True):
+        before, agent.updates = copy.deepcopy(dict(policy.named_parameters())), [step]
+        update(agent, torch.arange(32, device=device), learning_rate=0.01)
         for name, weights in policy.named_parameters():
             assert torch.equal(weights, before[name]) != (name.startswith("critic") == moves_critic)
     # The entropy is short of its target, and the KL is inside its limit.
@@ -106,19 +109,21 @@ def test_each_step_leaves_the_other_network_unchanged(device):
 
 
 def test_the_entropy_bonus_is_the_next_states_and_a_termination_has_none():
-    config = ReppoConfig(gamma=0.5, gae_lambda=0, ent_coef=2.0, critic="scalar", reward_scale=3.0)
+    config = ReppoConfig(
+        gamma=0.5, gae_lambda=0, ent_coef=2.0, critic="scalar", reward_scale=3.0, n_steps=2
+    )
     env = DroneConfig().build(512, training=True)
-    policy = config.build_policy(env.spec, NormedMlpConfig())
+    agent = agent_for(config, env, NormedMlpConfig())
+    policy = agent.policy
     for layer, bias in (
         (policy.critic.value.layers.last, [10.0]),
         (policy.head, [0.0] * 4 + [-30.0] * 4),
     ):
         layer.weight.data.zero_()
         layer.bias.data = torch.tensor(bias)
-    agent = config.build_agent(policy, env, seed=0)
-    rollout = agent.collector.collect(agent.decide, 2)
-    rollout.terminated[0] = True
-    ended, going = agent.targets(rollout)[0].encoded_return.view(2, -1) - 3 * rollout.reward
+    rollout = collect(agent)
+    rollout["terminated"][0] = True
+    ended, going = agent.targets(rollout)[0]["encoded_return"] - 3 * rollout["reward"]
     entropy = 4 * (Normal(0, 0.1).entropy().item() - 0.01)  # of the floor, less the tanh's share
     assert not ended.any()
     assert going.mean().item() == pytest.approx(0.5 * (10 + 2 * entropy), abs=0.2)

@@ -6,13 +6,15 @@ import pytest
 import torch
 from gymnasium.spaces import MultiDiscrete
 
-from rl_runner.agents import sac_discrete as sac
+from rl_runner.agents.sac_discrete import losses as sac
+from rl_runner.agents.sac_discrete.config import SacDiscreteConfig
+from rl_runner.agents.sac_discrete.policy import JointActions
 from rl_runner.envs.trictrac.config import TrictracConfig
-from rl_runner.experience.replay import Transitions
+from rl_runner.experience.transfer import to_device
 from rl_runner.interfaces import Observation
 from rl_runner.networks.afterstate import AfterstateConfig
 from rl_runner.networks.heads import ILLEGAL_LOGIT
-from rl_runner.networks.soft_actor_critic import JointActions
+from tests.agents.building import agent_for
 
 # One state with the probabilities 1/4 and 3/4, and one that is forced. The 99s must not count.
 LEGAL = torch.tensor([[True, True, False], [False, False, True]])
@@ -29,9 +31,8 @@ def policy():
 def test_the_critic_loss():
     next_value = sac.soft_value(policy()[1], Q, TEMPERATURE)
     assert next_value.tolist() == pytest.approx([7 + 0.5 * ENTROPY, 2])
-    batch = Transitions(None, None, torch.tensor([1.0, 3.0]), torch.tensor([False, True]), None)
     target = 1 + 0.9 * (7 + 0.5 * ENTROPY)
-    loss = sac.critic_loss(torch.tensor([[7.0, 1.0], [0.0, 3.0]]), batch, next_value, gamma=0.9)
+    loss = sac.critic_loss(torch.tensor([[7.0, 1.0], [0.0, 3.0]]), torch.tensor([target, 3]))
     assert loss.item() == pytest.approx(((7 - target) ** 2 + 4) / 2 + target**2 / 2)
 
 
@@ -61,18 +62,22 @@ def test_a_joint_action_is_legal_if_each_of_its_choices_is():
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_an_update_learns_from_the_smaller_target_and_then_moves_both(device):
-    config, env = sac.SacDiscreteConfig(tau=0.25, gamma=0.5), TrictracConfig().build(64, True)
-    network = config.build_policy(env.spec, AfterstateConfig(hidden_sizes=[8])).to(device)
-    agent = config.build_agent(network, env, seed=0)
+    config = SacDiscreteConfig(tau=0.25, gamma=0.5, learning_starts=960, learning_rate=1e-9)
+    agent = agent_for(
+        config, TrictracConfig().build(64, True), AfterstateConfig(hidden_sizes=[8]), device
+    )
+    network = agent.policy
     assert agent.iterate(0).statistics["updates"] == 0
     for scores, value in zip([*network.critics, *network.targets], (0, 0, 30, 10), strict=True):
         scores.score.weight.data.zero_()
         scores.score.bias.data.fill_(value)
 
-    batch = agent.replay.sample(32, torch.device(device))
-    bonus = 0.2 * batch.successor.mask.sum(1).log()  # a new actor is nearly uniform
+    batch = agent.batch(to_device(agent.replay.sample(32), torch.device(device)))
+    batch.terminated[0] = True
+    bonus = 0.2 * batch.next_obs.mask.sum(1).log()  # A new actor is nearly uniform.
     target = batch.reward + 0.5 * ~batch.terminated * (10 + bonus)
-    loss = agent.update(batch, 1e-3)["critic_loss"].item()
+    loss = agent.loss(batch)[1]["critic_loss"].item()
     assert loss == pytest.approx(2 * target.square().mean().item(), rel=1e-4)
+    assert agent.iterate(0).statistics["updates"] == 1
     biases = [scores.score.bias.item() for scores in network.targets]
     assert biases == pytest.approx([22.5, 7.5], abs=1e-3)

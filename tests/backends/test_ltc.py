@@ -5,7 +5,6 @@ import torch
 from ncps.torch import LTCCell
 from ncps.wirings import AutoNCP
 
-from rl_runner.backends import ltc
 from rl_runner.networks.ltc import Ltc
 
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-4}
@@ -55,21 +54,19 @@ def differentiate(network, x, state, first, elapsed):
 @pytest.mark.parametrize("path", ["fused", "plain", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize(
     ("units", "motor_units", "steps", "batch"),
-    [(48, 32, 12, 37), (48, 32, 3, 48), (48, 32, 1, 1), (9, 2, 32, 16)],
+    [(48, 32, 12, 37), (9, 2, 20, 37), (48, 32, 3, 48), (48, 32, 1, 1), (9, 2, 32, 16)],
 )
-def test_outputs_and_gradients_are_those_of_ncps(
-    path, units, motor_units, steps, batch, monkeypatch
-):
-    if path == "plain":
-        monkeypatch.setattr(ltc, "run", ltc.run_plain)
+def test_outputs_and_gradients_are_those_of_ncps(path, units, motor_units, steps, batch):
     device = "cuda" if path == "cuda" else "cpu"
     cell = make_cell(units, motor_units)
     core, sequence = Ltc(cell).to(device), make_sequence(steps, batch, cell)
+    core.fused.refusal = refusal = "The test asks for it." if path == "plain" else None
 
     ours = differentiate(core, *(part.to(device) for part in sequence))
     theirs = differentiate(lambda *parts: unroll(cell, *parts), *sequence)
 
     torch.testing.assert_close(ours, theirs, **TOLERANCE)
+    assert core.fused.refusal == refusal
     core.cpu()
     expected = {name: getattr(cell, other).grad for name, other in NEURON_PARAMETERS.items()}
     for group, prefix in (("sensory", "sensory_"), ("recurrent", "")):

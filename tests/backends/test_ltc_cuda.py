@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from rl_runner.backends import ltc_cuda, ltc_plain
+from rl_runner.backends import ltc_cuda
 from rl_runner.networks.ltc import LtcConfig
 from tests.helpers import REPOSITORY
 
@@ -15,25 +15,32 @@ triton = pytest.importorskip("triton")
 # Triton reads its switch as it is imported, so this needs a process of its own.
 INTERPRETED = """
 import os; os.environ["TRITON_INTERPRET"] = "1"
+import torch
 from rl_runner.backends import ltc_cuda
 from rl_runner.networks.ltc import LtcConfig
-ltc_cuda.TOLERANCE = 1e-5
 for config in (LtcConfig(ode_unfolds=3), LtcConfig(units=5, motor_units=1, ode_unfolds=1)):
-    circuit = config.build(7).circuit()
-    ltc_cuda.check(ltc_cuda.lay_out(circuit.recurrent, config.units), circuit, 7)
+    core = config.build(7)
+    core.fused.kernel = ltc_cuda.integrate
+    for steps in (1, 3):
+        first, elapsed = torch.rand(steps, 2) < 0.25, torch.rand(steps, 2)
+        with torch.set_grad_enabled(steps > 1):
+            core(torch.rand(steps, 2, 7), torch.rand(2, config.units), first, elapsed)
+    assert core.fused.grads_checked and not core.fused.refusal, core.fused.refusal
 """
 
 
+@pytest.mark.slow
 def test_interpreted_outputs_and_gradients_are_the_twins():
     subprocess.run([sys.executable, "-c", INTERPRETED], check=True, cwd=REPOSITORY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("name", ["forward", "backward"])
 def test_each_kernel_compiles_ahead_of_time(name, capability, monkeypatch, tmp_path):
     from triton.backends.compiler import GPUTarget
 
-    from rl_runner.backends import ltc_triton
+    from rl_runner.backends.kernels import ltc_triton
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     layout = ltc_cuda.lay_out(LtcConfig().build(12).circuit().recurrent, 48)
@@ -51,22 +58,11 @@ def test_each_kernel_compiles_ahead_of_time(name, capability, monkeypatch, tmp_p
     assert built.asm["cubin"]
 
 
-@pytest.mark.parametrize(("error", "warnings"), [(0.0, 0), (0.01, 1)])
-def test_a_wrong_kernel_says_so_once_and_the_twin_runs(error, warnings, monkeypatch, caplog):
-    def stand_in(_layout, *arguments):
-        return ltc_plain.run_plain(*arguments) * (1 + error)
-
-    monkeypatch.setattr(ltc_cuda, "run_triton", stand_in)
-    core, before = LtcConfig().build(3), torch.get_rng_state()
-    sequence = torch.ones(2, 1, 3), torch.zeros(1, 48), torch.zeros(2, 1).bool(), torch.ones(2, 1)
-    for _ in range(2):
-        voltages = ltc_cuda.run(core.circuit(), *sequence)
-        assert torch.equal(voltages, ltc_plain.run_plain(core.circuit(), *sequence))
-    assert caplog.text.count("FAILED ITS CHECK") == warnings
-    assert torch.equal(torch.get_rng_state(), before)
-
-
 @pytest.mark.cuda
-def test_the_kernels_pass_their_check_on_a_gpu():
-    circuit = LtcConfig().build(12).cuda().circuit()
-    ltc_cuda.check(ltc_cuda.lay_out(circuit.recurrent, 48), circuit, 12)
+@pytest.mark.parametrize("steps", [1, 8])
+def test_the_kernels_pass_their_check_on_a_gpu(steps):
+    core = LtcConfig().build(12).cuda()
+    with torch.device("cuda"):
+        first, elapsed = torch.rand(steps, 3) < 0.25, torch.rand(steps, 3)
+        core(torch.rand(steps, 3, 12), torch.rand(3, 48), first, elapsed)
+    assert (core.fused.grads_checked, core.fused.refusal) == (True, None)

@@ -34,7 +34,6 @@ class DroneBatch(BatchedEnv):
         self.stagger = stagger
         self.drones = np.zeros(num_envs, DRONE)
         self.camera = Camera()
-        self.step_arrays = self._step_arrays
 
     def reset(self, seed: int) -> Observation:
         self.camera = Camera()
@@ -43,24 +42,10 @@ class DroneBatch(BatchedEnv):
         privileged = np.empty((self.num_envs, task.PRIVILEGED_SIZE), np.float32)
         everyone = np.ones(self.num_envs, bool)
         task.restart(self.drones, self.task, everyone, self.stagger, features, privileged)
-        return _observation(self.drones, features, privileged).map(torch.from_numpy)
+        return _observation(self.drones, features, privileged)
 
     def step(self, action: Tensor) -> Step:
-        arrays: Any = self._step_arrays(slice(None), action.numpy(force=True))
-        observation, *outcome, final, metrics, partial = arrays
-        following = observation.map(torch.from_numpy)
-        return Step._make(
-            [
-                following,
-                *map(torch.from_numpy, outcome),
-                following if final is observation else final.map(torch.from_numpy),
-                {name: torch.from_numpy(values) for name, values in metrics.items()},
-                torch.from_numpy(partial),
-            ]
-        )
-
-    def _step_arrays(self, copies: slice, action: np.ndarray) -> Any:
-        drones, actions = self.drones[copies], np.ascontiguousarray(action, np.float32)
+        drones, actions = self.drones, np.ascontiguousarray(action.numpy(force=True), np.float32)
         if actions.shape != (len(drones), 4):
             raise ValueError(f"Actions must have the shape ({len(drones)}, 4): {actions.shape}")
         features, privileged, reward, crashed, timed_out, metrics = task.step(
@@ -72,8 +57,15 @@ class DroneBatch(BatchedEnv):
             features, privileged = features.copy(), privileged.copy()
             task.restart(drones, self.task, ended, False, features, privileged)
             observation = _observation(drones, features, privileged)
-        by_name = dict(zip(task.METRICS, metrics, strict=True))
-        return Step._make([observation, reward, crashed, timed_out, final, by_name, partial])
+        return Step(
+            observation,
+            reward=torch.from_numpy(reward),
+            terminated=torch.from_numpy(crashed),
+            truncated=torch.from_numpy(timed_out),
+            final_observation=final,
+            metrics=dict(zip(task.METRICS, map(torch.from_numpy, metrics), strict=True)),
+            partial=torch.from_numpy(partial),
+        )
 
     def on(self, device: torch.device) -> BatchedEnv:
         return self if device.type == "cpu" else TensorDrones(self, self.task, device)
@@ -88,6 +80,6 @@ class DroneBatch(BatchedEnv):
         records.load_state(self.drones, state)
 
 
-def _observation(drones: np.ndarray, features: Any, privileged: Any) -> Any:
+def _observation(drones: np.ndarray, features: Any, privileged: Any) -> Observation:
     elapsed: Any = (drones["interval"] / task.CONTROL_INTERVAL).astype(np.float32)
-    return Observation(features, None, privileged, elapsed)
+    return Observation(features, None, privileged, elapsed).map(torch.from_numpy)  # type: ignore[arg-type]

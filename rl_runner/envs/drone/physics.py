@@ -5,7 +5,7 @@ World z points up. Body x is forward, y left and z up.
 
 import math
 
-from rl_runner.backends.jit import helper
+from rl_runner.backends.kernels.jit import helper
 from rl_runner.envs.drone.airframes import Airframe
 from rl_runner.envs.drone.state import Drone
 from rl_runner.envs.drone.vectors import (

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray as Array
 
-from rl_runner.backends.jit import compiled, helper
-from rl_runner.backends.random import angle, below, normal, uniform
+from rl_runner.backends.kernels.jit import compiled, helper
+from rl_runner.backends.kernels.random import angle, below, normal, uniform
 from rl_runner.envs.drone.airframes import Airframe
 from rl_runner.envs.drone.physics import (
     GRAVITY,

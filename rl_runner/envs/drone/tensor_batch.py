@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
-from rl_runner.backends.random import tensor_normals, tensor_uniforms
+from rl_runner.backends.kernels.random import tensor_normals, tensor_uniforms
 from rl_runner.envs.drone import task
 from rl_runner.envs.drone.physics import GRAVITY
 from rl_runner.envs.drone.state import WAVES
@@ -22,6 +22,8 @@ START_DRAWS = (6, 1, 2, 1, 1, 1, 1, 1, 15 * WAVES)  # in the order of `task.begi
 
 
 class TensorDrones(BatchedEnv):
+    capturable = True
+
     def __init__(self, compiled: BatchedEnv, settings: task.Task, device: torch.device) -> None:
         self.compiled, self.task, self.device = compiled, settings, device
         self.spec, self.num_envs = compiled.spec, compiled.num_envs
@@ -46,8 +48,10 @@ class TensorDrones(BatchedEnv):
         final_distance = (drones["final_distance_sum"] / task.FINAL_STEPS).masked_fill(
             ~timed_out, math.nan
         )
-        figures = final_distance < task.SUCCESS_DISTANCE, crashed, final_distance
-        metrics = {name: values.float() for name, values in zip(task.METRICS, figures, strict=True)}
+        outcomes = final_distance < task.SUCCESS_DISTANCE, crashed, final_distance
+        metrics = {
+            name: values.float() for name, values in zip(task.METRICS, outcomes, strict=True)
+        }
         partial, ended = drones["head_start"] > 0, crashed | timed_out
 
         def where_ended(new: Tensor, old: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from rl_runner.backends.jit import helper
+from rl_runner.backends.kernels.jit import helper
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]

@@ -2,8 +2,8 @@
 
 import math
 
-from rl_runner.backends.jit import helper
-from rl_runner.backends.random import angle, normal, uniform
+from rl_runner.backends.kernels.jit import helper
+from rl_runner.backends.kernels.random import angle, normal, uniform
 from rl_runner.envs.drone.state import WAVES, Drone
 from rl_runner.envs.drone.vectors import add, dot, read, scale, write
 

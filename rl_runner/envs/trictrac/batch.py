@@ -17,14 +17,14 @@ from rl_runner.envs.trictrac.plays import ACTIONS
 from rl_runner.envs.trictrac.positions import OBSERVATION_SIZE, POSITIONS, expand
 from rl_runner.envs.trictrac.settings import TrictracSettings
 from rl_runner.errors import UserError
-from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskSpec
+from rl_runner.interfaces import BoardSpec, Observation, State, Step, TwoPlayerEnv
 
 
-class TrictracBatch(BatchedEnv):
+class TrictracBatch(TwoPlayerEnv):
     """Unless the settings name a built-in player, `opponent` must be set before the first reset."""
 
     def __init__(self, settings: TrictracSettings, num_envs: int) -> None:
-        self.spec = TaskSpec(
+        self.spec = BoardSpec(
             Box(0.0, 1.0, (OBSERVATION_SIZE,), np.float32),
             Discrete(ACTIONS),
             masked=True,
@@ -97,10 +97,13 @@ class TrictracBatch(BatchedEnv):
         return draw(table.view(self.games, self.everyone[:1], AGENT)[0][0].tolist())
 
     def state_dict(self) -> State:
-        return records.to_state(self.games)
+        opponent = {"rival": self.opponent.state_dict()} if self.opponent else {}
+        return records.to_state(self.games) | opponent
 
     def load_state_dict(self, state: State) -> None:
         records.load_state(self.games, state)
+        if self.opponent:
+            self.opponent.load_state_dict(state["rival"])
 
     def _advance(self, chosen: np.ndarray, actions: np.ndarray) -> None:
         while len(chosen := table.advance(self.games, chosen, actions, self.player)):

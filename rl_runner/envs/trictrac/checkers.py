@@ -5,7 +5,7 @@ Each side counts its fields from its own talon, so my field f is his field 25 - 
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from rl_runner.backends.jit import helper
+from rl_runner.backends.kernels.jit import helper
 
 Checkers = tuple[int, int]  # fields 1 to 12, and 13 to 24
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
 
 from rl_runner.envs.trictrac.batch import TrictracBatch
 from rl_runner.envs.trictrac.players import PLAYERS
@@ -12,21 +11,23 @@ from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import (
     SELF_PLAY,
     BatchedEnv,
+    BoardSpec,
     NativeTaskConfig,
-    Positions,
     Rival,
     TaskConfig,
+    TaskSpec,
 )
 from rl_runner.settings import setting
 
 
 @dataclass
 class TrictracConfig(TrictracSettings, NativeTaskConfig):
-    positions: ClassVar[Positions | None] = POSITIONS
     training_keys = ("num_envs", "pool_size", "pool_every")
 
-    pool_size: int = setting(8, "Frozen copies that `self` keeps.", low=1)
-    pool_every: int = setting(20_000, "Steps between additions to them.", low=1)
+    pool_size: int = setting(
+        8, "The number of frozen copies of the learner that self-play keeps.", low=1
+    )
+    pool_every: int = setting(20_000, "The steps between additions to that pool of copies.", low=1)
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         names = (*PLAYERS, SELF_PLAY)
@@ -35,12 +36,13 @@ class TrictracConfig(TrictracSettings, NativeTaskConfig):
                 f"env.opponent={self.opponent} is none of {', '.join(names)}, and there is no run "
                 f"folder or checkpoint at that path.{suggest(self.opponent, names)}"
             )
-        return TrictracBatch(self, num_envs)
+        env = TrictracBatch(self, num_envs)
+        if self.opponent not in PLAYERS:
+            env.rival = Rival(self.opponent, self.pool_size, self.pool_every)
+        return env
 
-    def rival(self) -> Rival | None:
-        if self.opponent in PLAYERS:
-            return None
-        return Rival(self.opponent, self.pool_size, self.pool_every)
+    def restore_spec(self, stored: TaskSpec) -> TaskSpec:
+        return BoardSpec(**vars(stored), positions=POSITIONS)
 
     def for_selection(self) -> TaskConfig:
         """Against itself, every policy wins half its games."""

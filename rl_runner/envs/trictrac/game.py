@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rl_runner.backends.jit import helper
-from rl_runner.backends.random import below
+from rl_runner.backends.kernels.jit import helper
+from rl_runner.backends.kernels.random import below
 from rl_runner.envs.trictrac.checkers import NO_CHECKERS, START, Checkers
 from rl_runner.envs.trictrac.jans import count_jans, points_for
 from rl_runner.envs.trictrac.plays import GO, Plays, Roll, find_legal_plays, list_actions, result_of

@@ -13,9 +13,17 @@ from rl_runner.envs.trictrac.batch import TrictracBatch
 from rl_runner.envs.trictrac.players import PLAYERS
 from rl_runner.envs.trictrac.settings import TrictracSettings
 from rl_runner.errors import UserError, suggest
-from rl_runner.interfaces import Observation
+from rl_runner.interfaces import Observation, Opponent
 
 Player = Callable[[np.ndarray, np.ndarray], int]  # (observation, mask) -> action
+
+
+class FunctionOpponent(Opponent):
+    def __init__(self, play: Player) -> None:
+        self.play = play
+
+    def __call__(self, observation: Observation, envs: Tensor, first: Tensor) -> Tensor:
+        return _as_batch(self.play(*_as_arrays(observation)))
 
 
 class TrictracEnv(gymnasium.Env[np.ndarray, int]):
@@ -34,7 +42,7 @@ class TrictracEnv(gymnasium.Env[np.ndarray, int]):
         named = settings | {"opponent": "" if callable(opponent) else opponent}
         self.batch = TrictracBatch(read_arguments(TrictracSettings, render_mode, named), 1)
         if callable(opponent):
-            self.batch.opponent = lambda seen, *_: _as_batch(opponent(*_as_arrays(seen)))
+            self.batch.opponent = FunctionOpponent(opponent)
         self.observation_space = self.batch.spec.observation_space
         self.action_space = self.batch.spec.action_space
         self.render_mode = render_mode

@@ -1,6 +1,6 @@
 """The jans: what a roll scores for each side, whichever legal play is then chosen."""
 
-from rl_runner.backends.jit import helper
+from rl_runner.backends.kernels.jit import helper
 from rl_runner.envs.trictrac.checkers import (
     BIG_JAN,
     CORNER,

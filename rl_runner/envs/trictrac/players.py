@@ -1,7 +1,7 @@
 """The built-in players."""
 
-from rl_runner.backends.jit import helper
-from rl_runner.backends.random import below
+from rl_runner.backends.kernels.jit import helper
+from rl_runner.backends.kernels.random import below
 from rl_runner.envs.trictrac.checkers import CORNER, OFF, TALON, Checkers, count
 from rl_runner.envs.trictrac.game import Game, roll_of
 from rl_runner.envs.trictrac.plays import GO, result_of

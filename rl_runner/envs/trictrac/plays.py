@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray as Array
 
-from rl_runner.backends.jit import helper
+from rl_runner.backends.kernels.jit import helper
 from rl_runner.envs.trictrac.checkers import (
     BIG_JAN,
     CORNER,

@@ -102,4 +102,4 @@ def afterstates(features: Tensor, rows: Tensor, actions: Tensor) -> Tensor:
     return torch.addmm(bias, gone.where(actions[:, None] == GO, played), weights).clamp_(0, 1)
 
 
-POSITIONS = Positions(POSITION_SIZE, len(WITHOUT_DICE), compact, expand, afterstates)
+POSITIONS = Positions(len(WITHOUT_DICE), compact, expand, afterstates)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rl_runner.backends.jit import compiled
+from rl_runner.backends.kernels.jit import compiled
 from rl_runner.envs.trictrac.checkers import ALL_CHECKERS, FIELDS, Checkers
 from rl_runner.envs.trictrac.jans import JANS, count_jans, points_for
 from rl_runner.envs.trictrac.plays import (

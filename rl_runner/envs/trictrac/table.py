@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray as Array
 
-from rl_runner.backends.jit import compiled, helper
+from rl_runner.backends.kernels.jit import compiled, helper
 from rl_runner.envs.trictrac import positions as at
 from rl_runner.envs.trictrac.checkers import OFF, TALON, count, his_count
 from rl_runner.envs.trictrac.game import (

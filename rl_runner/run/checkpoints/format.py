@@ -14,9 +14,10 @@ from torch import Tensor
 from rl_runner import spaces
 from rl_runner.errors import UserError
 from rl_runner.interfaces import State, TaskSpec
+from rl_runner.run.checkpoints.migrations import from_format_1
 from rl_runner.run.output.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SPACE_FIELDS = ("observation_space", "action_space")
 LARGEST_COPIED_BYTES = 2**24
 DTYPE_CODES = {
@@ -73,6 +74,8 @@ class Checkpoint:
                 # Even a small mapped tensor would hold the whole file for as long as it lives.
                 small = tensor.nbytes <= LARGEST_COPIED_BYTES
                 _put_back(contents["state"], name, tensor.clone() if small else tensor)
+            if header["format_version"] == "1":
+                from_format_1(contents["state"], contents["config"])
             return Checkpoint(**contents | {"spec": _spec_from_json(contents["spec"])})
         except UserError:
             raise
@@ -149,8 +152,7 @@ def _bytes_of(tensor: Tensor) -> memoryview:
 
 
 def _spec_to_json(spec: TaskSpec) -> dict[str, Any]:
-    values = {entry.name: getattr(spec, entry.name) for entry in fields(spec)}
-    del values["positions"]
+    values = {entry.name: getattr(spec, entry.name) for entry in fields(TaskSpec)}
     return values | {name: spaces.to_json(values[name]) for name in SPACE_FIELDS}
 
 

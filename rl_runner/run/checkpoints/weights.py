@@ -1,7 +1,6 @@
 """Putting a checkpoint's weights into a policy, naming whatever does not fit."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from rl_runner.interfaces import Policy, TaskSpec
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import RunConfig
 from rl_runner.spaces import leaves, observes_mask
+from rl_runner.run.policies import build_policy
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +55,8 @@ def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path, spec: TaskS
 def restore_policy(config: RunConfig, checkpoint: Checkpoint, path: Path) -> Policy:
     """Rebuild a trained policy on the CPU, leaving the caller's random numbers undisturbed."""
     with torch.random.fork_rng(devices=[]):
-        spec = replace(checkpoint.spec, positions=config.env.positions)
-        policy = config.algo.build_policy(spec, config.network)
+        spec = config.env.restore_spec(checkpoint.spec)
+        policy = build_policy(config, spec)
     load_weights(policy, checkpoint, path, spec)
     return policy.eval()
 

@@ -93,7 +93,7 @@ def score_checkpoint(request: ScoringConfig, progress: Progress | None = None) -
         check_same_task(checkpoint, env.spec, path)
         for note in env.notes:
             log.warning("%s", note)
-        seat_opponent(config.env, env, policy, request.trust)
+        seat_opponent(env, policy, request.trust)
         if request.video:
             film(policy, config.env, settings, request.seed, Path(request.video), request.trust)
         if progress:

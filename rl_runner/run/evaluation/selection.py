@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class Selection:
                 f"{error}. That env was for evaluation: if the simulator allows only one "
                 "instance, set eval.episodes=0 and use rl-eval afterwards."
             ) from error
-        seat_opponent(task, self.env, policy, config.trust)
+        seat_opponent(self.env, policy, config.trust)
         self.best: Checkpoint | None = None
         if folder.best.exists():
             try:
@@ -75,15 +76,15 @@ class Selection:
         return result
 
     def final_scores(self, agent: Agent, training_returns: Sequence[float]) -> dict[str, Any]:
-        """Score the best checkpoint just as `rl-eval` would, as "eval", and the agent's helpers."""
+        """Score the best checkpoint just as `rl-eval` would, as "eval", beside the agent's results."""
         config, policy, settings = self.config, self._best_policy(agent.policy), self.config.eval
         if (task := config.env.for_scoring()) != config.env.for_selection():
             self.env.close()
             self.env = evaluation_env(task, settings)
-        results = {
-            name: evaluate(player, self.env, settings, SCORING_SEED, Stream.SCORING)
-            for name, player in {"eval": policy, **agent.helpers}.items()
-        }
+        score = partial(
+            evaluate, env=self.env, settings=settings, seed=SCORING_SEED, stream=Stream.SCORING
+        )
+        results = {"eval": score(policy)} | agent.results(score)
         results["eval"] |= baseline_results(self.env, settings, SCORING_SEED)
         if settings.deterministic and training_returns:
             self._compare_with_sampling(policy, results["eval"], float(np.mean(training_returns)))

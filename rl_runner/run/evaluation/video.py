@@ -55,7 +55,7 @@ def film(
 
     with closing(env):
         env.episode_count = None
-        seat_opponent(task, env, policy, trust)
+        seat_opponent(env, policy, trust)
         try:
             play(policy, env, replace(settings, episodes=1), seed, Stream.SCORING, shoot)
         except RunError as error:

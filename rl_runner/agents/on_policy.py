@@ -1,0 +1,83 @@
+"""The on-policy driver: collect a rollout, compute its targets, and learn for some epochs."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rl_runner.agents.driver import Driver, DriverConfig, Metrics, Updates
+from rl_runner.backends.runtime import Runtime
+from rl_runner.experience.rollout import Rollout
+from rl_runner.experience.sizes import fit_batch
+from rl_runner.experience.store import Batch, step_bytes
+from rl_runner.interfaces import BatchedEnv, CoreConfig, TaskSpec
+from rl_runner.settings import setting
+
+Targets = tuple[dict[str, Tensor], Metrics]
+
+
+@dataclass
+class OnPolicyConfig(DriverConfig):
+    n_steps: int = setting(128, "The steps that each env takes in one rollout.", low=1)
+    batch_size: int | None = setting(
+        None,
+        "The steps in one minibatch. Null takes the fitting size that is nearest to n_minibatches.",
+        low=2,
+    )
+    n_minibatches: int = setting(
+        4, "The minibatches in one rollout, if batch_size is null.", low=1, fixed=True
+    )
+    n_epochs: int = setting(8, "The passes over each rollout.", low=1)
+
+    def fit_sizes(self, network: CoreConfig, num_envs: int) -> None:
+        self.batch_size = fit_batch(self.batch_size, self.n_minibatches, self.n_steps, num_envs, 1)
+
+    def memory(self, spec: TaskSpec, policy: Any, num_envs: int) -> tuple[int, str]:
+        """Minibatches, next observations and statistics each take at most another rollout."""
+        size = 4 * step_bytes(spec) + 4 * self.extra_floats(policy)
+        return (self.n_steps + 1) * num_envs * size, "algo.n_steps or env.num_envs"
+
+    def extra_floats(self, policy: Any) -> int:
+        """Estimate the numbers that the algorithm keeps for a step, beyond a few scalars."""
+        return policy.state_size
+
+
+class OnPolicyAgent(Driver):
+    sequence_length: int | None = None  # If this is set, minibatches are [length, B], and not [B].
+    # By default the update sees observations just as the policy that acted saw them.
+    observes_before_update = False
+
+    def __init__(
+        self, config: OnPolicyConfig, policy: Any, env: BatchedEnv, runtime: Runtime
+    ) -> None:
+        super().__init__(config, policy, env, runtime)
+        self.rollout = Rollout(config.n_steps, env.num_envs, runtime.device)
+        if config.normalize_observation:
+            self.observe(self.collector.observation)
+
+    @abstractmethod
+    def targets(self, rollout: Rollout) -> Targets:
+        """Return columns[T, N, ...] that join each minibatch's `extras`, and metrics to log."""
+
+    def batch(self, drawn: Tensor) -> Batch:
+        return self.rollout.batch(drawn)
+
+    def play_and_learn(self, updates: Updates) -> int:
+        config, rollout = self.config, self.rollout
+        rollout.restart()
+        self.collector.collect(self.fast_act, rollout, config.n_steps)
+        if config.normalize_observation and self.observes_before_update:
+            self.observe(rollout.observation)
+        with torch.no_grad():
+            targets, metrics = self.targets(rollout)
+        rollout.attach(targets)
+        updates.log(metrics)
+        for _ in range(config.n_epochs):
+            minibatches = rollout.minibatches(config.batch_size, self.sequence_length)
+            if not all(self.update(places, updates) for places in minibatches):
+                break
+        if config.normalize_observation and not self.observes_before_update:
+            self.observe(rollout.observation)
+        return config.n_steps * rollout.num_envs

@@ -1,0 +1,108 @@
+"""How PPO acts and learns. A feed-forward network is just one whose state is empty."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rl_runner.agents.driver import Loss, Metrics, Objective
+from rl_runner.agents.on_policy import OnPolicyAgent, Targets
+from rl_runner.agents.optimizers import Adam
+from rl_runner.agents.ppo import losses
+from rl_runner.agents.ppo.policy import ActorCritic
+from rl_runner.agents.returns import explained_variance, generalized_advantages
+from rl_runner.agents.schedules import SCHEDULES
+from rl_runner.backends.runtime import Runtime
+from rl_runner.experience.collector import Decision
+from rl_runner.experience.rollout import Rollout
+from rl_runner.experience.store import Batch
+from rl_runner.interfaces import BatchedEnv, Observation, State
+
+
+class Ppo(OnPolicyAgent):
+    policy: ActorCritic
+
+    def __init__(self, config: Any, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> None:
+        super().__init__(config, policy, env, runtime)
+        self.sequence_length = config.sequence_length if policy.joint_state_size else 1
+        self.reward_sums = torch.zeros(env.num_envs, device=runtime.device)
+
+    def act(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
+        head = self.policy.head
+        distribution, value, state = self.policy(observation.at(None), state, first[None])
+        sample = head.sample(distribution[0])
+        log_prob = head.log_prob(distribution[0], sample)
+        extras = {"sample": sample, "log_prob": log_prob, "value": value[0]}
+        return Decision(head.to_action(sample), state, extras)
+
+    def targets(self, rollout: Rollout) -> Targets:
+        value = rollout["value"]
+        advantage = generalized_advantages(
+            reward=self.scaled_rewards(rollout),
+            value=value,
+            next_value=rollout.next_values(value, self.value_of),
+            terminated=rollout["terminated"],
+            truncated=rollout["truncated"],
+            gamma=self.config.gamma,
+            gae_lambda=self.config.gae_lambda,
+        )
+        targets = {"advantage": advantage, "return": advantage + value}
+        return targets, {"explained_variance": explained_variance(value, targets["return"])}
+
+    def loss(self, batch: Batch) -> Loss:
+        distribution, value, _ = self.policy(batch.observation, batch.state, batch.first)
+        actor_loss, metrics = self.actor_loss(distribution, batch)
+        value_loss = losses.value_loss(value, batch.extras["return"])
+        loss = actor_loss + self.config.vf_coef * value_loss
+        return loss, metrics | {"value_loss": value_loss, "loss": loss}
+
+    def actor_loss(self, distribution: Tensor, batch: Batch) -> Loss:
+        head, extras, clip_range = self.policy.head, batch.extras, self.scheduled["clip_range"]
+        log_ratio = head.log_prob(distribution, extras["sample"]) - extras["log_prob"]
+        ratio, advantage = log_ratio.exp(), extras["advantage"]
+        if self.config.normalize_advantage:
+            advantage = losses.standardize(advantage)
+        policy_loss = losses.clipped_policy_loss(ratio, advantage, clip_range)
+        entropy = head.entropy(distribution)
+        return policy_loss - self.config.ent_coef * entropy, {
+            "policy_loss": policy_loss,
+            "entropy": entropy,
+            "approx_kl": (ratio - 1 - log_ratio).mean(),
+            "clip_fraction": ((ratio - 1).abs() > clip_range).float().mean(),
+        }
+
+    def should_stop(self, metrics: Metrics) -> bool:
+        limit = self.config.target_kl
+        return limit is not None and bool(metrics["approx_kl"] > 1.5 * limit)
+
+    def scaled_rewards(self, rollout: Rollout) -> Tensor:
+        config, scaler, reward = self.config, self.policy.reward_scaler, rollout["reward"]
+        if not config.normalize_reward:
+            return reward
+        ended = rollout["terminated"] | rollout["truncated"]
+        self.reward_sums.copy_(scaler.update(reward, ended, self.reward_sums, config.gamma))
+        limit = config.clip_reward or torch.inf
+        return scaler(reward).clamp(-limit, limit)
+
+    def value_of(self, observation: Observation, state: Tensor) -> Tensor:
+        never_first = state.new_zeros(1, len(state), dtype=torch.bool)
+        return self.policy.values(observation.at(None), state, never_first)[0]
+
+    def schedule(self, progress: float) -> dict[str, float]:
+        clip_range = self.config.clip_range * SCHEDULES[self.config.clip_schedule](progress)
+        return super().schedule(progress) | {"clip_range": clip_range}
+
+    def objectives(self) -> dict[str, Objective]:
+        adam = Adam(self.policy.trained_parameters(), max_norm=self.config.max_grad_norm, eps=1e-5)
+        return {"loss": Objective(self.loss, {"policy": adam})}
+
+    def state_size(self) -> int:
+        return self.policy.joint_state_size
+
+    def state_dict(self) -> State:
+        return super().state_dict() | {"reward_sums": self.reward_sums}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        if state["collector"]:  # Otherwise the episodes restart, and so do their sums.
+            self.reward_sums.copy_(state["reward_sums"])

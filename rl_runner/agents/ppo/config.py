@@ -1,0 +1,87 @@
+"""The settings of `algo=ppo`."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rl_runner import spaces
+from rl_runner.agents.on_policy import OnPolicyConfig
+from rl_runner.agents.ppo.agent import Ppo
+from rl_runner.agents.ppo.policy import ActorCritic
+from rl_runner.agents.schedules import SCHEDULES
+from rl_runner.backends.runtime import Runtime
+from rl_runner.experience.sizes import fit_batch, fit_length
+from rl_runner.interfaces import Accepts, Agent, BatchedEnv, CoreConfig, TaskSpec
+from rl_runner.networks.mlp import MlpConfig
+from rl_runner.settings import setting
+
+
+@dataclass
+class PpoConfig(OnPolicyConfig):
+    accepts: ClassVar[Accepts] = Accepts(spaces.SIMPLE_SPACES, recurrent=True, masks=True)
+
+    learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
+    sequence_length: int | None = setting(
+        None,
+        "The steps that gradients flow through in a recurrent network. Null takes the fitting "
+        "length that is nearest to preferred_length.",
+        low=1,
+    )
+    preferred_length: int = setting(
+        32, "The length to aim for, if sequence_length is null.", low=8, high=32, fixed=True
+    )
+    gae_lambda: float = setting(
+        0.95, "The λ of GAE. A higher one gives less bias and more variance.", low=0, high=1
+    )
+    clip_range: float = setting(0.2, "How far a probability ratio may move from 1.", above=0)
+    clip_schedule: str = setting(
+        "constant", "How the clip range falls to 0 over the run.", choices=tuple(SCHEDULES)
+    )
+    target_kl: float | None = setting(
+        None, "An update ends once a minibatch's KL passes 1.5 times this.", above=0
+    )
+    ent_coef: float = setting(0.0, "The weight of the entropy bonus.", low=0)
+    vf_coef: float = setting(0.5, "The weight of the critic's squared error.", low=0)
+    log_std_init: float = setting(
+        -0.5,
+        "The log of the first std of Box actions, in units where the bounds are ±1.",
+        low=-10,
+        high=3,
+        fixed=True,
+    )
+    normalize_advantage: bool = setting(True, "Standardise the advantages in each minibatch.")
+    normalize_reward: bool = setting(
+        True, "Divide rewards by the running std of their discounted sums.", fixed=True
+    )
+    clip_reward: float | None = setting(
+        10.0, "The limit on the size of a normalised reward.", above=0, before=None
+    )
+    critic: str = setting(
+        "same",
+        "The critic has a core of its own, which is like the actor's or is a 64-64 ReLU MLP.",
+        choices=("same", "mlp"),
+        fixed=True,
+    )
+    privileged_critic: bool = setting(
+        True, "Let the critic read the task's privileged view.", fixed=True
+    )
+
+    def fit_sizes(self, network: CoreConfig, num_envs: int) -> None:
+        length = 1
+        if network.recurrent:
+            length = fit_length(
+                self.sequence_length, self.preferred_length, self.n_steps, self.batch_size
+            )
+            self.sequence_length = length
+        self.batch_size = fit_batch(
+            self.batch_size, self.n_minibatches, self.n_steps, num_envs, length
+        )
+
+    def extra_floats(self, policy: ActorCritic) -> int:
+        return policy.joint_state_size
+
+    def build_policy(self, spec: TaskSpec, network: CoreConfig) -> ActorCritic:
+        critic = network if self.critic == "same" else MlpConfig(activation="relu")
+        return ActorCritic(spec, network, critic, self.privileged_critic, self.log_std_init)
+
+    def build_agent(self, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> Agent:
+        return Ppo(self, policy, env, runtime)

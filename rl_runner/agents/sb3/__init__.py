@@ -1,0 +1,1 @@
+"""The stock algorithms of Stable-Baselines3, run as agents."""

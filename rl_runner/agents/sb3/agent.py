@@ -1,0 +1,218 @@
+"""Runs a stock Stable-Baselines3 algorithm as an agent, with no pickle.
+
+SB3 sees flat observations, Box actions from -1 to 1, and discrete ones that count from 0.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space, flatdim
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.save_util import recursive_getattr
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecEnv
+from torch import Tensor
+
+from rl_runner import spaces
+from rl_runner.backends.runtime import Runtime
+from rl_runner.experience.collector import Collector
+from rl_runner.interfaces import (
+    Agent,
+    BatchedEnv,
+    CoreConfig,
+    Iteration,
+    Observation,
+    Policy,
+    State,
+    TaskSpec,
+)
+from rl_runner.networks.heads import Bounds
+from rl_runner.networks.mlp import ACTIVATIONS, MlpConfig
+from rl_runner.networks.tower import Tower, update_statistics
+
+LEAST_ITERATION_STEPS = 200  # SB3 may update at every step, which is too often to log
+COUNTERS = ("num_timesteps", "_n_updates", "_episode_num", "_n_calls")
+REPLAY_ARRAYS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
+
+
+class Features(BaseFeaturesExtractor):
+    """Our encoder and a feed-forward core, as SB3's feature extractor."""
+
+    def __init__(self, flat_space: Box, spec: TaskSpec, core: CoreConfig) -> None:
+        tower = Tower(spec, core)
+        super().__init__(flat_space, tower.core.output_size)
+        self.tower = tower
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.tower.feed_forward(features)
+
+
+class Sb3Policy(Policy):
+    starts: Tensor
+
+    def __init__(self, algorithm: Any, spec: TaskSpec, network: CoreConfig, **options: Any) -> None:
+        super().__init__()
+        self.state_size = 0
+        self.action_shape = spec.action_space.shape or ()
+        self.bounds = None
+        if isinstance(spec.action_space, Box):
+            self.bounds = Bounds(spec.action_space)
+            actions: Space[Any] = Box(-1.0, 1.0, (flatdim(spec.action_space),))
+        else:
+            counts, starts = spaces.choices(spec.action_space)
+            self.register_buffer("starts", torch.from_numpy(starts), persistent=False)
+            actions = MultiDiscrete(counts) if self.action_shape else Discrete(counts[0])
+
+        options["net_arch"] = []
+        if isinstance(network, MlpConfig):  # as SB3's own layers, so that its critics stay stock
+            options["net_arch"] = network.hidden_sizes
+            options["activation_fn"] = ACTIVATIONS[network.activation]
+            network = MlpConfig(hidden_sizes=[])
+        dtype: Any = spaces.Flattener(spec.observation_space).dtype
+        low, high = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
+        self.stock = algorithm.policy_aliases["MlpPolicy"](
+            Box(low, high, (flatdim(spec.observation_space),), dtype),
+            actions,
+            lambda _: 1.0,  # the algorithm sets the learning rate before each update
+            features_extractor_class=Features,
+            features_extractor_kwargs={"spec": spec, "core": network},
+            **options,
+        )
+
+    def act(
+        self, observation: Observation, state: Tensor, first: Tensor, deterministic: bool
+    ) -> tuple[Tensor, Tensor]:
+        return self.to_action(self.stock._predict(observation.features, deterministic)), state
+
+    def to_action(self, chosen: Tensor) -> Tensor:
+        if self.bounds is not None:
+            return self.bounds(chosen)
+        return (chosen.view(-1, len(self.starts)) + self.starts).view(-1, *self.action_shape)
+
+
+class CollectorVecEnv(VecEnv):
+    """A batched task in the shape that SB3 expects."""
+
+    def __init__(self, collector: Collector, policy: Sb3Policy) -> None:
+        self.collector, self.policy = collector, policy
+        self.seen: list[Tensor] = []
+        stock = policy.stock
+        super().__init__(collector.env.num_envs, stock.observation_space, stock.action_space)
+
+    def reset(self) -> np.ndarray:
+        return self.collector.observation.features.numpy(force=True)
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self.action = self.policy.to_action(torch.as_tensor(actions, device=self.collector.device))
+
+    def step_wait(self) -> Any:
+        self.seen.append(self.collector.observation.features)
+        step = self.collector.advance(self.action)
+        ended = (step.terminated | step.truncated).numpy(force=True)
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for env in np.flatnonzero(ended):
+            infos[env] = {
+                "terminal_observation": step.final_observation.features[env].numpy(force=True),
+                "TimeLimit.truncated": not step.terminated[env],
+            }
+        # SB3 adds the bootstrap to the rewards in place.
+        reward = step.reward.numpy(force=True).copy()
+        return step.observation.features.numpy(force=True), reward, ended, infos
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [None] * self.num_envs  # SB3 asks only for the render mode
+
+    def close(self) -> None:
+        """The run closes the task."""
+
+    def _unsupported(self, *_args: Any, **_kwargs: Any) -> Any:
+        raise NotImplementedError("A batched task has no separate envs to reach into.")
+
+    set_attr = env_method = env_is_wrapped = _unsupported
+
+
+class Sb3Agent(Agent):
+    policy: Sb3Policy
+
+    def __init__(
+        self,
+        algorithm: Any,
+        policy: Sb3Policy,
+        env: BatchedEnv,
+        runtime: Runtime,
+        normalize_observation: bool,
+        **arguments: Any,
+    ) -> None:
+        device, seed = runtime.device, runtime.seed
+        self.policy = policy
+        self.collector = Collector(env, runtime, state_size=0)
+        self.env = CollectorVecEnv(self.collector, policy)
+        self.normalize_observation = normalize_observation
+        if normalize_observation:
+            update_statistics(policy, self.collector.observation)
+        self.model = algorithm(
+            lambda *_, **__: policy.stock, self.env, seed=seed, device=device, **arguments
+        )
+        # Each learn() would take its own stretch for the whole run, and restart the schedules.
+        self.model._update_current_progress_remaining = lambda *_: None
+        self.replay = getattr(self.model, "replay_buffer", None)
+        if self.replay is None:  # Dropout would move the ratios of a policy that stood still.
+            policy.stock.eval().set_training_mode = lambda _mode: None
+
+    def iterate(self, progress: float) -> Iteration:
+        model, before = self.model, self.model.num_timesteps
+        model._current_progress_remaining = 1 - progress
+        model.set_logger(Logger(None, []))
+        model.learn(LEAST_ITERATION_STEPS, log_interval=None, reset_num_timesteps=False)
+        if self.normalize_observation:
+            update_statistics(self.policy, Observation(torch.stack(self.env.seen)))
+        self.env.seen.clear()
+
+        logged = {
+            name.rpartition("/")[2]: float(v) for name, v in model.logger.name_to_value.items()
+        }
+        if math.isnan(logged.get("explained_variance", 0.0)):  # SB3's word for constant returns
+            del logged["explained_variance"]
+        return Iteration(model.num_timesteps - before, self.collector.episodes.take(), logged)
+
+    def state_dict(self) -> State:
+        model = self.model
+        state: State = {
+            "collector": self.collector.state_dict(),
+            "optimizers": {name: _moments(o) for name, o in self._optimizers().items()},
+            "counters": {name: getattr(model, name) for name in COUNTERS if hasattr(model, name)},
+            "log_ent_coef": getattr(model, "log_ent_coef", None),
+        }
+        if (replay := self.replay) is not None:
+            filled = slice(replay.size())
+            arrays = {
+                name: torch.from_numpy(getattr(replay, name)[filled]) for name in REPLAY_ARRAYS
+            }
+            state["replay"] = arrays | {"pos": replay.pos, "full": replay.full}
+        return state
+
+    def load_state_dict(self, state: State) -> None:
+        self.collector.load_state_dict(state["collector"])
+        for name, optimizer in self._optimizers().items():
+            moments = {int(index): own for index, own in state["optimizers"][name].items()}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+        for name in COUNTERS:
+            if hasattr(self.model, name):
+                setattr(self.model, name, state["counters"][name])
+        if state["log_ent_coef"] is not None:
+            self.model.log_ent_coef.data.copy_(state["log_ent_coef"])
+        if (replay := self.replay) is not None:
+            replay.pos, replay.full = state["replay"]["pos"], state["replay"]["full"]
+            for name in REPLAY_ARRAYS:
+                getattr(replay, name)[: replay.size()] = state["replay"][name].numpy()
+
+    def _optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        names, _ = self.model._get_torch_save_params()
+        return {name: recursive_getattr(self.model, name) for name in names if name != "policy"}
+
+
+def _moments(optimizer: torch.optim.Optimizer) -> State:
+    """Its state without its settings, which always come from the config."""
+    return {str(index): own for index, own in optimizer.state_dict()["state"].items()}

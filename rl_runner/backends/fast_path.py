@@ -1,0 +1,55 @@
+"""What every fast path shares: it stands in for plain code only while it gives the same results."""
+
+import logging
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rl_runner.backends.nested import leaves
+
+log = logging.getLogger(__name__)
+
+CHECKED_CALLS = {2, *(8**power for power in range(12))}
+
+
+class FastPath:
+    """`refusal` is None while the fast code may run. After that it says why the plain code does."""
+
+    kind: str  # This is how the log and summary.json name the fast code.
+
+    def __init__(self) -> None:
+        self.refusal: str | None = None
+        self.calls = 0
+
+    def refuse(self, reason: str) -> None:
+        self.refusal = reason
+
+    def is_check_due(self) -> bool:
+        """Count a call. Checks go on, ever more rarely, since an edit may matter only later."""
+        self.calls += 1
+        return self.calls in CHECKED_CALLS
+
+    def agrees(self, fast: Any, plain: Any, tolerance: float) -> bool:
+        """Compare nested tensors, and refuse this path if they differ."""
+        errors = list(map(_relative_error, leaves(fast), leaves(plain)))
+        if len(leaves(fast)) == len(leaves(plain)) and all(error <= tolerance for error in errors):
+            return True
+        self.refuse(f"its results differ from the plain code's by {100 * max(errors):.2g}%")
+        log.warning("The %s is off, because %s. The plain code runs.", self.kind, self.refusal)
+        return False
+
+
+def _relative_error(fast: Tensor, plain: Tensor) -> float:
+    """A NaN is passed over here, so that the run's own checks can name its cause."""
+    if fast.shape != plain.shape:
+        return 1.0
+    fast, plain = (values.detach().double().nan_to_num(0, 0, 0) for values in (fast, plain))
+    # A single number is often a mean that nearly cancels, and so is mostly rounding.
+    least = 1e-2 if plain.numel() == 1 else 1e-6
+    return float(torch.dist(fast, plain) / plain.norm().clamp_min(least))
+
+
+def has_values(values: Tensor) -> bool:
+    """Whether code may look at the numbers, which it cannot while an export traces it."""
+    return type(values) is Tensor and not values.is_meta

@@ -1,0 +1,1 @@
+"""Code that Numba or Triton compiles. Everything here works on raw arrays."""

@@ -1,0 +1,1 @@
+"""Recording the tensor operations of a plain function once, and replaying them without Python."""

@@ -1,0 +1,83 @@
+"""The runtime that an agent is given: its device, its seed, and the means to make code fast."""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import torch
+from torch import nn
+
+from rl_runner.backends.fast_path import FastPath
+from rl_runner.backends.fused_layer import FusedLayer
+from rl_runner.backends.replay.graph import CpuGraph, CudaGraph, Graph
+from rl_runner.backends.threads import lent_to_kernels
+
+log = logging.getLogger(__name__)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+TURNED_OFF = "algo.fused is false"
+
+
+class Runtime:
+    """`seed` is for the task's first reset. Once `fused` is set false, only plain PyTorch runs."""
+
+    def __init__(self, device: torch.device, seed: int) -> None:
+        self.device, self.seed, self.fused = device, seed, True
+        self.paths: dict[str, FastPath] = {}
+        self.warn_once = cache(log.warning)
+
+    def accelerate(
+        self, name: str, function: Function, owner: object, pure: bool = True
+    ) -> Function:
+        """Return a stand-in for a function of nested tensors. Its next call reuses its results.
+
+        It replays the function's tensor operations, unless that would change the results. It
+        watches the attributes of `owner`, since a replay cannot see a Python value change. A
+        function that changes tensors in place is not `pure`, and only a GPU can replay it.
+        """
+        kind = CudaGraph if self.device.type == "cuda" else CpuGraph
+        graph = kind(function, owner, self.device, pure)
+        if self.device.type != "cuda" and not (pure and self.device.type == "cpu"):
+            graph.refuse(f"it cannot be replayed on the {self.device.type} device")
+        self._add(name, graph)
+        return cast(Function, graph)
+
+    def adopt(self, network: nn.Module) -> None:
+        """Take charge of a network's fused layers."""
+        for name, module in network.named_modules():
+            for layer in vars(module).values():
+                if isinstance(layer, FusedLayer):
+                    self._add(name, layer)
+
+    def iteration(self) -> AbstractContextManager[None]:
+        """Return the context in which to collect and learn once."""
+        graphs = [path for path in self.paths.values() if isinstance(path, Graph)]
+        for graph in graphs:
+            graph.is_new_iteration = True
+        return lent_to_kernels(keep_for_torch=any(graph.refusal for graph in graphs))
+
+    def report(self) -> dict[str, Any]:
+        """Say which fast paths have run and, for each of the others, why it has not."""
+        paths = self.paths.items()
+        return {
+            "fast": {name: path.kind for name, path in paths if path.calls and not path.refusal},
+            "plain": {name: path.refusal for name, path in paths if path.refusal},
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        """A refused path stays refused on this device, so that a resumed run rounds as it did."""
+        refusals = self.report()["plain"] if self.fused else {}
+        return {self.device.type: refusals}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, reason in state.get(self.device.type, {}).items():
+            if name in self.paths:
+                self.paths[name].refuse(reason)
+
+    def _add(self, name: str, path: FastPath) -> None:
+        self.paths[name] = path
+        if not self.fused:
+            path.refuse(TURNED_OFF)

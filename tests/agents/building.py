@@ -1,0 +1,32 @@
+"""Agents outside a run, for tests that look inside one."""
+
+import torch
+
+from rl_runner.agents.driver import Updates
+from rl_runner.backends.runtime import Runtime
+from rl_runner.cli.api import plan_training
+
+
+def agent_for(config, env, network, device="cpu"):
+    policy = config.build_policy(env.spec, network).to(device)
+    return config.build_agent(policy, env, Runtime(torch.device(device), seed=0))
+
+
+def build(overrides, device="cpu"):
+    config = plan_training(overrides.split(), None).config
+    env = config.env.build(config.env.num_envs, training=True)
+    torch.manual_seed(0)
+    return agent_for(config.algo, env, config.network, device)
+
+
+def collect(agent):
+    agent.rollout.restart()
+    agent.collector.collect(agent.act, agent.rollout, agent.rollout.rows)
+    return agent.rollout
+
+
+def update(agent, drawn, learning_rate=1e-3):
+    """Learn from one minibatch, and return its metrics."""
+    updates = Updates(learning_rate)
+    agent.update(drawn, updates)
+    return updates.means()

@@ -1,0 +1,195 @@
+"""A replayed function against the same function in PyTorch, on inputs that it was not recorded on."""
+
+import math
+import random
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from rl_runner.backends.replay import lowering
+from rl_runner.backends.replay.graph import CpuGraph
+from rl_runner.backends.runtime import Runtime
+
+CPU = torch.device("cpu")
+
+
+def accelerated(function, owner=None):
+    return CpuGraph(function, owner or nn.Identity(), CPU, pure=True)
+
+
+def with_grads(function):
+    def both(*tensors):
+        learnt = [t.detach().requires_grad_() for t in tensors]
+        y = function(*learnt)
+        pull = torch.linspace(-1, 2, y.numel()).view(y.shape)
+        return y.detach(), torch.autograd.grad(y, learnt, pull, materialize_grads=True)
+
+    return both
+
+
+def in_place(a, b):
+    y = a + 0
+    y[..., ::2].mul_(2).add_(1)
+    y[..., :1] = b[..., :1]
+    y[-1, -1].zero_()
+    y += torch.zeros(1).add_(b.sum())
+    return y.tanh_() + y.new_zeros(()).add_(3) + torch.zeros_like(a).fill_(2)
+
+
+OPERATIONS = {
+    "sums": lambda a, b: (2 - a).add(b, alpha=3).sub(-a, alpha=0.5) / (b * b + 1),
+    "powers": lambda a, b: a**2 + b**3 + (a * a + 1).rsqrt() + (b.abs() + 1).sqrt().reciprocal(),
+    "fused": lambda a, b: a.addcmul(a, b, value=2).addcmul(a, b).lerp(b, a.sigmoid()).lerp(b, 0.3),
+    "curves": lambda a, b: a.tanh() * b.exp() + functional.silu(a) + b.relu() + (a * a + 0.1).log(),
+    "softplus": lambda a, b: functional.softplus(9 * a) + functional.softplus(b, beta=2),
+    "limits": lambda a, b: a.clamp(-0.5, 0.5).minimum(b).clamp_min(-1) + a.maximum(b).clamp_max(1),
+    "choices": lambda a, b: a.where(~(a > b) & (a >= -1), b).masked_fill(b < 0, 3) * (a <= 0.5),
+    "reductions": lambda a, b: a.sum(0) + (a * b).mean(-1, keepdim=True) + a.sum((0, 2)).mean(),
+    "std": lambda a, b: (a + torch.tensor([[[[0.0]]], [[[1.0]]]])).std() * b,
+    "softmax": lambda a, b: a.softmax(-1) * (a * b).log_softmax(1) + a.log_softmax(-1),
+    "joins": lambda a, b: torch.cat([torch.stack([a, a * b], 1).flatten(0, 1), a, a[:0]])[1:, 0],
+    "products": lambda a, b: functional.linear(a, a[0], a[0, :, 0]) @ (a * b)[0],
+    "takes": lambda a, b: (
+        a.contiguous().index_select(1, torch.tensor([0, 0, a.shape[1] - 1])) * b.sum()
+    ),
+    "biased": lambda a, b: torch.addmm(a[0, 0], a[0], a[0].T @ a[0] / 100) * (b > 0).float(),
+    "in_place": in_place,
+    "no_rule": lambda a, b: functional.layer_norm(a.sin(), a.shape[1:], eps=1) + b.cumsum(-1),
+}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_values_and_grads_match_at_any_shape_and_strides(name):
+    choose = random.Random(name)
+    for _ in range(8):
+        shape = [
+            choose.choice(sizes) for sizes in ((1, 2, 7), (1, 5, 16, 101), (1, 3, 16, 37, 130))
+        ]
+        other = [choose.choice((1, size)) for size in shape]
+        order = choose.sample(range(3), 3)
+
+        def strided(a, b, order=order):  # The argument is contiguous, and this view of it is not.
+            return OPERATIONS[name](a.movedim((0, 1, 2), order), b)
+
+        graph = accelerated(with_grads(strided))
+        for _ in range(3):
+            given = torch.randn([shape[i] for i in order]), torch.randn(other)
+            ours, theirs = graph(*given), with_grads(strided)(*given)
+        assert graph.refusal is None
+        for this, that in zip([ours[0], *ours[1]], [theirs[0], *theirs[1]], strict=True):
+            torch.testing.assert_close(this, that, rtol=1e-4, atol=3e-5 * (1 + that.abs().max()))
+
+
+def test_the_cases_above_reach_every_rule(monkeypatch):
+    used = set()
+    for name, rule in lowering.RULES.items():
+
+        def noting(*args, name=name, rule=rule, **kwargs):
+            result = rule(*args, **kwargs)
+            used.update([name] * (result is not None))
+            return result
+
+        monkeypatch.setitem(lowering.RULES, name, noting)
+    for function in OPERATIONS.values():
+        accelerated(with_grads(function))(torch.randn(2, 3, 4), torch.randn(2, 3, 4))
+    assert lowering.RULES.keys() - used == set()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [torch.exp, torch.log, torch.tanh, torch.sigmoid, functional.softplus, torch.relu, torch.abs],
+)
+def test_the_curves_are_precise_everywhere_and_pass_a_nan_on(function):
+    sizes = torch.logspace(-30, 30, 4001)
+    x = torch.cat([sizes, -sizes, torch.tensor([0, 1, math.inf, -math.inf, math.nan])])
+    graph = accelerated(function)
+    graph(torch.ones_like(x))
+    graph.inputs[0].copy_(x)
+    graph.replay()
+    torch.testing.assert_close(graph.outputs, function(x), rtol=3e-6, atol=1e-37, equal_nan=True)
+
+
+def test_a_replay_draws_the_random_numbers_that_pytorch_would():
+    def noisy(x):
+        torch.rand(3)  # It is not used, but it moves the generator on.
+        return x + torch.randn_like(x) * torch.empty_like(x).exponential_()
+
+    results = []
+    for function in (noisy, accelerated(noisy)):
+        torch.manual_seed(0)
+        results.append([function(torch.ones(5)).clone() for _ in range(10)])
+    assert function.refusal is None
+    torch.testing.assert_close(*results)
+
+
+def test_an_index_out_of_range_is_an_error():
+    graph = accelerated(lambda x, index: x.index_select(0, index))
+    for _ in range(2):
+        graph(torch.ones(3), torch.tensor([2]))
+    with pytest.raises(IndexError):
+        graph(torch.ones(3), torch.tensor([3]))
+
+
+class Owner:
+    def __init__(self):
+        self.count, self.total, self.layer = 0, torch.zeros(()), nn.LeakyReLU(0.5)
+
+    def branches(self, x):
+        return x if x.sum() > 0 else -x
+
+    def uses_numpy(self, x):
+        return x * float(x.numpy().max() > 100)
+
+    def selects(self, x):
+        return x[x > 0]
+
+    def counts(self, x):
+        self.count += 1
+        return x * self.count
+
+    def accumulates(self, x):
+        return x + self.total.add_(1)
+
+    def draws_in_python(self, x):
+        return x * random.random()
+
+    def is_large(self, x):
+        return x.new_ones(1024, 256) @ x.new_ones(256, 256)
+
+
+@pytest.mark.parametrize(
+    ("method", "reason"),
+    [
+        ("branches", "reads a tensor's values"),
+        ("uses_numpy", "reads a tensor's values"),
+        ("selects", "shapes of its tensors"),
+        ("counts", "changes self.count"),
+        ("accumulates", "changes a tensor"),
+        ("draws_in_python", "differ from the plain code"),
+        ("is_large", "large enough"),
+    ],
+)
+def test_what_a_replay_would_get_wrong_runs_plainly(method, reason):
+    inputs, owner = 200 * torch.randn(4, 3), Owner()
+    random.seed(0)
+    expected = list(map(getattr(Owner(), method), inputs))
+    random.seed(0)
+    graph = accelerated(getattr(owner, method), owner)
+    torch.testing.assert_close([graph(x).clone() for x in inputs], expected)
+    assert reason in graph.refusal
+
+
+def test_a_change_inside_a_layer_is_seen_at_the_next_iteration_and_remembered():
+    owner, runtime, x = Owner(), Runtime(CPU, seed=0), -torch.ones(1)
+    function = runtime.accelerate("layer", owner.layer, owner)
+    for slope in (0.5, 0.5, 0.5, 0.25):
+        owner.layer.negative_slope = slope * 1.0
+        with runtime.iteration():
+            assert function(x).item() == -slope
+        assert runtime.report()["fast"] == ({"layer": "compiled replay"} if slope == 0.5 else {})
+    resumed = Runtime(CPU, seed=0)
+    resumed.accelerate("layer", owner.layer, owner)
+    resumed.load_state_dict(runtime.state_dict())
+    assert resumed.report()["plain"]["layer"].startswith("self.layer.negative_slope changes")
