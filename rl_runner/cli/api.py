@@ -53,7 +53,7 @@ def plan_training(arguments: Sequence[str], config_dir: str | None) -> Plan:
         check_hydra_keys(composed.hydra, overrides, sweeping=False)
         environment = dict(composed.hydra.job.env_set)
     with env_override(environment):
-        config = RunConfig.from_dict(complete(loader, composed, composed.hydra))
+        config = RunConfig.from_dict(complete(loader, composed, composed.hydra), trusted=True)
     return replace(plan_new_run(config, command), environment=environment)
 
 

@@ -80,7 +80,7 @@ class Job:
             keys = [key for key in said if key.endswith(".kind") or self.loader.user_wrote(key)]
             keys = [key for key in keys if key not in typed and asked.get(key) is not None]
         else:
-            config = RunConfig.from_dict(values)
+            config = RunConfig.from_dict(values, trusted=True)
             config.env.prepare()
             if not recorded:
                 return config
@@ -91,7 +91,7 @@ class Job:
         stored = recorded.config.to_dict()
         check_trust(recorded.folder.path, stored, values["trust"] is True, own=outside_code(values))
         threads = {"threads": values["threads"]} if composed.get("threads") else {}
-        config = RunConfig.from_dict(stored | threads | {"trust": values["trust"]})
+        config = RunConfig.from_dict(stored | threads | {"trust": values["trust"]}, trusted=True)
         config.env.prepare()
         return config
 
@@ -113,7 +113,9 @@ class Job:
 
 
 def _train(values: dict[str, Any], folder: RunFolder, command: str, label: str) -> dict[str, Any]:
-    return train_with_display(plan_job(RunConfig.from_dict(values), folder, command), label)
+    return train_with_display(
+        plan_job(RunConfig.from_dict(values, trusted=True), folder, command), label
+    )
 
 
 def _arguments(hydra: DictConfig) -> list[str]:

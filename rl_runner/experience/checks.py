@@ -1,11 +1,9 @@
 """Catching a broken number where it first appears, before anything learns from it."""
 
 import math
-from operator import itemgetter
 
 from torch import Tensor
 
-from rl_runner.backends.nested import leaves, map_leaves
 from rl_runner.errors import RunError
 from rl_runner.interfaces import Observation, Step
 
@@ -35,15 +33,6 @@ def check_step(step: Step) -> None:
         raise RunError("The action mask leaves no legal action, but the episode goes on.")
     if step.observation is not step.final_observation:
         check_observation(step.observation)
-
-
-def check_steps(actions: Tensor, steps: Step) -> None:
-    """Check stacked steps[T, N, ...] on any device. When all is well, one sum shows it."""
-    checked = actions, steps.reward, steps.observation, steps.final_observation
-    if not math.isfinite(sum(part.sum() for part in leaves(checked))):
-        for t, action in enumerate(actions):
-            check_finite("action", action)
-            check_step(map_leaves(steps, itemgetter(t)))
 
 
 def _spell(value: float) -> str:

@@ -30,18 +30,6 @@ class EpisodeStats:
             self.returns[ended] = self.lengths[ended] = 0
         return ended
 
-    def add_stacked(self, steps: Step) -> None:
-        """Do as `add` does for each of steps[T, N, ...], moving each tensor off a GPU once."""
-        ended = (steps.terminated | steps.truncated).numpy(force=True)
-        returns, lengths = steps.reward.numpy(force=True).astype(np.float64), np.ones(ended.shape)
-        for t, envs in enumerate(ended):
-            returns[t] += self.returns
-            lengths[t] += self.lengths
-            self.returns, self.lengths = returns[t].copy(), lengths[t].copy()
-            self.returns[envs] = self.lengths[envs] = 0
-        if ended.any():
-            self._record(steps, ended, returns, lengths)
-
     def _record(
         self, step: Step, ended: np.ndarray, returns: np.ndarray, lengths: np.ndarray
     ) -> None:

@@ -86,7 +86,7 @@ def export(request: ExportConfig) -> str:
     path, checkpoint = open_checkpoint(request.checkpoint, prefer="best")
     check_trust(path, checkpoint.config, request.trust, unused=UNUSED_IN_PLAY)
     check_not_input("out", Path(request.out), checkpoint.config | {"checkpoint": str(path)})
-    config = RunConfig.from_dict(checkpoint.config)
+    config = RunConfig.from_dict(checkpoint.config, trusted=True)
     deployed = Deployed(restore_policy(config, checkpoint, path), checkpoint.spec).eval()
     task = config.env.for_selection()
     with using_threads(1), torch.no_grad():

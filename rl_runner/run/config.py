@@ -30,6 +30,8 @@ from rl_runner.run.custom import (
     CustomCoreConfig,
     CustomTaskConfig,
     Target,
+    UnloadedAlgorithm,
+    algorithm_schema,
     gather_arguments,
     spread_arguments,
 )
@@ -73,6 +75,7 @@ CUSTOM_SCHEMAS: dict[str, type[Target]] = {
     "network": CustomCoreConfig,
     "env": CustomTaskConfig,
     "writer": Target,
+    "algo": UnloadedAlgorithm,
 }
 DEVICES = ("auto", "cpu", "cuda")
 LARGEST_SEED = 2**63 - 1
@@ -178,6 +181,8 @@ class RunConfig:
     )
 
     def __post_init__(self) -> None:
+        if isinstance(self.algo, UnloadedAlgorithm):
+            return
         if self.network.recurrent and not self.algo.accepts.recurrent:
             other = "" if self.algo.accepts.multi_agent else ", or algo=ppo"
             raise UserError(
@@ -196,17 +201,23 @@ class RunConfig:
         return values | {name: spread_arguments(values[name]) for name in custom}
 
     @staticmethod
-    def from_dict(values: Mapping[str, Any]) -> "RunConfig":
-        """Check plain values. Nothing in them is interpolated or imported.
+    def from_dict(values: Mapping[str, Any], trusted: bool = False) -> "RunConfig":
+        """Check plain values, and interpolate nothing in them.
+
+        A user's algorithm is imported only if they are `trusted`: they are the user's own, or have
+        passed `check_trust`. Otherwise the config can be read, but not run.
 
         A new run's values hold every key, so a missing one was added after they were stored.
         """
         values, schemas = dict(values), {}
         for group in ("writer", *SCHEMAS):
-            section = values.get(group)
-            if group in CUSTOM_SCHEMAS and isinstance(section, Mapping) and "_target_" in section:
+            section: Any = values.get(group)
+            target = section.get("_target_") if isinstance(section, Mapping) else None
+            if target is not None and group == "algo" and trusted:
+                schemas[group] = algorithm_schema(target)
+            elif target is not None:
                 schemas[group] = CUSTOM_SCHEMAS[group]
-                kind = {"kind": "custom"} if group in SCHEMAS else {}
+                kind = {"kind": "custom"} if group in ("network", "env") else {}
                 values[group] = gather_arguments(CUSTOM_SCHEMAS[group], section) | kind
             elif group in SCHEMAS:
                 schemas[group] = _schema(group, section)

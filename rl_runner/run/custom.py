@@ -1,15 +1,16 @@
-"""A user's own core, batched task or log writer, which a `_target_` in their YAML names.
+"""A user's own core, batched task, log writer or algorithm, which a `_target_` in their YAML names.
 
-The other keys of such a file are gathered in `arguments`, and passed to the target.
+The other keys of such a file are gathered in `arguments` and passed to the target. An algorithm's
+target is a config class instead, so its keys are checked just as ours are.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, make_dataclass
 from inspect import signature
 from typing import Any
 
 from rl_runner.errors import UserError
-from rl_runner.interfaces import BatchedEnv, Core, CoreConfig, TaskConfig
+from rl_runner.interfaces import AgentConfig, BatchedEnv, Core, CoreConfig, TaskConfig
 from rl_runner.settings import setting
 from rl_runner.user_code import blaming, constructor
 
@@ -17,7 +18,7 @@ from rl_runner.user_code import blaming, constructor
 @dataclass
 class Target:
     _target_: str = setting("", "The dotted name of a class or function.")
-    arguments: dict[str, Any] = setting({}, "All its other keys.")
+    arguments: dict[str, Any] = setting({}, "These are all the other keys of its file.")
 
     def load(self, *later: str) -> Callable[..., Any]:
         """Return the target with its arguments, once it is known to take the `later` ones too."""
@@ -57,14 +58,41 @@ class CustomTaskConfig(Target, TaskConfig):
         return self.make(BatchedEnv, num_envs=num_envs)
 
 
+@dataclass
+class UnloadedAlgorithm(Target):
+    """A user's algorithm as a report reads it: by its keys alone, with nothing imported."""
+
+    kind: str = setting("custom", "The name that presets and run folders know the algorithm by.")
+
+
+def algorithm_schema(target: Any) -> type:
+    """Import a user's config class, and return it with a `_target_` key that records its name."""
+    schema: Any = constructor(str(target), {}).func
+    if not (isinstance(schema, type) and issubclass(schema, AgentConfig)):
+        raise UserError(
+            f"algo._target_={target} must name a config class, such as a subclass of "
+            "rl_runner.agents.OnPolicyConfig."
+        )
+    missing = [
+        *getattr(schema, "__abstractmethods__", ()),
+        *["accepts"] * (not hasattr(schema, "accepts")),
+    ]
+    if missing:
+        raise UserError(f"{target} must define {' and '.join(sorted(missing))}.")
+    named = ("_target_", str, setting("", "The dotted name of the config class.", fixed=True))
+    # Without the decorator, a subclass's keys would be mere attributes, and silently unsettable.
+    base = schema if "__dataclass_fields__" in vars(schema) else dataclass(schema)
+    return make_dataclass(schema.__name__, [named], bases=(base,))
+
+
 def gather_arguments(schema: type[Target], section: Mapping[str, Any]) -> dict[str, Any]:
-    """From the flat form of a YAML file to the form of `schema`."""
+    """Turn the flat keys of a YAML file into those of `schema`."""
     ours = {entry.name for entry in fields(schema)} - {"arguments"}
     arguments = {key: value for key, value in section.items() if key not in ours}
     return {key: section[key] for key in ours & section.keys()} | {"arguments": arguments}
 
 
 def spread_arguments(section: dict[str, Any]) -> dict[str, Any]:
-    """The reverse of `gather_arguments`."""
+    """Undo `gather_arguments`."""
     ours = {key: value for key, value in section.items() if key != "arguments"}
     return ours | section["arguments"]

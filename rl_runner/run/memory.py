@@ -51,7 +51,6 @@ def estimate(config: RunConfig, spec: TaskSpec, policy: Policy, device: torch.de
     """List what a run holds at its peak. Saving and loading a checkpoint add nothing to it."""
     algo, num_envs = config.algo, config.env.num_envs
     stored, keys = algo.memory(spec, policy, num_envs)
-    on_host = getattr(algo, "stores_on_host", False)
 
     # A whole rollout passes through the normaliser and the critic, and a minibatch through all.
     length = "n_steps" if hasattr(algo, "n_steps") else "train_freq"
@@ -64,7 +63,7 @@ def estimate(config: RunConfig, spec: TaskSpec, policy: Policy, device: torch.de
     weight_bytes = sum(weights.nbytes for weights in policy.parameters())
     return [
         Need(machine.memory_in_use() + LATER_CODE_BYTES, HOST, "env.num_envs"),
-        Need(stored, HOST if on_host else device, keys),
+        Need(stored, HOST if algo.stores_on_host else device, keys),
         Need(WEIGHT_COPIES * weight_bytes, device, "the network's sizes"),
         Need(4 * rollout_floats, device, f"algo.{length} or env.num_envs"),
         Need(4 * batch_floats, device, "algo.batch_size or the network's sizes"),

@@ -81,7 +81,11 @@ def seat_opponent(env: BatchedEnv, policy: Policy, trust: bool) -> None:
 def _load(source: str, env: BatchedEnv, trust: bool) -> Policy:
     path, checkpoint = open_checkpoint(source, prefer="best")
     check_trust(path, checkpoint.config, trust)
-    config, theirs, ours = RunConfig.from_dict(checkpoint.config), checkpoint.spec, env.spec
+    config, theirs, ours = (
+        RunConfig.from_dict(checkpoint.config, trusted=True),
+        checkpoint.spec,
+        env.spec,
+    )
     if (theirs.observation_space, theirs.action_space) != (
         ours.observation_space,
         ours.action_space,

@@ -96,7 +96,8 @@ def plan_resume(source: str, overrides: Mapping[str, Any], command: str) -> Plan
     trust = overrides.get("trust") is True
     check_trust(path, checkpoint.config, trust)
     values = checkpoint.config | {"trust": trust}  # A file cannot vouch for the code that it names.
-    stored, config = RunConfig.from_dict(values), RunConfig.from_dict(changed(values, overrides))
+    stored = RunConfig.from_dict(values, trusted=True)
+    config = RunConfig.from_dict(changed(values, overrides), trusted=True)
     changes = _changes(stored, config, folder)
     if config.steps != stored.steps and config.steps < checkpoint.steps:
         raise UserError(

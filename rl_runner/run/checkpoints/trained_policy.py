@@ -146,7 +146,7 @@ def load_policy(path: str | Path, *, device: str = "cpu", trust: bool = False) -
     """Load a checkpoint file, or a run folder's best checkpoint."""
     file, checkpoint = open_checkpoint(path, prefer="best")
     check_trust(file, checkpoint.config, trust, unused=UNUSED_BY_POLICY)
-    config = RunConfig.from_dict(checkpoint.config | {"device": device})
+    config = RunConfig.from_dict(checkpoint.config | {"device": device}, trusted=True)
     policy = restore_policy(config, checkpoint, file)
     warn_if_misleading(config, checkpoint, file)
     kind = TrainedTeam if checkpoint.spec.agents else TrainedPolicy

@@ -11,8 +11,8 @@ from rl_runner.errors import UserError
 from rl_runner.interfaces import Policy, TaskSpec
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import RunConfig
-from rl_runner.spaces import leaves, observes_mask
 from rl_runner.run.policies import build_policy
+from rl_runner.spaces import leaves, observes_mask
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ def check_same_task(checkpoint: Checkpoint, now: TaskSpec, path: Path) -> None:
             f"this task has {now.observation_space} and {now.action_space}. Undo that change."
         )
     if now.masked and not trained.masked:
-        algo = RunConfig.from_dict(checkpoint.config).algo
+        algo = RunConfig.from_dict(checkpoint.config, trusted=True).algo
         if not algo.accepts.masks:
             raise UserError(
                 f"The task now gives an action mask, which algo={algo.kind} of {path} would "
