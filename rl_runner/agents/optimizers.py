@@ -1,6 +1,7 @@
 """How our own agents move weights: by Adam, or towards another network's."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -69,6 +70,6 @@ class Adam:
 
 
 @torch.no_grad()
-def polyak_update(targets: list[Tensor], weights: list[Tensor], tau: float) -> None:
+def polyak_update(targets: list[Any], weights: list[Any], tau: float) -> None:
     """Move a target network's parameters the share `tau` of the way to the online ones."""
     torch._foreach_lerp_(targets, weights, tau)

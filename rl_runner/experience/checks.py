@@ -14,8 +14,8 @@ def check_finite(name: str, values: Tensor) -> None:
     if values.is_floating_point() and not math.isfinite(values.sum()):
         broken = (~values.isfinite()).nonzero()
         if len(broken):
-            copy, value = int(broken[0, 0]), values[tuple(broken[0])]
-            raise RunError(f"The {name} of copy {copy} holds {_spell(float(value))}.")
+            env, value = int(broken[0, 0]), values[tuple(broken[0])]
+            raise RunError(f"The {name} of env {env} holds {_spell(float(value))}.")
 
 
 def check_observation(observation: Observation) -> None:

@@ -122,7 +122,7 @@ class Store:
         return Batch(observation, columns["reward"], columns["terminated"], extras, first)
 
     def state_dict(self) -> State:
-        # The head row has no outcome yet. With it cleared, the same experience saves the same bytes.
+        # The head row has no outcome yet. Clearing it makes equal experience save equal bytes.
         for name in self.columns.keys() - Observation._fields:
             self.columns[name][self.head] = NONE if name == "final" else 0
         self._compact_finals()

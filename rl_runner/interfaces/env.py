@@ -168,7 +168,7 @@ class TaskConfig(ABC):
         """Return the task, set up so that its `render` gives pictures."""
         return self
 
-    def evaluation_copies(self, episodes: int) -> int:
+    def evaluation_envs(self, episodes: int) -> int:
         return min(episodes, self.num_envs)
 
     def restore_spec(self, stored: TaskSpec) -> TaskSpec:
@@ -195,5 +195,5 @@ class NativeTaskConfig(TaskConfig):
         incidental=True,
     )
 
-    def evaluation_copies(self, episodes: int) -> int:
+    def evaluation_envs(self, episodes: int) -> int:
         return min(episodes, 1024)

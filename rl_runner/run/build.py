@@ -7,6 +7,7 @@ import torch
 
 from rl_runner.backends.machine import using_threads
 from rl_runner.backends.runtime import Runtime
+from rl_runner.envs.seeding import forked_generators
 from rl_runner.interfaces import Agent, BatchedEnv, Policy, TaskSpec
 from rl_runner.run.checkpoints.weights import load_weights
 from rl_runner.run.config import RunConfig
@@ -31,6 +32,9 @@ def build_learner(
     env = config.env.build(num_envs if num_envs <= MOST_UNCHECKED_ENVS else 1, training=True)
     cleanup.callback(env.close)
     check_pairing(config, env.spec)
+    # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
+    seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0)
+    cleanup.enter_context(forked_generators(seed))
     torch.manual_seed(derive_seed(config.seed, Stream.AGENT))
     with using_threads(1):  # The rounding of orthogonal weights depends on the threads.
         policy = build_policy(config, env.spec)
@@ -39,8 +43,7 @@ def build_learner(
         env = config.env.build(num_envs, training=True)
         cleanup.callback(env.close)
     seat_opponent(env, policy, config.trust)
-    # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
-    runtime = Runtime(device, derive_seed(config.seed, Stream.TRAINING, from_step or 0))
+    runtime = Runtime(device, seed)
     agent = config.algo.build_agent(policy.to(device), env, runtime)
     if from_step is None:
         if config.init_from:

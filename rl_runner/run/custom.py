@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields, make_dataclass
 from inspect import signature
 from typing import Any
 
+from rl_runner.envs.adapters.batched_check import check_batched_env
 from rl_runner.errors import UserError
 from rl_runner.interfaces import AgentConfig, BatchedEnv, Core, CoreConfig, TaskConfig
 from rl_runner.settings import setting
@@ -55,7 +56,11 @@ class CustomTaskConfig(Target, TaskConfig):
     name: str = setting("custom", "The name that run folders know the task by.", incidental=True)
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
-        return self.make(BatchedEnv, num_envs=num_envs)
+        env = self.make(BatchedEnv, num_envs=num_envs)
+        if training:
+            with blaming(f"Cannot play {self._target_}"):
+                check_batched_env(env)
+        return env
 
 
 @dataclass

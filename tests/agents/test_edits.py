@@ -1,4 +1,4 @@
-"""The code that people read is the code that trains: an edit changes what the default run learns."""
+"""The code that people read is the code that trains: edits change what the default run learns."""
 
 from pathlib import Path
 

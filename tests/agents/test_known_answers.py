@@ -78,7 +78,10 @@ def test_a_masked_action_is_never_taken(network, task):
     assert learnt(ppo(network, toy(task), 2048)) == 5
 
 
-PQN = "algo=pqn env.num_envs=16 algo.n_steps=8 algo.n_minibatches=2 algo.learning_rate=3e-3 eval.every=0"
+PQN = (
+    "algo=pqn env.num_envs=16 algo.n_steps=8 algo.n_minibatches=2 algo.learning_rate=3e-3 "
+    "eval.every=0"
+)
 
 
 @pytest.mark.parametrize(("task", "best"), [(toy("Match", action="offset"), 1), (toy("Masked"), 5)])

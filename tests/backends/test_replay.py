@@ -1,4 +1,4 @@
-"""A replayed function against the same function in PyTorch, on inputs that it was not recorded on."""
+"""A replayed function against itself in PyTorch, on inputs that it was not recorded on."""
 
 import math
 import random

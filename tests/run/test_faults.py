@@ -44,8 +44,8 @@ def assert_failed(ending, words, saved_steps):
             "Worker 0 said nothing for 2 s",
             marks=pytest.mark.slow,
         ),
-        ("observation", WORKERS, "after step 256. The observation of copy 0 holds a NaN"),
-        ("reward", WORKERS, "after step 256. The reward of copy 0 holds an infinity"),
+        ("observation", WORKERS, "after step 256. The observation of env 0 holds a NaN"),
+        ("reward", WORKERS, "after step 256. The reward of env 0 holds an infinity"),
         ("shape", WORKERS, "The observation has the shape (2,), but its declared space"),
         ("mask", "", "The action mask leaves no legal action"),
     ],
@@ -76,7 +76,7 @@ def break_after(monkeypatch, owner, name, calls, spoil):
 @pytest.mark.parametrize(
     ("owner", "name", "calls", "words"),
     [
-        (GaussianHead, "to_action", 32, "after step 256. The action of copy 0 holds a NaN"),
+        (GaussianHead, "to_action", 32, "after step 256. The action of env 0 holds a NaN"),
         (ppo, "clipped_policy_loss", 8, "after step 256. The policy_loss is nan"),
     ],
 )
@@ -87,7 +87,7 @@ def test_a_nan_in_the_learner(command, monkeypatch, owner, name, calls, words):
 
 
 @pytest.mark.parametrize(
-    ("part", "words"), [(0, "The action of copy 0 holds a NaN"), (1, "The policy_loss is nan")]
+    ("part", "words"), [(0, "The action of env 0 holds a NaN"), (1, "The policy_loss is nan")]
 )
 def test_a_nan_in_the_compiled_learner(command, monkeypatch, part, words):
     def spoil(drawn):

@@ -34,6 +34,7 @@ OURS = sorted(CONFIGS.keys() - STOCK)
 # By family. A new one fails here until it is given four short iterations on a task of our own.
 SHORT_RUNS = {
     "ppo": f"{TINY_DRONE} algo.n_steps=64 steps=2048 eval.every=1536",
+    "pqn": f"env=trictrac env.max_decisions=9 {SMALL_PPO} eval.episodes=2 eval.every=384",
     "opd": f"{TINY_EXECUTION} algo.teacher_share=0.6 steps=640 eval.every=0",
     "reppo": f"{TINY_DRONE} algo.n_steps=64 algo.batch_size=256 steps=2048 eval.every=1536",
     "sac_discrete": f"{TINY_TRICTRAC} steps=2048 eval.every=1536 algo.buffer_size=700",
@@ -163,7 +164,7 @@ def test_an_outside_task_restarts_its_episodes_and_says_so():
     train(f"algo=ppo {toy('Cue')} {SMALL_PPO} out=run")
     train("resume=run steps=768 trust=true")
     assert [row["step"] for row in rows_of("run")] == list(range(128, 769, 128))
-    assert tensors_of("run")["agent/optimizer/steps"] == 6 * 4
+    assert tensors_of("run")["agent/optimizers/policy/steps"] == 6 * 4
     assert "its episodes restart" in Path("run/train.log").read_text()
 
 

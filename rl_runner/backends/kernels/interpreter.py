@@ -30,7 +30,7 @@ FLOAT_TO_FLOAT, BYTE_TO_FLOAT, FLOAT_TO_BOOL = range(3)
 DEPTH_BLOCK = 96  # A product is summed in stretches of this depth, which stay in the cache.
 
 # The functions of up to three numbers that a MAP applies. `apply` defines them.
-F = IntEnum(  # type: ignore[misc]
+F = IntEnum(
     "F",
     "ADD MUL DIV MUL_ADD MIN MAX CLAMP LESS AT_MOST EQUAL WHERE GATE "
     "EXP LOG SOFTPLUS SQRT TANH SIGMOID TANH_GRAD SIGMOID_GRAD",

@@ -107,8 +107,8 @@ class Program:
     def multiply(self, left: Tensor, right: Tensor, start: Operand, out: Tensor) -> Tensor:
         """Write start + left[M, K] @ right[K, N] to a contiguous out[M, N]."""
         right = right if right.stride(1) == 1 else self.dense(right)
-        start = torch.atleast_2d(_as_tensor(start))
-        start = self.dense(start.expand(len(start), out.shape[1])).expand(out.shape)
+        rows = torch.atleast_2d(_as_tensor(start))
+        start = self.dense(rows.expand(len(rows), out.shape[1])).expand(out.shape)
         strides = [[], [4 * n for n in left.stride()], [4 * right.stride(0)], [4 * start.stride(0)]]
         kind = [vm.MULTIPLY, *left.shape, right.shape[1]]
         self._append(kind, [out, left, right, start], [], strides, axes=0)

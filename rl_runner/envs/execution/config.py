@@ -36,10 +36,10 @@ class ExecutionConfig(ExecutionSettings, NativeTaskConfig):
                 notes.append("These are not the bars that it trained on. Its statistics are kept.")
         return ExecutionBatch(self, market, num_envs, notes)
 
-    def evaluation_copies(self, episodes: int) -> int:
+    def evaluation_envs(self, episodes: int) -> int:
         market = self._market(self.split)
         count = len(market.rows) if isinstance(market, RecordedMarket) else episodes
-        return super().evaluation_copies(count)
+        return super().evaluation_envs(count)
 
     def for_selection(self) -> TaskConfig:
         return replace(self, split="validation")

@@ -24,7 +24,7 @@ Act = Callable[[Observation, Tensor], Tensor]  # It maps (observation, first) to
 
 def evaluation_env(task: TaskConfig, settings: EvalConfig) -> BatchedEnv:
     with forked_generators(0):  # Making a task may draw from them.
-        return task.build(task.evaluation_copies(settings.episodes), training=False)
+        return task.build(task.evaluation_envs(settings.episodes), training=False)
 
 
 def evaluate(

@@ -76,7 +76,7 @@ class Selection:
         return result
 
     def final_scores(self, agent: Agent, training_returns: Sequence[float]) -> dict[str, Any]:
-        """Score the best checkpoint just as `rl-eval` would, as "eval", beside the agent's results."""
+        """Score the best checkpoint just as `rl-eval` would, beside the agent's own results."""
         config, policy, settings = self.config, self._best_policy(agent.policy), self.config.eval
         if (task := config.env.for_scoring()) != config.env.for_selection():
             self.env.close()
