@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 import rl_runner
 from benchmarks.runs import command, print_table, train, verdict
+from rl_runner.agents import Runtime
 from rl_runner.backends.machine import hardware, usable_cores, using_threads
 from rl_runner.cli.api import plan_training
 from rl_runner.networks.ltc import Ltc
@@ -99,7 +100,8 @@ def ours(overrides: str) -> tuple[Iterate, RunConfig]:
     """Always with the real simulator."""
     config = plan_training(overrides.split(), None).config
     env = config.env.build(config.env.num_envs, training=True)
-    agent = config.algo.build_agent(config.algo.build_policy(env.spec, config.network), env, seed=0)
+    policy = config.algo.build_policy(env.spec, config.network)
+    agent = config.algo.build_agent(policy, env, Runtime(torch.device("cpu"), seed=0))
     return lambda: agent.iterate(progress=0), config
 
 

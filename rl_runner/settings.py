@@ -7,8 +7,9 @@ import copy
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, Field, field, fields, is_dataclass
+from functools import cache
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from rl_runner.errors import UserError, suggest
 
@@ -22,6 +23,9 @@ TYPE_NAMES = {
     list: "a list in square brackets",
     dict: "a mapping of names to values",
 }
+
+
+_types_of = cache(get_type_hints)  # A user's annotations may be postponed, and so be text.
 
 
 class UnknownKeyError(UserError):
@@ -79,13 +83,13 @@ def parse(schema: type[T], values: Any, section: str = "") -> T:
     if not isinstance(values, Mapping):
         raise UserError(f"{section} is a section: set its keys, as in {section}.KEY=VALUE.")
     known = {entry.name: entry for entry in fields(schema)}  # type: ignore[arg-type]
-    parsed = {}
+    parsed, types = {}, _types_of(schema)  # type: ignore[arg-type]
     for name, value in values.items():
         key = f"{section}.{name}" if section else name
         if name not in known:
             raise UnknownKeyError(key)
-        entry = known[name]
-        parsed[name] = _parse_value(key, value, entry.type, entry.metadata.get("limits", {}))
+        limits = known[name].metadata.get("limits", {})
+        parsed[name] = _parse_value(key, value, types[name], limits)
     return schema(**parsed)
 
 
@@ -122,7 +126,7 @@ def walk(config: Any, section: str = "") -> Iterator[tuple[str, Field[Any], Any]
 
 
 def _parse_value(key: str, value: Any, annotation: Any, limits: Mapping[str, Any]) -> Any:
-    if isinstance(annotation, UnionType):  # The only unions are "X | None".
+    if get_origin(annotation) in (UnionType, Union):  # The only unions are "X | None".
         return None if value is None else _parse_value(key, value, get_args(annotation)[0], limits)
     if annotation is Any:
         return value
@@ -130,6 +134,9 @@ def _parse_value(key: str, value: Any, annotation: Any, limits: Mapping[str, Any
         return parse(annotation, value, key)
 
     wanted = get_origin(annotation) or annotation
+    if wanted not in TYPE_NAMES:
+        names = ", ".join(kind.__name__ for kind in TYPE_NAMES)
+        raise UserError(f"{key} is declared as {annotation}. Declare it as one of {names}.")
     if wanted is int and type(value) is float and value.is_integer():
         value = int(value)  # YAML reads 2e6 as a float.
     if wanted is float and type(value) is int and abs(value) < 1e308:
@@ -137,7 +144,7 @@ def _parse_value(key: str, value: Any, annotation: Any, limits: Mapping[str, Any
     if type(value) is not wanted or (wanted is float and not math.isfinite(value)):
         raise UserError(f"{key} must be {TYPE_NAMES[wanted]}, not {value!r}.")
     if wanted is list:
-        return [_parse_value(key, item, get_args(annotation)[0], limits) for item in value]
+        return [_parse_value(key, item, (*get_args(annotation), Any)[0], limits) for item in value]
     _check_limits(key, value, **limits)
     return value
 

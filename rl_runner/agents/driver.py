@@ -46,7 +46,9 @@ class DriverConfig(AgentConfig):
         True, "Standardise observations by their running mean and std.", fixed=True
     )
     fused: bool = setting(
-        True, "Use the fast paths that pass their checks. False runs only plain PyTorch."
+        True,
+        "Use the fast paths that pass their checks. False runs only plain PyTorch.",
+        incidental=True,
     )
 
 

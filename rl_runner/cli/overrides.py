@@ -68,7 +68,7 @@ def _quote_path(argument: str, sweeping: bool, schema: type) -> str:
 @cache
 def _text_keys(schema: type) -> set[str]:
     """Overrides are read before any choice is known, so the keys of every choice count."""
-    keys = marked(schema, "text") | {"resume", "hydra.sweep.dir", "algo.teacher"}
+    keys = marked(schema, "text") | {"resume", "hydra.sweep.dir"}
     for group, kinds in SCHEMAS.items():
         keys |= {f"{group}.{name}" for kind in kinds.values() for name in marked(kind, "text")}
     return keys

@@ -21,7 +21,7 @@ from rl_runner.backends.machine import using_threads
 from rl_runner.errors import RunError, UserError, require_extra
 from rl_runner.interfaces import BatchedEnv, Core, Observation, Policy, TaskSpec
 from rl_runner.run.checkpoints.trust import UNUSED_IN_PLAY, check_trust
-from rl_runner.run.checkpoints.weights import restore_policy
+from rl_runner.run.checkpoints.weights import check_same_task, restore_policy
 from rl_runner.run.config import RunConfig
 from rl_runner.run.evaluation.episodes import SCORING_SEED
 from rl_runner.run.opponents import seat_opponent
@@ -91,6 +91,9 @@ def export(request: ExportConfig) -> str:
     task = config.env.for_selection()
     with using_threads(1), torch.no_grad():
         with closing(task.build(1, training=False)) as env:
+            for note in env.notes:
+                logging.getLogger(__name__).warning("%s", note)
+            check_same_task(checkpoint, env.spec, path)
             seat_opponent(env, deployed.policy, request.trust)
             inputs, outputs = _play_episode(deployed, env)
         content = _convert(deployed, inputs, list(outputs), checkpoint.spec)

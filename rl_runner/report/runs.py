@@ -135,7 +135,7 @@ def _task_and_setting(config: RunConfig) -> tuple[Keys, Keys]:
     values = config.to_dict()
     incidental = marked(config.env, "incidental")
     env = {key: value for key, value in values.pop("env").items() if key not in incidental}
-    for_training = marked(config.env, "training_only") | {*getattr(config.env, "training_keys", ())}
+    for_training = marked(config.env, "training_only")
     means = {key: env.pop(key) for key in list(env) if key in for_training}
     setting = {key: values[key] for key in values if key not in marked(config, "incidental")}
     return _spelt(flatten({"env": env})), _spelt(flatten(setting | {"env": means}))

@@ -7,7 +7,7 @@ target is a config class instead, so its keys are checked just as ours are.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, make_dataclass
 from inspect import signature
-from typing import Any
+from typing import Any, NoReturn
 
 from rl_runner.envs.adapters.batched_check import check_batched_env
 from rl_runner.errors import UserError
@@ -64,10 +64,15 @@ class CustomTaskConfig(Target, TaskConfig):
 
 
 @dataclass
-class UnloadedAlgorithm(Target):
+class UnloadedAlgorithm(Target, AgentConfig):
     """A user's algorithm as a report reads it: by its keys alone, with nothing imported."""
 
     kind: str = setting("custom", "The name that presets and run folders know the algorithm by.")
+
+    def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
+        raise TypeError("A user's algorithm runs only from RunConfig.from_dict(..., trusted=True).")
+
+    build_policy = build_agent = memory = _refuse
 
 
 def algorithm_schema(target: Any) -> type:

@@ -113,8 +113,8 @@ def _changes(stored: RunConfig, config: RunConfig, folder: RunFolder) -> list[st
     for key, entry, value in walk(config):
         if value == before.get(key):
             continue
-        shapes_run = key.startswith(("network.", "env.")) and not entry.metadata["changeable"]
-        if shapes_run or entry.metadata["fixed"]:
+        shapes_run = key.startswith(("network.", "env.")) and not entry.metadata.get("changeable")
+        if shapes_run or entry.metadata.get("fixed"):
             raise UserError(
                 f"{key} cannot change in a resumed run, where it is {before.get(key)}. To go on "
                 f"from these weights with other settings, use init_from={folder.path}."

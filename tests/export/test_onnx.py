@@ -32,6 +32,7 @@ RUNS = [
     f"algo=ppo network=cfc env.interval_jitter=0.5 {SMALL_PPO}",
     f"algo=ppo network=gru {toy('Masked')} {SMALL_PPO}",
     f"algo=ppo network=lstm {NESTED} {SMALL_PPO}",
+    f"algo=pqn {toy('Masked')} {SMALL_PPO}",
     f"algo=reppo network=normed_mlp env=pendulum {SMALL_PPO}",
     f"algo=opd network=opd {TINY_EXECUTION}",
     f"algo=maddpg network=mlp {TINY_SPECTRUM}",

@@ -10,8 +10,8 @@ import psutil
 import pytest
 import torch
 
-from rl_runner.agents import ppo
-from rl_runner.backends import ppo_cpu
+from rl_runner.agents.ppo import losses
+from rl_runner.agents.ppo.agent import Ppo
 from rl_runner.networks.heads import GaussianHead
 from rl_runner.run.checkpoints.format import Checkpoint
 from tests.helpers import SMALL_PPO, TINY_DRONE, policy_of, summary_of, toy, train, wait_until
@@ -77,7 +77,7 @@ def break_after(monkeypatch, owner, name, calls, spoil):
     ("owner", "name", "calls", "words"),
     [
         (GaussianHead, "to_action", 32, "after step 256. The action of env 0 holds a NaN"),
-        (ppo, "clipped_policy_loss", 8, "after step 256. The policy_loss is nan"),
+        (losses, "clipped_policy_loss", 8, "after step 256. The policy_loss is nan"),
     ],
 )
 def test_a_nan_in_the_learner(command, monkeypatch, owner, name, calls, words):
@@ -87,20 +87,22 @@ def test_a_nan_in_the_learner(command, monkeypatch, owner, name, calls, words):
 
 
 @pytest.mark.parametrize(
-    ("part", "words"), [(0, "The action of env 0 holds a NaN"), (1, "The policy_loss is nan")]
+    ("part", "words"),
+    [("head", "The action of env 0 holds a NaN"), ("value_head", "The explained_variance is nan")],
 )
-def test_a_nan_in_the_compiled_learner(command, monkeypatch, part, words):
-    def spoil(drawn):
-        drawn[part][:] = math.nan
-        return drawn
+def test_a_nan_passes_through_the_fast_paths(command, monkeypatch, part, words):
+    def spoiling(agent, progress, iterate=Ppo.iterate):
+        if progress >= 0.5:
+            next(getattr(agent.policy, part).parameters()).data.fill_(math.nan)
+        return iterate(agent, progress)
 
-    break_after(monkeypatch, ppo_cpu, "draw", 32, spoil)
+    monkeypatch.setattr(Ppo, "iterate", spoiling)
     ending = command("rl-train", *f"{TINY_DRONE} {COMMON}".split())
     assert_failed(ending, f"after step 256. {words}", saved_steps=256)
 
 
 def test_weights_broken_by_the_very_last_update_are_never_saved(command, monkeypatch):
-    iterate = ppo.Ppo.iterate
+    iterate = Ppo.iterate
 
     def breaking(agent, progress):
         iteration = iterate(agent, progress)
@@ -108,7 +110,7 @@ def test_weights_broken_by_the_very_last_update_are_never_saved(command, monkeyp
             agent.policy.value_head.bias.data.fill_(torch.inf)
         return iteration
 
-    monkeypatch.setattr(ppo.Ppo, "iterate", breaking)
+    monkeypatch.setattr(Ppo, "iterate", breaking)
     ending = command("rl-train", *f"{TINY_DRONE} {COMMON}".split())
     assert_failed(ending, "value_head.bias", saved_steps=384)
 
@@ -128,7 +130,7 @@ def test_a_full_disk_fails_the_run_and_it_resumes_once_there_is_room(command, mo
         return iteration
 
     with monkeypatch.context() as full:
-        break_after(full, ppo.Ppo, "iterate", 2, fill_the_disk)
+        break_after(full, Ppo, "iterate", 2, fill_the_disk)
         ending = command("rl-train", *f"{TINY_DRONE} {COMMON}".split())
     assert_failed(ending, "No space left on device", saved_steps=256)
     assert not list(Path("run").rglob("*.partial"))

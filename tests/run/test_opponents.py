@@ -58,10 +58,9 @@ def test_self_play_keeps_the_newest_frozen_copies():
     train(f"{SAC} {settings} steps=2048 out=run")
     saved = tensors_of("run")
     assert {name.split("/")[5] for name in saved if "/pool/" in name} == {"1024", "1536"}
+    frozen = "agent/collector/simulator/rival/pool/1536"
     for name, values in policy_of("run", f"step-{1536:012d}").items():
-        assert torch.equal(
-            saved[name.replace("policy", "agent/collector/simulator/rival/pool/1536", 1)], values
-        )
+        assert torch.equal(saved[name.replace("policy", frozen, 1)], values)
 
 
 def test_a_loaded_policy_plays_the_gymnasium_game_given_its_masks(strong):

@@ -30,7 +30,10 @@ class OpdConfig(PpoConfig):
         0.3, "The share of the run's steps that train the teacher.", above=0, high=0.9, fixed=True
     )
     teacher: str | None = setting(
-        None, "A run to take the teacher from. The student then has all the steps.", fixed=True
+        None,
+        "A run to take the teacher from. The student then has all the steps.",
+        fixed=True,
+        text=True,
     )
 
     def build_agent(self, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> Agent:

@@ -22,12 +22,15 @@ from rl_runner.settings import setting
 
 @dataclass
 class TrictracConfig(TrictracSettings, NativeTaskConfig):
-    training_keys = ("num_envs", "pool_size", "pool_every")
-
     pool_size: int = setting(
-        8, "The number of frozen copies of the learner that self-play keeps.", low=1
+        8,
+        "The number of frozen copies of the learner that self-play keeps.",
+        low=1,
+        training_only=True,
     )
-    pool_every: int = setting(20_000, "The steps between additions to that pool of copies.", low=1)
+    pool_every: int = setting(
+        20_000, "The steps between additions to that pool of copies.", low=1, training_only=True
+    )
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         names = (*PLAYERS, SELF_PLAY)
@@ -42,7 +45,7 @@ class TrictracConfig(TrictracSettings, NativeTaskConfig):
         return env
 
     def restore_spec(self, stored: TaskSpec) -> TaskSpec:
-        return BoardSpec(**vars(stored), positions=POSITIONS)
+        return BoardSpec(**vars(stored) | {"positions": POSITIONS})
 
     def for_selection(self) -> TaskConfig:
         """Against itself, every policy wins half its games."""

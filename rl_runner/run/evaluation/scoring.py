@@ -90,9 +90,9 @@ def score_checkpoint(request: ScoringConfig, progress: Progress | None = None) -
     settings = replace(config.eval, **{k: value for k, value in asked.items() if value is not None})
     policy = restore_policy(config, checkpoint, path).to(device)
     with using_threads(request.threads), closing(evaluation_env(config.env, settings)) as env:
-        check_same_task(checkpoint, env.spec, path)
         for note in env.notes:
             log.warning("%s", note)
+        check_same_task(checkpoint, env.spec, path)
         seat_opponent(env, policy, request.trust)
         if request.video:
             film(policy, config.env, settings, request.seed, Path(request.video), request.trust)

@@ -78,11 +78,15 @@ def logging_to(path: Path) -> Iterator[None]:
     logger = logging.getLogger("rl_runner")
     level = logger.level
     logger.setLevel(logging.INFO)
+    # With a handler of ours in place, Python would no longer show warnings by itself.
+    fallback = logging.NullHandler() if logger.hasHandlers() else logging.lastResort or handler
+    logger.addHandler(fallback)
     logger.addHandler(handler)
     try:
         yield
     finally:
         logger.removeHandler(handler)
+        logger.removeHandler(fallback)
         logger.setLevel(level)
         with suppress(OSError):
             handler.close()

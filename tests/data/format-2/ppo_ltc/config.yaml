@@ -1,0 +1,68 @@
+algo:
+  kind: ppo
+  learning_rate: 0.01
+  lr_schedule: linear
+  gamma: 0.97
+  max_grad_norm: 0.5
+  normalize_observation: true
+  fused: true
+  n_steps: 4
+  batch_size: 8
+  n_minibatches: 4
+  n_epochs: 4
+  sequence_length: 4
+  preferred_length: 8
+  gae_lambda: 0.95
+  clip_range: 0.2
+  clip_schedule: constant
+  target_kl: null
+  ent_coef: 0.01
+  vf_coef: 0.5
+  log_std_init: -0.7
+  normalize_advantage: true
+  normalize_reward: true
+  clip_reward: 10.0
+  critic: same
+  privileged_critic: true
+network:
+  kind: ltc
+  units: 8
+  motor_units: 2
+  sparsity: 0.5
+  wiring_seed: 22222
+  ode_unfolds: 6
+  slowest: 1.0
+env:
+  kind: drone3d
+  name: drone3d
+  num_envs: 2
+  vectorize: native
+  workers: null
+  timeout: 60.0
+  airframe: hummingbird
+  control: rates
+  wind_scale: 10.0
+  wind_speed: 5.0
+  interval_jitter: 0.0
+  hide_velocity: false
+  sensor_noise: 0.0
+  mass_spread: 0.0
+  thrust_spread: 0.0
+  target_speed: 0.0
+eval:
+  every: 0
+  episodes: 1
+  deterministic: true
+  max_steps: 10000
+checkpoint:
+  every: null
+  keep: 0
+writer: null
+device: cpu
+preset: tuned
+seed: 0
+steps: 32
+threads: 1
+out: ppo_ltc
+init_from: null
+trust: false
