@@ -25,12 +25,14 @@ def main() -> None:
         from rl_runner.report.comparison import compare
         from rl_runner.report.outputs import csv_table, html_page
         from rl_runner.report.runs import read_runs
-        from rl_runner.run.output.files import check_output, write_output
+        from rl_runner.run.output.files import check_not_input, check_output, write_output
 
         check_output("--out", arguments.out, ".html", ".htm")
         if arguments.csv:
             check_output("--csv", arguments.csv, ".csv")
         runs = read_runs([Path(folder).expanduser() for folder in arguments.overrides])
+        for run in runs if arguments.csv else ():
+            check_not_input("--csv", arguments.csv, run.task)
         if not (tasks := compare(runs)):
             raise UserError(f"No run can be read. {runs[0].path}: {runs[0].problem}")
         with showing_warnings():

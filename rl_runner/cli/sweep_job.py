@@ -5,7 +5,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,8 @@ class Job:
     sharing: int  # This many jobs run on the machine at once.
     first_trial: int  # Hydra numbers a continued search's jobs from 0 again, so this is added.
     on_cluster: bool
+    # They are counted before the launch, since joblib lowers OMP_NUM_THREADS in its workers.
+    cores: int = field(default_factory=lambda: machine.usable_cores())
 
     def __call__(self, composed: DictConfig) -> float:
         """Return the selection score, which a search maximises. A failure ends only this job."""
@@ -104,8 +106,9 @@ class Job:
             print(f"{folder.path} has already finished.", flush=True)
             return folder.read_summary()
         config.out = str(folder.path)
-        share = max(machine.usable_cores() // self.sharing, 1)
-        if composed.get("threads") is None and share < (config.threads or machine.usable_cores()):
+        cores = machine.usable_cores() if self.on_cluster else self.cores
+        share = max(cores // self.sharing, 1)
+        if composed.get("threads") is None and share < (config.threads or cores):
             config.threads = share
         label = f"[{folder.path.name}] " * (self.sharing > 1)
         train = partial(_train, config.to_dict(), folder, command, label)

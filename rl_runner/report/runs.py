@@ -107,6 +107,8 @@ def _read(folder: RunFolder) -> Run:
         if run.status != "finished":
             where = f"It is at step {summary['steps']:,} of {config.steps:,}."
             run.problem = summary.get("error") or job.get("error") or where
+            if earlier := summary.get("eval"):
+                run.problem = f"Before it was extended, it scored {earlier['score']}. {run.problem}"
         elif not summary["eval"] or summary["eval"]["score"] is None:
             run.problem = "It has no score: train with eval.episodes above 0."
         else:

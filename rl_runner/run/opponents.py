@@ -16,7 +16,7 @@ from rl_runner.interfaces import (
     State,
     TwoPlayerEnv,
 )
-from rl_runner.run.checkpoints.trust import check_trust
+from rl_runner.run.checkpoints.trust import UNUSED_BY_POLICY, check_trust
 from rl_runner.run.checkpoints.weights import restore_policy
 from rl_runner.run.config import RunConfig
 from rl_runner.run.output.folder import open_checkpoint
@@ -80,7 +80,7 @@ def seat_opponent(env: BatchedEnv, policy: Policy, trust: bool) -> None:
 
 def _load(source: str, env: BatchedEnv, trust: bool) -> Policy:
     path, checkpoint = open_checkpoint(source, prefer="best")
-    check_trust(path, checkpoint.config, trust)
+    check_trust(path, checkpoint.config, trust, unused=UNUSED_BY_POLICY)
     config, theirs, ours = (
         RunConfig.from_dict(checkpoint.config, trusted=True),
         checkpoint.spec,

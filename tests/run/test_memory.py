@@ -15,7 +15,6 @@ from rl_runner import UserError
 from rl_runner.backends import machine
 from rl_runner.cli.api import plan_training
 from rl_runner.interfaces import TaskSpec
-from rl_runner.run.config import SCHEMAS
 from rl_runner.run.memory import check_memory
 from tests.helpers import REPOSITORY, TINY_DRONE, train
 
@@ -115,7 +114,6 @@ def check(overrides, monkeypatch, **gigabytes):
 
 
 def test_a_replay_is_held_against_ram_and_a_rollout_against_the_gpu(monkeypatch):
-    monkeypatch.setattr(SCHEMAS["algo"]["dqn"], "stores_on_host", True, raising=False)
     replay = f"algo=dqn {PICTURES} algo.buffer_size=200000"
     check(replay, monkeypatch, cpu=64, cuda=2)
     with pytest.raises(UserError, match=r"may use 4.0 GB of RAM. Lower algo.buffer_size"):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from rl_runner.envs.trictrac.batch import TrictracBatch
 from rl_runner.envs.trictrac.players import PLAYERS
@@ -45,7 +46,8 @@ class TrictracConfig(TrictracSettings, NativeTaskConfig):
         return env
 
     def restore_spec(self, stored: TaskSpec) -> TaskSpec:
-        return BoardSpec(**vars(stored) | {"positions": POSITIONS})
+        values: dict[str, Any] = vars(stored) | {"positions": POSITIONS}
+        return BoardSpec(**values)
 
     def for_selection(self) -> TaskConfig:
         """Against itself, every policy wins half its games."""
