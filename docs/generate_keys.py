@@ -9,6 +9,7 @@ from typing import Any
 from rl_runner.export.onnx_model import ExportConfig
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig
 from rl_runner.run.evaluation.scoring import ScoringConfig
+from rl_runner.run.stopping import StopConfig
 
 PAGE = Path(__file__).with_name("keys.md")
 INTRODUCTION = """\
@@ -48,7 +49,12 @@ def table(title: str, schemas: dict[str, Any]) -> Iterator[str]:
 
 
 def page() -> str:
-    general = {"": RunConfig, "eval.": EvalConfig, "checkpoint.": CheckpointConfig}
+    general = {
+        "": RunConfig,
+        "eval.": EvalConfig,
+        "stop.": StopConfig,
+        "checkpoint.": CheckpointConfig,
+    }
     lines = [INTRODUCTION, *table("rl-train", general), *table("rl-eval", {"": ScoringConfig})]
     lines += table("rl-export", {"": ExportConfig})
     for group, kinds in SCHEMAS.items():

@@ -49,6 +49,8 @@ def train_with_display(plan: Plan, label: str = "") -> dict[str, Any]:
             "{steps_per_second:,.0f} steps/s, and the rest evaluating and saving"
         )
     print(f"{line.format_map(summary)}.")
+    if summary["stopped_by"]:
+        print(f"It was stopped by {summary['stopped_by']}.")
     if result := summary["eval"]:
         metrics = {
             "score": result["score"],

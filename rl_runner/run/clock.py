@@ -1,17 +1,25 @@
-"""A run's counters: its steps and its time, carried across resumes."""
+"""A run's counters: its steps, its episodes and its time, carried across resumes."""
 
 import time
 
 from rl_runner.interfaces import State
 
-SAVED = ("steps", "seconds", "training_seconds", "startup_seconds", "timed_steps", "timed_seconds")
+SAVED = (
+    "steps",
+    "episodes",
+    "seconds",
+    "training_seconds",
+    "startup_seconds",
+    "timed_steps",
+    "timed_seconds",
+)
 
 
 class Clock:
     """`seconds` is start-up, plus training, plus the time spent evaluating, logging and saving."""
 
     def __init__(self) -> None:
-        self.steps = self.iterations = 0
+        self.steps = self.episodes = self.iterations = 0
         self.created = self.started = time.monotonic()
         self.training_seconds = self.startup_seconds = 0.0
         self.timed_steps, self.timed_seconds = 0, 0.0  # These leave out each first iteration.
@@ -52,7 +60,7 @@ class Clock:
         return {name: getattr(self, name) for name in SAVED}
 
     def load_state_dict(self, state: State) -> None:
-        self.steps = state["steps"]
+        self.steps, self.episodes = state["steps"], state.get("episodes", 0)
         self.started -= state["seconds"]
         self.timed_steps, self.timed_seconds = state["timed_steps"], state["timed_seconds"]
         # Checkpoints of version 0.1 lack these two.

@@ -35,6 +35,7 @@ from rl_runner.run.custom import (
     gather_arguments,
     spread_arguments,
 )
+from rl_runner.run.stopping import StopConfig
 from rl_runner.settings import UnknownKeyError, parse, setting, with_old_behaviour
 
 SCHEMAS: dict[str, dict[str, type]] = {
@@ -127,6 +128,7 @@ class RunConfig:
     network: CoreConfig
     env: TaskConfig
     eval: EvalConfig = setting(EvalConfig(), "")
+    stop: StopConfig = setting(StopConfig(), "")
     checkpoint: CheckpointConfig = setting(CheckpointConfig(), "", incidental=True)
     writer: Target | None = setting(
         None,
@@ -181,6 +183,11 @@ class RunConfig:
     )
 
     def __post_init__(self) -> None:
+        if self.stop.score is not None and 0 in (self.eval.episodes, self.eval.every):
+            raise UserError(
+                "stop.score is checked at each evaluation, and this run makes none while it "
+                "trains. Set eval.episodes and eval.every above 0."
+            )
         if isinstance(self.algo, UnloadedAlgorithm):
             return
         if self.network.recurrent and not self.algo.accepts.recurrent:
@@ -253,7 +260,7 @@ def _schema(group: str, section: Any) -> type:
 
 
 def _nearest_key(unknown: str, schemas: Mapping[str, type]) -> str:
-    sections = {**schemas, "eval": EvalConfig, "checkpoint": CheckpointConfig}
+    sections = {**schemas, "eval": EvalConfig, "stop": StopConfig, "checkpoint": CheckpointConfig}
     keys = [f"{name}.{key.name}" for name, schema in sections.items() for key in fields(schema)]
     keys += [*RunConfig.__dataclass_fields__, "resume"]
     section, _, name = unknown.rpartition(".")

@@ -104,6 +104,7 @@ class Run:
         self.writers: list[Writer] = []
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.saved_steps, self.saved_seconds = -1, 0.0
+        self.stopped_by: str | None = None
         self.backend: dict[str, Any] = {}
 
     def open_folder(self, cleanup: ExitStack) -> None:
@@ -136,7 +137,11 @@ class Run:
                 self.selection.rescore_best(self.agent.policy)
 
     def train(self, stop: StopRequest) -> None:
-        while self.clock.steps < self.config.steps and stop.signal is None:
+        if self.plan.checkpoint:
+            self.check_stop_rules()
+        if self.stopped_by:
+            log.warning("The run has already met %s. Raise it, or set it to null.", self.stopped_by)
+        while not self.is_over and stop.signal is None:
             before, began = self.clock.steps, time.perf_counter()
             self.env.before_iteration(before)
             iteration = self.agent.iterate(progress=before / self.config.steps)
@@ -147,6 +152,8 @@ class Run:
             row = self.describe(iteration)
             if iteration.trains_policy:
                 self.recent_returns.extend(iteration.episodes["return"][-RECENT_EPISODES:])
+                self.clock.episodes += len(iteration.episodes["return"])
+            self.check_stop_rules()
             if (
                 self.selection
                 and iteration.trains_policy
@@ -156,6 +163,7 @@ class Run:
                 log.info("Step %d: %s", self.clock.steps, json.dumps(result))
                 metrics = {name: result[name] for name in ("score", "return_mean", "length_mean")}
                 row |= _section("eval", metrics | result["metrics"])
+                self.check_stop_rules()
             for writer in self.writers:
                 writer.write(self.clock.steps, row)
             if self.display:
@@ -169,6 +177,14 @@ class Run:
         if self.saved_steps != self.clock.steps:
             self.save()
         stop.raise_if_made()
+
+    @property
+    def is_over(self) -> bool:
+        return self.clock.steps >= self.config.steps or self.stopped_by is not None
+
+    def check_stop_rules(self) -> None:
+        best = self.selection.best if self.selection else None
+        self.stopped_by = self.config.stop.rule_met(self.clock, best.score if best else None)
 
     def log_backend(self) -> None:
         if (backend := self.runtime.report()) != self.backend:
@@ -206,7 +222,7 @@ class Run:
         """Say whether the last iteration passed a multiple of `every` steps, or ended the run."""
         every = math.ceil(self.config.steps / 10) if every is None else every
         passed = every > 0 and self.clock.steps // every > before // every
-        return passed or self.clock.steps >= self.config.steps
+        return passed or self.is_over
 
     def check_numbers(self, iteration: Iteration) -> None:
         for name, value in iteration.statistics.items():
@@ -249,6 +265,7 @@ class Run:
         best = self.selection.best if self.selection else None
         summary = {
             "status": status,
+            "stopped_by": self.stopped_by,
             "steps": self.clock.steps,
             "seconds": self.clock.seconds,
             "training_seconds": self.clock.training_seconds,
