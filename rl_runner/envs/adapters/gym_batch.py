@@ -133,6 +133,14 @@ class GymBatch(BatchedEnv):
         picture, self.frames_per_second = self._call("render")[0]
         return picture
 
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Call a method of each env, or read an attribute. Wrappers are searched outside in."""
+        return self._on_each_env("call", name, args, kwargs)
+
+    def set(self, name: str, value: Any) -> None:
+        """Set an attribute of each env, on the outermost layer that has it."""
+        self._on_each_env("set", name, value)
+
     def state_dict(self) -> State:
         if not self.recipe.has_snapshots:
             return {}
@@ -157,6 +165,10 @@ class GymBatch(BatchedEnv):
         if mask is not None and spaces.lacks_legal_action(self.spec.action_space, mask.numpy()):
             raise RunError("The action mask leaves no legal action, but the episode goes on.")
         return observation
+
+    def _on_each_env(self, method: str, *arguments: Any) -> list[Any]:
+        groups = self.hosts.call(method, [arguments] * len(self.groups))
+        return [result for group in groups for result in group]
 
     def _call(self, method: str, *by_env: Any) -> list[Any]:
         shares = [tuple(values[group] for values in by_env) for group in self.groups]

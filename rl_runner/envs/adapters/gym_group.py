@@ -17,10 +17,10 @@ from rl_runner import spaces
 from rl_runner.envs.adapters import checks
 from rl_runner.envs.adapters.checks import as_number
 from rl_runner.envs.adapters.masks import find_mask, flat_mask
-from rl_runner.envs.adapters.scorekeeper import keep_score, new_game
+from rl_runner.envs.adapters.scorekeeper import keep_score, layers, new_game
 from rl_runner.envs.adapters.team import Team
 from rl_runner.envs.seeding import forked_generators, seed_global_generators
-from rl_runner.errors import UserError, missing_extra
+from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.interfaces import TaskSpec
 
 Arrays = dict[str, np.ndarray]  # Each array has one row for each env.
@@ -193,6 +193,17 @@ class GymGroup:
         except DependencyNotInstalled:
             raise missing_extra("Drawing this task", "video") from None
 
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        found = [getattr(_holder(env, name), name) for env in self.envs]
+        if (args or kwargs) and not callable(found[0]):
+            raise UserError(f"The env's {name} is not a method, so it takes no arguments.")
+        return [each(*args, **kwargs) if callable(each) else each for each in found]
+
+    def set(self, name: str, value: Any) -> list[Any]:
+        for env in self.envs:
+            setattr(_holder(env, name), name, value)
+        return []
+
     def snapshot(self) -> np.ndarray:
         return np.stack([env.get_wrapper_attr("snapshot")() for env in self.envs])
 
@@ -250,6 +261,18 @@ class GymGroup:
             for name, key in (("return", "r"), ("length", "l")):
                 value = info["episode"].get(key, math.nan)
                 metrics[name][i] = as_number(f"info['episode'][{key!r}]", value)
+
+
+def _holder(env: gymnasium.Env[Any, Any], name: str) -> Any:
+    """Return the outermost layer of an env that has the attribute `name`."""
+    searched = list(layers(env))
+    if isinstance(env, Team):
+        searched = [getattr(env.parallel, "unwrapped", env.parallel), env.parallel]
+    for layer in searched:
+        if hasattr(layer, name):
+            return layer
+    hint = suggest(name, [known for layer in searched for known in dir(layer)])
+    raise UserError(f"Neither the env nor any of its wrappers has an attribute {name!r}.{hint}")
 
 
 def _stack(rows: list[Arrays]) -> Arrays:

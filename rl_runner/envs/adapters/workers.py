@@ -5,6 +5,7 @@ Either way, what goes wrong inside a host comes out as one error that names it.
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -16,8 +17,8 @@ from multiprocessing.connection import wait
 from multiprocessing.util import Finalize
 from typing import Any, NamedTuple
 
+import cloudpickle
 import torch
-from gymnasium.vector.utils import CloudpickleWrapper
 
 from rl_runner.errors import RunError, UserError
 
@@ -96,9 +97,7 @@ class Workers:
             for make_group in make_groups:
                 ours, theirs = context.Pipe()
                 with theirs:
-                    worker = context.Process(
-                        target=_serve, args=(theirs, CloudpickleWrapper(make_group))
-                    )
+                    worker = context.Process(target=_serve, args=(theirs, _pack(make_group)))
                     worker.start()
                 self.pipes.append(ours)
                 self.processes.append(worker)
@@ -117,7 +116,7 @@ class Workers:
         pipes = self.pipes[: len(arguments)]
         try:
             for pipe, own in zip(pipes, arguments, strict=True):
-                pipe.send((method, own))
+                pipe.send_bytes(_pack((method, own)))
             results = self._answers(pipes, patient)
         except (EOFError, ConnectionError):
             raise self._death() from None
@@ -150,17 +149,31 @@ class Workers:
         return RunError("A worker closed its connection.")
 
 
-def _serve(pipe: Any, make_group: Callable[[], Any]) -> None:
+def _pack(value: Any) -> bytes:
+    """Pickle by value what the other process cannot import, such as a lambda."""
+    try:
+        return cloudpickle.dumps(value)
+    except Exception as error:
+        raise UserError(
+            f"An object cannot pass between the trainer and a worker: {error}. Open files and "
+            "connections inside the env, or use env.vectorize=sync."
+        ) from None
+
+
+def _serve(pipe: Any, make_group: bytes) -> None:
     """This is a worker's whole life. It answers calls until it is sent None."""
     if POSIX:
         _leave_stopping_to_the_trainer(pipe)
     threading.Thread(target=_end_with_trainer, daemon=True).start()
     torch.set_num_threads(1)
-    host = _Host(make_group)
+    host = _Host(lambda: pickle.loads(make_group)())
     try:
         pipe.send("ready")
         while request := pipe.recv():
-            pipe.send(host.call(*request))
+            try:
+                pipe.send_bytes(_pack(host.call(*request)))
+            except UserError as error:
+                pipe.send(_Failure(str(error), None))
     except (EOFError, ConnectionError):
         _kill_with_children(os.getpid())
     host.close()
