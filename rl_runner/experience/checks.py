@@ -11,7 +11,7 @@ from rl_runner.interfaces import Observation, Step
 def check_finite(name: str, values: Tensor) -> None:
     """Raise a RunError naming the first env whose values[N, ...] hold a NaN or an infinity."""
     # The sum is one cheap pass when all is well.
-    if values.is_floating_point() and not math.isfinite(values.sum()):
+    if values.is_floating_point() and not math.isfinite(values.sum().item()):
         broken = (~values.isfinite()).nonzero()
         if len(broken):
             env, value = int(broken[0, 0]), values[tuple(broken[0])]
@@ -22,8 +22,8 @@ def check_observation(observation: Observation) -> None:
     check_finite("observation", observation.features)
     if observation.privileged is not None:
         check_finite("privileged view", observation.privileged)
-    if observation.elapsed is not None and not observation.elapsed.min() >= 0:
-        raise RunError(f"The elapsed time is {float(observation.elapsed.min())}, not 0 or more.")
+    if observation.elapsed is not None and not (least := observation.elapsed.min().item()) >= 0:
+        raise RunError(f"The elapsed time is {float(least)}, not 0 or more.")
 
 
 def check_step(step: Step) -> None:

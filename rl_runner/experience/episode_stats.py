@@ -1,5 +1,6 @@
 """The return, length and metrics of each episode, tallied from the steps of a batch."""
 
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -24,8 +25,8 @@ class EpisodeStats:
         """Record the episodes that `step` ends in the `counted` envs, and return ended[N]."""
         self.returns += step.reward.numpy(force=True)
         self.lengths += 1
-        ended = (step.terminated | step.truncated).numpy(force=True)
-        if ended.any():
+        ended = step.terminated.numpy(force=True) | step.truncated.numpy(force=True)
+        if np.count_nonzero(ended):  # This is several times faster than any().
             self._record(step, ended & counted, self.returns, self.lengths)
             self.returns[ended] = self.lengths[ended] = 0
         return ended
@@ -35,19 +36,21 @@ class EpisodeStats:
     ) -> None:
         if step.partial is not None:
             ended = ended & ~step.partial.numpy(force=True)
-        values = {name: metric.numpy(force=True)[ended] for name, metric in step.metrics.items()}
+        # Few episodes end at once, and for so few, lists are faster than arrays.
+        values = {name: v.numpy(force=True)[ended].tolist() for name, v in step.metrics.items()}
         returns = returns[ended]
-        values |= {f"return_{name}": returns[:, i] for i, name in enumerate(self.agents)}
+        values |= {f"return_{name}": returns[:, i].tolist() for i, name in enumerate(self.agents)}
         tallied = {"return": returns.mean(1) if self.agents else returns, "length": lengths[ended]}
-        for name, ours in tallied.items():
-            theirs = values.get(name, ours)
-            values[name] = np.where(np.isnan(theirs), ours, theirs)
+        for name, tally in tallied.items():
+            ours = tally.tolist()
+            pairs = zip(values.get(name, ours), ours, strict=True)
+            values[name] = [own if math.isnan(theirs) else theirs for theirs, own in pairs]
         # A metric may be absent from some steps. NaNs keep its list in line with the episodes.
         before = len(self.finished["return"])
         for name in self.finished | values:
             column = self.finished[name]
             column += [np.nan] * (before - len(column))
-            column += values[name].tolist() if name in values else [np.nan] * len(returns)
+            column += values.get(name, [np.nan] * len(returns))
 
     def restart(self) -> None:
         """Forget the episodes in play."""

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from rl_runner import spaces
 from rl_runner.backends import machine
-from rl_runner.envs.adapters.gym_group import Arrays, GymGroup, Recipe
-from rl_runner.envs.adapters.workers import InProcess, Workers
+from rl_runner.envs.adapters.gym_group import GymGroup, Recipe
+from rl_runner.envs.adapters.hosts import Arrays, InProcess, join
+from rl_runner.envs.adapters.workers import Workers
 from rl_runner.envs.seeding import env_seeds
 from rl_runner.errors import RunError, UserError
 from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskConfig
@@ -83,15 +84,19 @@ class OutsideTaskConfig(VectorizedConfig):
 class GymBatch(BatchedEnv):
     """Each env has its own seed, so results do not depend on how envs are shared out."""
 
+    group_type = GymGroup
+
     def __init__(self, recipe: Recipe, num_envs: int, config: VectorizedConfig) -> None:
         self.recipe = recipe
         self.num_envs = num_envs
         in_workers = config.vectorize == "subproc"
         groups = np.array_split(range(num_envs), config.worker_count(num_envs) if in_workers else 1)
         self.groups = [slice(int(group[0]), int(group[-1]) + 1) for group in groups]
-        makers = [partial(GymGroup, recipe, range(num_envs)[group]) for group in self.groups]
+        makers = [partial(self.group_type, recipe, range(num_envs)[group]) for group in self.groups]
         self.callers_generators = random.getstate(), np.random.get_state()
-        self.hosts = Workers(makers, config.timeout) if in_workers else InProcess(makers[0])
+        self.hosts = (
+            Workers(makers, self.groups, config.timeout) if in_workers else InProcess(makers[0])
+        )
         try:
             self.spec, warnings = self.hosts.call("describe", [()] * len(groups), patient=True)[0]
             if recipe.training and not recipe.legacy:  # The first env is tried on behalf of all.
@@ -107,27 +112,28 @@ class GymBatch(BatchedEnv):
             seeds = [each % 2**31 for each in seeds]
         # A reset seeds the global generators. In this process, PyTorch's belongs to the agent.
         with torch.random.fork_rng(devices=[]):
-            return self._to_act_on(Observation(**_join(self._call("reset", seeds))))
+            return self._to_act_on(Observation(**_tensors(join(self._call("reset", seeds)))))
 
     def step(self, action: Tensor) -> Step:
         actions = action.numpy(force=True)
         if not self.spec.agents:  # A `Team` shares out its actions itself.
             actions = spaces.to_actions(self.spec.action_space, actions)
-        following, finals, outcome, metrics, warnings = zip(
-            *self._call("step", actions), strict=True
-        )
-        for found in warnings:
-            for topic, message in found.items():
-                self.warn_once(topic, message)
-        observation = final = Observation(**_join(finals))
-        if any(these is not those for these, those in zip(following, finals, strict=True)):
-            observation = Observation(**_join(following))
+        if len(actions) != self.num_envs:
+            raise ValueError(f"There are {len(actions)} actions for {self.num_envs} envs.")
+        following, finals, outcome, metrics, warnings = self.hosts.step(actions)
+        for topic, message in warnings.items():
+            self.warn_once(topic, message)
+        final = Observation(**_tensors(finals))
+        observation = final if following is finals else Observation(**_tensors(following))
         return Step(
             self._to_act_on(observation),
             final_observation=final,
-            metrics=_join(metrics),
-            **_join(outcome),
+            metrics=_tensors(metrics),
+            **_tensors(outcome),
         )
+
+    def pause(self, envs: np.ndarray) -> None:
+        self._call("pause", envs)
 
     def render(self) -> np.ndarray | None:
         picture, self.frames_per_second = self._call("render")[0]
@@ -175,8 +181,5 @@ class GymBatch(BatchedEnv):
         return self.hosts.call(method, shares)
 
 
-def _join(groups: Any) -> dict[str, Any]:
-    first: Arrays = groups[0]
-    if len(groups) > 1:
-        first = {name: np.concatenate([group[name] for group in groups]) for name in first}
-    return {name: torch.from_numpy(values) for name, values in first.items()}
+def _tensors(arrays: Arrays) -> dict[str, Any]:
+    return {name: torch.from_numpy(values) for name, values in arrays.items()}

@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 from gymnasium.error import DependencyNotInstalled
+from gymnasium.spaces import Box, flatdim
 
 from rl_runner import spaces
 from rl_runner.envs.adapters import checks
 from rl_runner.envs.adapters.checks import as_number
+from rl_runner.envs.adapters.hosts import Arrays, Results, copy
 from rl_runner.envs.adapters.masks import find_mask, flat_mask
 from rl_runner.envs.adapters.scorekeeper import keep_score, layers, new_game
 from rl_runner.envs.adapters.team import Team
@@ -23,10 +25,9 @@ from rl_runner.envs.seeding import forked_generators, seed_global_generators
 from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.interfaces import TaskSpec
 
-Arrays = dict[str, np.ndarray]  # Each array has one row for each env.
-
 OPTIONAL_INFO = ("action_mask", "privileged", "elapsed")
-PRECISION_EVERY = 101  # Steps between looks at precision. A prime shares no task's period.
+# Precision is looked at once in this many steps. It is a prime, so it shares no task's period.
+PRECISION_EVERY = 101
 
 
 class Recipe(NamedTuple):
@@ -39,16 +40,6 @@ class Recipe(NamedTuple):
     training: bool = True
     legacy: bool = True  # See `OutsideTaskConfig.legacy`. The drone keeps its seeds this way.
     prepare: Callable[[], None] | None = None  # Each worker calls this before it makes an env.
-
-
-class Results(NamedTuple):
-    """`observation` and `final_observation` hold the parts of an `Observation` by name."""
-
-    observation: Arrays
-    final_observation: Arrays
-    outcome: Arrays  # This holds reward, terminated, truncated and partial.
-    metrics: Arrays
-    warnings: dict[str, str]
 
 
 class GymGroup:
@@ -69,6 +60,7 @@ class GymGroup:
                 self.close()
             raise
         self.cuts: dict[int, int] = {}  # By env, these are the steps left of a staggered episode.
+        self.playing = list(range(len(numbers)))  # These envs are not paused.
         self.steps = 0
 
     def _get_to_know(self, env: gymnasium.Env[Any, Any]) -> None:
@@ -82,6 +74,9 @@ class GymGroup:
             partial(np.asarray, dtype=kind) if self.agents else spaces.Flattener(space, kind)
             for kind in (dtype, np.float64)
         )
+        # An array of this shape is already a row of features, so it needs no flattening.
+        is_flat = isinstance(space, Box) and len(space.shape) == 1
+        self.flat_shape = (flatdim(space),) if is_flat or self.agents else None
         checks.check_wrappers(env, findings)
         checks.check_action_bounds(env.action_space, findings)
         checks.check_pictures(space, findings)
@@ -102,7 +97,12 @@ class GymGroup:
         else:
             checks.check_no_mask_is_missed(env, info, findings)
         self.shapes: dict[str, tuple[int, ...]] = {}
-        self.shapes = {name: v.shape for name, v in self._read(env, obs, info).items()}
+        first = self._read(env, obs, info)
+        self.shapes = {name: values.shape for name, values in first.items()}
+        count = len(self.envs)
+        self.latest = {name: np.array([values] * count) for name, values in first.items()}
+        self.reward_shape = (count, len(self.agents)) if self.agents else (count,)
+        self.no_metric = np.full(count, math.nan)
 
     def describe(self) -> tuple[TaskSpec, dict[str, str]]:
         env = self.envs[0]
@@ -133,55 +133,80 @@ class GymGroup:
         for env, seed in zip(self.envs, seeds, strict=True):
             seed_global_generators(seed)
             rows.append(self._read(env, *new_game(env, seed, **options)))
-        return _stack(rows)
+        self.playing = list(range(len(rows)))
+        self.latest = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        return copy(self.latest)
+
+    def pause(self, chosen: np.ndarray) -> None:
+        """Until the next reset, the chosen envs repeat an old observation and earn nothing."""
+        self.playing = [i for i in self.playing if not chosen[i]]
 
     def step(self, actions: np.ndarray) -> Results:
-        count, training = len(self.envs), self.recipe.training
+        """This loop runs for every env at every step, so the usual case calls only the env."""
+        envs, count, cuts, keepers = self.envs, len(self.envs), self.cuts, self.keepers
+        final = copy(self.latest)
+        features, flat_shape, absent_keys = final["features"], self.flat_shape, self.absent_keys
+        has_more_parts, evaluating = len(final) > 1, not self.recipe.training
         outcome = {name: np.zeros(count, bool) for name in ("terminated", "truncated", "partial")}
-        metrics = {name: np.full(count, math.nan) for name in self.metric_names}
+        metrics = {name: self.no_metric.copy() for name in self.metric_names}
         # Precision is watched closely at first, so that a warning comes early.
         watched = self.steps % PRECISION_EVERY == 0 or self.steps * count < checks.FEWEST_SAMPLES
         self.steps += 1
-        rewards, finals, exact, restarts = [], [], [], {}
-        for i, (env, action) in enumerate(zip(self.envs, actions, strict=True)):
-            result = env.step(action)
+        rewards, exact, restarts = [], [], {}
+        for i in self.playing:
+            env = envs[i]
+            result = env.step(actions[i])
             try:
                 obs, reward, terminated, truncated, info = result
-                final = self._read(env, obs, info, terminated)
+                is_row = type(obs) is np.ndarray and obs.shape == flat_shape
+                features[i] = obs if is_row and obs.dtype.kind in "biuf" else self.flatten(obs)
+                if terminated:  # Nothing follows, so a task need not give the other parts.
+                    _write(final, i, dict.fromkeys(final.keys() - {"features"}, 1))
+                elif has_more_parts or not absent_keys.isdisjoint(info):
+                    _write(final, i, self._read_optional(env, obs, info))
             except (TypeError, ValueError):
                 checks.check_step_result(env, result)
                 raise
-            if terminated and not self.recipe.legacy and info.get("TimeLimit.truncated"):
-                terminated, truncated = False, True  # This is how the old API told of a time limit.
-            rewards.append(reward if self.agents else as_number("The reward", reward))
-            finals.append(final)
+            is_ready = isinstance(reward, float) or self.agents
+            rewards.append(reward if is_ready else as_number("The reward", reward))
             if watched:
                 exact.append(self.flatten_exactly(obs))
-            staggered = i in self.cuts
-            if staggered:
-                self.cuts[i] -= 1
-            if terminated or truncated or (staggered and not self.cuts[i]):
-                self.cuts.pop(i, None)
+            if i in cuts:
+                cuts[i] -= 1
+                truncated = truncated or not cuts[i]
+            if terminated or truncated:
                 self._read_metrics(i, info, metrics)
-                keeper = self.keepers[i]
-                games = keeper.games if keeper else None
-                restarts[i] = self._read(env, *env.reset())
-                game_goes_on = keeper is not None and keeper.games == games
-                outcome["terminated" if terminated else "truncated"][i] = True
-                outcome["partial"][i] = staggered or game_goes_on or info.get("partial_episode", 0)
-            elif not training:  # An evaluation may cut an episode at any step.
+                restarts[i] = self._restart(i, terminated, info, outcome)
+            elif evaluating and (info or keepers[i]):  # An evaluation may cut an episode anywhere.
                 with suppress(UserError):
                     self._read_metrics(i, info, metrics)
-        outcome["reward"] = np.array(rewards, np.float32)
-        final = following = _stack(finals)
-        if restarts:
-            following = _stack([restarts.get(i, finals[i]) for i in range(count)])
-        if self.bounds and self.bounds.look(final["features"]):
+
+        outcome["reward"] = np.zeros(self.reward_shape, np.float32)
+        if rewards:
+            outcome["reward"][... if len(rewards) == count else self.playing] = rewards
+        following = copy(final) if restarts else final
+        for i, parts in restarts.items():
+            _write(following, i, parts)
+        self.latest = following
+        if self.bounds and self.bounds.look(features):
             self.bounds = None
-        if watched:
+        if watched and rewards:
             self.observation_watch.look(np.array(exact))
-            self.reward_watch.look(np.reshape(rewards, (count, -1)))
+            self.reward_watch.look(np.reshape(rewards, (len(rewards), -1)))
         return Results(following, final, outcome, metrics, self.findings.take())
+
+    def _restart(self, i: int, terminated: bool, info: dict[str, Any], outcome: Arrays) -> Arrays:
+        """Note in `outcome` how env i's episode ended, and return the start of its next one."""
+        env, keeper = self.envs[i], self.keepers[i]
+        if not self.recipe.legacy and info.get("TimeLimit.truncated"):
+            terminated = False  # This is how the old API told of a time limit.
+        games = keeper.games if keeper else None
+        start = self._read(env, *env.reset())
+        game_goes_on = keeper is not None and keeper.games == games
+        staggered = self.cuts.pop(i, None) is not None
+        outcome["terminated" if terminated else "truncated"][i] = True
+        outcome["partial"][i] = staggered or game_goes_on or info.get("partial_episode", 0)
+        return start
 
     def render(self) -> tuple[np.ndarray | None, float]:
         """Return the first env's picture, and how many pictures to play in a second."""
@@ -219,17 +244,13 @@ class GymGroup:
         spec = self.envs[0].spec
         return (spec and spec.max_episode_steps) or self.recipe.time_limit
 
-    def _read(
-        self, env: gymnasium.Env[Any, Any], obs: Any, info: dict[str, Any], terminated: bool = False
+    def _read(self, env: gymnasium.Env[Any, Any], obs: Any, info: dict[str, Any]) -> Arrays:
+        return {"features": self.flatten(obs)} | self._read_optional(env, obs, info)
+
+    def _read_optional(
+        self, env: gymnasium.Env[Any, Any], obs: Any, info: dict[str, Any]
     ) -> Arrays:
-        parts = {"features": self.flatten(obs)}
-        if terminated:  # Nothing follows, so a task need not give the other parts.
-            blanks = {
-                name: np.ones(shape, bool if name == "mask" else np.float32)
-                for name, shape in self.shapes.items()
-                if name != "features"
-            }
-            return parts | blanks
+        parts = {}
         self._check_keys(info)
         if self.read_mask:
             mask = flat_mask(self.read_mask(env, obs, info))
@@ -238,6 +259,11 @@ class GymGroup:
             parts["mask"] = mask.astype(bool)
         if "privileged" in self.info_keys:
             parts["privileged"] = np.array(info["privileged"], np.float32).ravel()
+            if self.shapes and (size := len(parts["privileged"])) != self.shapes["privileged"][0]:
+                raise UserError(
+                    f"info['privileged'] had {self.shapes['privileged'][0]} entries at first, and "
+                    f"now has {size}. It must keep one size."
+                )
         if "elapsed" in self.info_keys:
             parts["elapsed"] = np.array(as_number("info['elapsed']", info["elapsed"]), np.float32)
         return parts
@@ -275,5 +301,6 @@ def _holder(env: gymnasium.Env[Any, Any], name: str) -> Any:
     raise UserError(f"Neither the env nor any of its wrappers has an attribute {name!r}.{hint}")
 
 
-def _stack(rows: list[Arrays]) -> Arrays:
-    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+def _write(arrays: Arrays, i: int, row: Mapping[str, Any]) -> None:
+    for name, values in row.items():
+        arrays[name][i] = values

@@ -1,4 +1,4 @@
-"""`env=drone3d`: the task's settings, and the choice of how its copies run."""
+"""`env=drone3d`: the task's settings, and the choice of how its envs run."""
 
 from dataclasses import dataclass, fields
 from functools import partial
@@ -9,6 +9,7 @@ from rl_runner.envs.drone.batch import DroneBatch
 from rl_runner.envs.drone.gym_env import INFO_METRICS, DroneEnv
 from rl_runner.envs.drone.settings import DroneSettings
 from rl_runner.envs.drone.task import EPISODE_STEPS
+from rl_runner.envs.drone.workers import DronesInWorkers
 from rl_runner.interfaces import BatchedEnv, NativeTaskConfig
 from rl_runner.settings import setting
 
@@ -17,7 +18,8 @@ from rl_runner.settings import setting
 class DroneConfig(DroneSettings, VectorizedConfig, NativeTaskConfig):
     vectorize: str = setting(
         "native",
-        "One compiled batch, Gymnasium copies in this process, or those in worker processes.",
+        "`native` steps all drones as one compiled batch, `sync` steps them one by one as "
+        "Gymnasium envs, and `subproc` shares them among worker processes.",
         choices=("native", "sync", "subproc"),
         incidental=True,
     )
@@ -34,4 +36,5 @@ class DroneConfig(DroneSettings, VectorizedConfig, NativeTaskConfig):
             time_limit=EPISODE_STEPS,
             has_snapshots=True,
         )
-        return GymBatch(recipe, num_envs, self)
+        batch_type = DronesInWorkers if self.vectorize == "subproc" else GymBatch
+        return batch_type(recipe, num_envs, self)

@@ -72,7 +72,7 @@ class DroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         return self.camera.draw(self.drones[0]) if self.render_mode else None
 
     def snapshot(self) -> np.ndarray:
-        """The whole simulator as bytes, for an exact resume."""
+        """Return the whole simulator as bytes, for an exact resume."""
         return self.drones.view(np.uint8).copy()
 
     def restore(self, snapshot: np.ndarray) -> None:

@@ -1,0 +1,41 @@
+"""The drone in worker processes, each of which steps its share as one compiled batch."""
+
+import numpy as np
+
+from rl_runner.envs.adapters.gym_batch import GymBatch
+from rl_runner.envs.adapters.gym_group import GymGroup, Recipe
+from rl_runner.envs.adapters.hosts import Arrays, Results
+from rl_runner.envs.drone import task
+from rl_runner.envs.drone.state import DRONE
+
+
+class DroneGroup(GymGroup):
+    """Each `DroneEnv` keeps its drone in a row of one array, so only the step differs."""
+
+    def __init__(self, recipe: Recipe, numbers: range) -> None:
+        super().__init__(recipe, numbers)
+        self.drones = np.concatenate([env.drones for env in self.envs], dtype=DRONE)
+        for i, env in enumerate(self.envs):
+            env.drones = self.drones[i : i + 1]
+
+    def step(self, actions: np.ndarray) -> Results:
+        drones, settings = self.drones, self.envs[0].task
+        features, privileged, reward, crashed, timed_out, metrics = task.step(
+            drones, settings, np.ascontiguousarray(actions)
+        )
+        following = final = self._parts(features, privileged)
+        outcome = {"reward": reward, "terminated": crashed, "truncated": timed_out}
+        outcome["partial"] = drones["head_start"] > 0
+        if np.count_nonzero(ended := crashed | timed_out):
+            features, privileged = features.copy(), privileged.copy()
+            task.restart(drones, settings, ended, False, features, privileged)
+            following = self._parts(features, privileged)
+        return Results(following, final, outcome, dict(zip(task.METRICS, metrics, strict=True)), {})
+
+    def _parts(self, features: np.ndarray, privileged: np.ndarray) -> Arrays:
+        elapsed = (self.drones["interval"] / task.CONTROL_INTERVAL).astype(np.float32)
+        return {"features": features, "privileged": privileged, "elapsed": elapsed}
+
+
+class DronesInWorkers(GymBatch):
+    group_type = DroneGroup
