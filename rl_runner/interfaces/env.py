@@ -105,6 +105,9 @@ class BatchedEnv(ABC):
     def step(self, action: Tensor) -> Step:
         """Apply action[N, *action_space.shape], and reset at once each env that finishes."""
 
+    def pause(self, envs: np.ndarray) -> None:  # noqa: B027 (optional)
+        """Evaluation ignores the envs marked in envs[N] until the next reset, so they may idle."""
+
     def summarize(self, values: Episodes) -> Metrics:
         """Turn each episode's values into the task's metrics: by default, means with errors.
 

@@ -1,7 +1,7 @@
 """The whole config of a run, and the table of what each group can hold."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from rl_runner.agents.maddpg.config import MaddpgConfig
@@ -87,9 +87,25 @@ MOST_EPISODES = 1_000_000
 class EvalConfig:
     every: int | None = setting(
         None,
-        "The number of steps between evaluations. Null means a tenth of the run, and 0 evaluates "
-        "only at the end.",
+        "The number of steps between evaluations. Null means a tenth of the run, or more if "
+        "eval.budget needs it, and 0 evaluates only at the end.",
         low=0,
+    )
+    budget: float | None = setting(
+        0.2,
+        "With eval.every null, a run makes fewer than ten evaluations if they could play more than "
+        "this share of its steps. Null always makes ten, as do the built-in batched tasks, tasks "
+        "with no time limit, and runs with stop.score.",
+        above=0,
+        before=None,
+    )
+    fused: bool = setting(
+        True,
+        "Replay the policy's tensor operations in evaluation, which is faster and rounds a little "
+        "differently. It is turned off unless algo.fused is true.",
+        fixed=True,
+        incidental=True,
+        before=False,
     )
     episodes: int = setting(
         20,
@@ -190,6 +206,8 @@ class RunConfig:
             )
         if isinstance(self.algo, UnloadedAlgorithm):
             return
+        if not getattr(self.algo, "fused", False):
+            self.eval = replace(self.eval, fused=False)
         if self.network.recurrent and not self.algo.accepts.recurrent:
             other = "" if self.algo.accepts.multi_agent else ", or algo=ppo"
             raise UserError(

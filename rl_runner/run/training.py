@@ -17,6 +17,7 @@ from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.checkpoints.weights import check_same_task
 from rl_runner.run.clock import Clock
 from rl_runner.run.evaluation.episodes import task_metrics
+from rl_runner.run.evaluation.schedule import evaluation_interval
 from rl_runner.run.evaluation.selection import Selection
 from rl_runner.run.output.logs import Row, TensorBoardWriter, Writer, logging_to
 from rl_runner.run.output.metrics_csv import CsvWriter
@@ -157,7 +158,7 @@ class Run:
             if (
                 self.selection
                 and iteration.trains_policy
-                and self.is_due(self.config.eval.every, before)
+                and self.is_due(evaluation_interval(self.config, self.env.spec), before)
             ):
                 result = self.selection.consider(self.agent.policy, self.checkpoint("policy"))
                 log.info("Step %d: %s", self.clock.steps, json.dumps(result))

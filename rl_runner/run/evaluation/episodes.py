@@ -8,16 +8,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner.backends.replay.graph import CpuGraph
 from rl_runner.envs.seeding import forked_generators
 from rl_runner.experience.checks import check_finite, check_observation, check_step
 from rl_runner.experience.episode_stats import EpisodeStats
-from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, Policy, TaskConfig
+from rl_runner.interfaces import (
+    BatchedEnv,
+    Episodes,
+    Metrics,
+    Observation,
+    Policy,
+    Step,
+    TaskConfig,
+)
 from rl_runner.run.config import EvalConfig
 from rl_runner.run.randomness import Stream, derive_seed
 
 log = logging.getLogger(__name__)
 
 SCORING_SEED = 1
+PLAIN_STEPS = 16  # An evaluation that is this short would not repay the cost of a recording.
 
 Act = Callable[[Observation, Tensor], Tensor]  # It maps (observation, first) to an action.
 
@@ -44,12 +54,23 @@ def play(
     """Play `settings.episodes` episodes. Neither the policy nor any global generator changes."""
     device = next(policy.parameters()).device
     state = torch.zeros(env.num_envs, policy.state_size, device=device)
+    steps = 0
+
+    def plain(observation: Observation, state: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
+        return policy.act(observation, state, first, settings.deterministic)
+
+    # Each evaluation makes its own recording, so a run's score and rl-eval's round alike.
+    may_replay = settings.fused and device.type == "cpu"
+    fast = CpuGraph(plain, policy, device, pure=True) if may_replay else plain
 
     def act(observation: Observation, first: Tensor) -> Tensor:
-        nonlocal state
+        nonlocal state, steps
         before_step()
-        observation = observation.map(lambda part: part.to(device))
-        action, state = policy.act(observation, state, first.to(device), settings.deterministic)
+        steps += 1
+        if device != env.device:
+            observation = observation.map(lambda part: part.to(device))
+        choose = fast if steps > PLAIN_STEPS else plain
+        action, state = choose(observation, state, first.to(device))
         return action
 
     was_training = policy.training
@@ -112,23 +133,23 @@ def _play_waves(
         playing = np.arange(env.num_envs) < count - played
         observation = env.reset_to(played, derive_seed(seed, stream, 1 + wave))
         check_observation(observation)
+        env.pause(~playing)
         first = torch.ones(env.num_envs, dtype=torch.bool)
         tally.restart()
         for steps_left in range(limit, 0, -1):
             action = act(observation, first)
             check_finite("action", action)
-            step = env.step(action.to(env.device))
+            step = env.step(action.to(env.device, copy=True))  # A replay reuses its results.
             check_step(step)
             observation, first = step.observation, step.terminated | step.truncated
-            # After a lost life, say, the policy starts afresh but the game goes on.
-            over = (first if step.partial is None else first & ~step.partial).numpy(force=True)
             if steps_left == 1:
-                cut_short += (playing & ~over).sum()
+                cut_short += (playing & ~_game_over(step)).sum()
                 step = step._replace(truncated=~step.terminated, partial=None)
-            tally.add(step, playing)
-            playing &= ~over
-            if not playing.any():
-                break
+            if np.count_nonzero(tally.add(step, playing)):
+                playing &= ~_game_over(step)
+                if not playing.any():
+                    break
+                env.pause(~playing)
     if cut_short:
         log.warning(
             f"{cut_short} of {count} evaluation episodes had not ended after {limit} steps, and "
@@ -136,6 +157,12 @@ def _play_waves(
             "limit."
         )
     return tally.take()
+
+
+def _game_over(step: Step) -> np.ndarray:
+    """After a lost life, say, the policy starts afresh but the game goes on."""
+    ended = step.terminated | step.truncated
+    return (ended if step.partial is None else ended & ~step.partial).numpy(force=True)
 
 
 def _memoryless(rule: Callable[[Observation], Tensor]) -> Act:

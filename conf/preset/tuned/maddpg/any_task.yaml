@@ -1,4 +1,6 @@
 threads: 1
+eval:
+  budget: null # Its updates cost so much more than its steps that evaluation is cheap.
 by_network:
   mlp:
     network:

@@ -1,3 +1,5 @@
+eval:
+  budget: null # Its updates cost so much more than its steps that evaluation is cheap.
 by_network:
   mlp:
     network:

@@ -1,3 +1,5 @@
+eval:
+  budget: null # Its updates cost so much more than its steps that evaluation is cheap.
 # SB3's own layer sizes for this algorithm.
 by_network:
   mlp:

@@ -1,0 +1,108 @@
+"""Evaluation saves work, and gives the scores that it would have given anyway."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import torch
+from gymnasium.envs.classic_control import CartPoleEnv
+
+import rl_runner
+from rl_runner.envs.adapters.gym_batch import GymBatch
+from rl_runner.envs.adapters.gym_task import GymConfig
+from rl_runner.interfaces import Policy
+from rl_runner.run.checkpoints.format import Checkpoint
+from rl_runner.run.config import EvalConfig, RunConfig
+from rl_runner.run.evaluation import episodes
+from rl_runner.run.randomness import Stream
+from tests.helpers import rows_of, train
+
+# An iteration has 32 steps, and an evaluation at most 2 episodes of 20.
+SHORT = (
+    "algo=ppo env=pendulum preset=none +env.kwargs.max_episode_steps=20 env.num_envs=2 "
+    "algo.n_steps=16 algo.n_epochs=1 steps=320 eval.episodes=2 threads=1 device=cpu"
+)
+TENTHS = list(range(32, 321, 32))
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ("eval.budget=0.3", [160, 320]),
+        ("eval.budget=0.01", [320]),
+        ("eval.budget=100", TENTHS),
+        ("eval.budget=null", TENTHS),
+        ("eval.budget=0.01 stop.score=1", TENTHS),
+        ("eval.budget=0.01 eval.every=128", [128, 256, 320]),
+    ],
+)
+def test_a_short_run_evaluates_less_often(settings, expected):
+    rows = rows_of(train(f"{SHORT} {settings}")["out"])
+    assert [row["step"] for row in rows if "eval/score" in row] == expected
+
+
+def test_an_older_run_keeps_its_schedule_and_its_rounding():
+    path = Path(__file__).parents[1] / "data/format-1/ppo_ltc/checkpoints/last.safetensors"
+    settings = RunConfig.from_dict(Checkpoint.read(path).config, trusted=True).eval
+    assert (settings.budget, settings.fused) == (None, False)
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_rl_eval_repeats_the_final_score(fused):
+    summary = train(f"{SHORT} algo.fused={fused} eval.deterministic=false")
+    assert rl_runner.evaluate(summary["out"], episodes=2, device="cpu") == summary["eval"]
+    stored = Checkpoint.read(Path(summary["out"], "checkpoints/best.safetensors"))
+    assert stored.config["eval"]["fused"] is fused
+
+
+class Leaning(Policy):
+    """Pushes the cart under the pole, with a memory of the pole's angle."""
+
+    state_size = 1
+
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.tensor(0.1))
+
+    def act(self, observation, state, first, deterministic):
+        state = observation.features[:, 2:3] + self.weight * state * ~first[:, None]
+        return (state[:, 0] > 0).long(), state
+
+
+class Tiring(Leaning):
+    """Counts in Python, where a replay could not follow."""
+
+    calls = 0
+
+    def act(self, *arguments):
+        self.calls += 1
+        action, state = super().act(*arguments)
+        return action * (self.calls < 30), state
+
+
+def lengths(policy, fused):
+    settings = EvalConfig(episodes=6, fused=fused)
+    with closing(episodes.evaluation_env(GymConfig(id="CartPole-v1", num_envs=4), settings)) as env:
+        return episodes.play(policy, env, settings, 0, Stream.SCORING)["length"].tolist()
+
+
+@pytest.mark.parametrize("kind", [Leaning, Tiring])
+def test_replays_and_pauses_change_no_episode(kind, monkeypatch):
+    fast = lengths(kind(), fused=True)
+    monkeypatch.setattr(GymBatch, "pause", lambda *_: None)
+    assert fast == lengths(kind(), fused=False)
+    assert len(set(fast)) > 2
+
+
+def test_the_policy_is_replayed_and_only_the_episodes_that_count_are_stepped(monkeypatch):
+    calls = []
+    for owner, name in ((Leaning, "act"), (CartPoleEnv, "step")):
+
+        def counted(*arguments, original=getattr(owner, name), name=name):  # noqa: B008
+            calls.append(name)
+            return original(*arguments)
+
+        monkeypatch.setattr(owner, name, counted)
+    played = lengths(Leaning(), fused=True)
+    assert calls.count("step") == sum(played)
+    assert calls.count("act") < episodes.PLAIN_STEPS + 5 < max(played)
