@@ -40,42 +40,39 @@ def integrate(
     if inputs.is_cuda:
         return ltc_cuda.integrate(inputs, state, first, elapsed, circuit)
     tables = circuit.neurons, *circuit.sensory, *circuit.recurrent
-    return _OnCpu.apply(circuit.unfolds, inputs, state, first, elapsed.float(), *tables)
+    return _OnCpu.apply(
+        circuit.unfolds, torch.is_grad_enabled(), inputs, state, first, elapsed.float(), *tables
+    )
 
 
 class _OnCpu(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, unfolds: int, *given: Tensor) -> Tensor:
-        voltages = torch.empty(*given[0].shape[:2], given[1].shape[1])
-        run_kernel(partial(_bind, ltc_cpu.forward, unfolds), list(given), [voltages])
-        ctx.unfolds = unfolds
-        ctx.save_for_backward(*given, voltages)
+    def forward(ctx: Any, unfolds: int, with_grads: bool, *given: Tensor) -> Tensor:
+        inputs, state, first, _, *tables = given
+        (steps, batch, features), units = inputs.shape, state.shape[1]
+        rows = ltc_cpu.trace_rows(features, len(tables[1]), units, len(tables[4]), unfolds)
+        kept = (-(-batch // LANES), steps) if with_grads else (len(_shards(steps, batch)), 1)
+        voltages, traces = torch.empty(steps, batch, units), torch.empty(*kept, rows, LANES)
+        run_kernel(partial(_bind, ltc_cpu.forward, unfolds), list(given), [voltages, traces])
+        ctx.unfolds, ctx.shapes = unfolds, (inputs.shape, state.shape)
+        ctx.save_for_backward(first, *tables, traces)
         return voltages
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_voltages: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, state, _, _, neurons, sensory, _, _, recurrent, *_ = saved = ctx.saved_tensors
-        tables, shards = (neurons, sensory, recurrent), len(_shards(*inputs.shape[:2]))
+        _, neurons, sensory, _, _, recurrent, *_ = saved = ctx.saved_tensors
+        tables, shards = (neurons, sensory, recurrent), len(_shards(*d_voltages.shape[:2]))
         by_shard = [torch.empty(shards, table.numel()) for table in tables]
-        d_inputs, d_state = torch.empty(inputs.shape), torch.empty(state.shape)
+        d_inputs, d_state = (torch.empty(shape) for shape in ctx.shapes)
         bind = partial(_bind, ltc_cpu.backward, ctx.unfolds)
-        run_kernel(bind, [*saved, d_voltages], [d_inputs, d_state, *by_shard])
+        run_kernel(bind, [d_voltages, *saved], [d_inputs, d_state, *by_shard])
         d_neurons, d_sensory, d_recurrent = (
             grads.sum(0).view_as(table) for grads, table in zip(by_shard, tables, strict=True)
         )
-        unlearnt = None, None
-        return (
-            None,
-            d_inputs,
-            d_state,
-            *unlearnt,
-            d_neurons,
-            d_sensory,
-            *unlearnt,
-            d_recurrent,
-            *unlearnt,
-        )
+        # Each pair of Nones stands for two settings, the flags and times, or a wiring.
+        grads = [(d_inputs, d_state), (d_neurons, d_sensory), (d_recurrent,), ()]
+        return tuple(grad for learnt in grads for grad in (None, None, *learnt))
 
 
 def _shards(steps: int, batch: int) -> range:

@@ -18,7 +18,7 @@ def observations(step):
 
 
 @pytest.mark.parametrize("teacher", [False, True])
-def test_the_network_reads_just_the_blocks_and_rows_that_it_should(teacher, monkeypatch):
+def test_the_network_reads_just_the_blocks_and_rows_that_it_should(teacher):
     config, steps = opd.OpdNetworkConfig(), [3, 0, 8, 1]
     core = (opd.teacher_core(config) if teacher else config).build(1459)
     x = observations(steps).requires_grad_()
@@ -27,8 +27,6 @@ def test_the_network_reads_just_the_blocks_and_rows_that_it_should(teacher, monk
     blocks, rows = x.grad[:, :1440].view(4, 8, -1).any(2), x.grad[:, 1440:-1].view(4, 9, 2).any(2)
     assert blocks.tolist() == [[teacher or i < k for i in range(8)] for k in steps]
     assert rows.tolist() == [[i <= k for i in range(9)] for k in steps]
-    monkeypatch.setattr(opd, "has_values", lambda _: False)
-    torch.testing.assert_close(core.feed_forward(x), y)
 
 
 def test_the_convolution_is_pytorchs():

@@ -6,9 +6,7 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence
 
-from rl_runner.backends.fast_path import has_values
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Core, CoreConfig
 from rl_runner.settings import setting
@@ -64,9 +62,6 @@ class History(nn.Module):
 
     def forward(self, rows: Tensor, last: Tensor) -> Tensor:
         """Map rows[N, R, ...] to the GRU's output[N, units] at each one's row last[N]."""
-        if rows.is_cpu and has_values(rows):  # On a CPU it pays to skip the later rows.
-            packed = pack_padded_sequence(rows, last + 1, batch_first=True, enforce_sorted=False)
-            return self.gru(packed._replace(data=self.embed(packed.data)))[1][0]
         outputs, _ = self.gru(self.embed(rows.flatten(0, 1)).unflatten(0, rows.shape[:2]))
         return outputs.gather(1, last.view(-1, 1, 1).expand(-1, 1, outputs.shape[2])).squeeze(1)
 

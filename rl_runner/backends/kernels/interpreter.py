@@ -209,8 +209,9 @@ def run_take(instruction: Array) -> None:
             elif width == 4:
                 floats_at(to)[0] = floats_at(at)[0]
             else:
-                for k in range(0, width, 4 * LANES):
-                    write(to + k, (width - k) // 4, read(at + k, (width - k) // 4))
+                for k in range(0, width, 4 * LANES):  # What spills over is overwritten next.
+                    room = (out + outer * count * width - to - k) // 4
+                    write(to + k, room, read(at + k, (width - k) // 4))
 
 
 @compiled

@@ -37,7 +37,7 @@ def compiled(function: F) -> F:
 
 
 def helper(function: F) -> F:
-    """Compile a function that only compiled code calls. It may not allocate arrays."""
+    """Compile a function that only compiled code calls. It may not make or return arrays."""
     return cast(F, numba.njit(**HELPER_OPTIONS)(function))
 
 

@@ -2,6 +2,8 @@
 
 `networks/ltc.py` states the equations. Only real synapses are visited, and each operation serves a
 block of `LANES` sequences at once. A name with `d_` is a gradient.
+
+A step's trace is one array[rows, LANES] of all that it computed, which the backward pass reads.
 """
 
 from typing import NamedTuple
@@ -12,7 +14,6 @@ from numpy import ndarray as Array
 from rl_runner.backends.kernels.jit import compiled, helper, routine
 from rl_runner.backends.kernels.simd import (
     LANES,
-    Vector,
     add,
     load,
     new_lanes,
@@ -23,158 +24,169 @@ from rl_runner.backends.kernels.simd import (
 
 EPSILON = 1e-8
 
-WEIGHT, MIDPOINT, SLOPE, REVERSAL = range(4)  # columns of a synapse table
-CAPACITANCE, LEAK, REST = range(3)  # columns of the neuron table
+WEIGHT, MIDPOINT, SLOPE, REVERSAL = range(4)  # These are the columns of a synapse table.
+CAPACITANCE, LEAK, REST = range(3)  # These are the columns of the neuron table.
 
 
 class Synapses(NamedTuple):
-    """Sorted by target: those into neuron u are rows bounds[u] to bounds[u + 1]."""
-
     table: Array  # [S, 4]
     source: Array  # [S]
-    bounds: Array  # [U + 1]
-
-
-class Circuit(NamedTuple):
-    neurons: Array  # [U, 3]
-    sensory: Synapses
-    recurrent: Synapses
+    target: Array  # [S]
 
 
 class Trace(NamedTuple):
-    """What one step of one block computed. Every array's last axis is the lanes."""
+    """These are views of a step's trace. Every array's last axis is the lanes."""
 
     x: Array  # [D]
-    dt: Array  # [1] the length of one unfold
-    sensed: Array  # [S] how far each sensory synapse is open
-    fed_current: Array  # [U] from the leak and the sensory synapses, the same in every unfold
-    fed_conductance: Array  # [U]
-    voltage: Array  # [unfolds + 1, U]
-    opening: Array  # [unfolds, S]
-    inverse: Array  # [unfolds, U] one over each neuron's denominator
+    dt: Array  # [1] is the length of one unfold.
+    sensed: Array  # [S] is how far each sensory synapse is open.
+    voltage: Array  # [(unfolds + 1) * U] is each neuron's before each unfold, and after the last.
+    opening: Array  # [unfolds * S] is how far each recurrent synapse is open.
+    inverse: Array  # [unfolds * U] is one over each neuron's denominator.
+
+
+def trace_rows(features: int, senses: int, units: int, synapses: int, unfolds: int) -> int:
+    return features + 1 + senses + units + unfolds * (2 * units + synapses)
+
+
+@compiled
+def split(
+    rows: Array, features: int, senses: int, units: int, synapses: int, unfolds: int
+) -> Trace:
+    sensed = features + 1
+    voltage = sensed + senses
+    opening = voltage + (unfolds + 1) * units
+    inverse = opening + unfolds * synapses
+    return Trace(
+        rows, rows[features:], rows[sensed:], rows[voltage:], rows[opening:], rows[inverse:]
+    )
+
+
+@helper
+def conduct(synapses: Synapses, signal: Array, opening: Array, totals: Array) -> None:
+    """Add each synapse's current and conductance to its target's two rows of `totals`."""
+    table, source, target = synapses
+    for s in range(len(table)):
+        distance = load(signal, source[s]) - table[s, MIDPOINT]
+        store(opening, s, quick_sigmoid(table[s, SLOPE] * distance))
+    for s in range(len(table)):
+        passed = table[s, WEIGHT] * load(opening, s)
+        add(totals, 2 * target[s], table[s, REVERSAL] * passed)
+        add(totals, 2 * target[s] + 1, passed)
+
+
+@helper
+def pass_back(synapses: Synapses, opening: Array, d_totals: Array, d_signal: Array) -> None:
+    """Carry the gradient of `conduct`'s totals back to its signal."""
+    table, source, target = synapses
+    for s in range(len(table)):
+        d_current, opened = load(d_totals, 2 * target[s]), load(opening, s)
+        d_passed = d_current * table[s, REVERSAL] + load(d_totals, 2 * target[s] + 1)
+        steepness = (opened - opened * opened) * (table[s, WEIGHT] * table[s, SLOPE])
+        add(d_signal, source[s], d_passed * steepness)
+
+
+@helper
+def add_table_grads(
+    synapses: Synapses,
+    calls: int,
+    units: int,
+    signal: Array,
+    opening: Array,
+    d_totals: Array,
+    d_table: Array,
+) -> None:
+    """Sum over several calls of `conduct` at once, so that each sum is stored only once."""
+    table, source, target = synapses
+    for s in range(len(table)):
+        d_weight = d_driven = d_argument = d_scaled = spread(0.0)
+        for call in range(calls):
+            opened, row = load(opening, call * len(table) + s), 2 * (call * units + target[s])
+            driven = opened * load(d_totals, row)
+            weighted = driven * table[s, REVERSAL] + opened * load(d_totals, row + 1)
+            argument = weighted - weighted * opened
+            d_weight, d_driven = d_weight + weighted, d_driven + driven
+            d_argument += argument
+            d_scaled += argument * load(signal, call * units + source[s])
+        add(d_table, 4 * s + WEIGHT, d_weight)
+        add(d_table, 4 * s + MIDPOINT, d_argument * -(table[s, WEIGHT] * table[s, SLOPE]))
+        add(d_table, 4 * s + SLOPE, (d_scaled - d_argument * table[s, MIDPOINT]) * table[s, WEIGHT])
+        add(d_table, 4 * s + REVERSAL, d_driven * table[s, WEIGHT])
+
+
+@routine
+def step(
+    neurons: Array,
+    sensory: Synapses,
+    recurrent: Synapses,
+    unfolds: int,
+    trace: Trace,
+    scratch: Array,
+) -> None:
+    """Fill in the trace from its x, dt and first voltages."""
+    units, dt = len(neurons), load(trace.dt, 0)
+    fed, totals = scratch, scratch[2 * units :]
+    for unit in range(units):
+        store(fed, 2 * unit, spread(neurons[unit, LEAK] * neurons[unit, REST]))
+        store(fed, 2 * unit + 1, spread(neurons[unit, LEAK] + EPSILON))
+    conduct(sensory, trace.x, trace.sensed, fed)
+    for row in range(2 * units):
+        store(totals, row, load(fed, row))
+    for unfold in range(unfolds):
+        before = trace.voltage[unfold * units :]
+        conduct(recurrent, before, trace.opening[unfold * len(recurrent.table) :], totals)
+        for unit in range(units):
+            capacitance = neurons[unit, CAPACITANCE]
+            inverse = 1.0 / (capacitance + dt * load(totals, 2 * unit + 1))
+            charge = capacitance * load(before, unit) + dt * load(totals, 2 * unit)
+            store(trace.inverse, unfold * units + unit, inverse)
+            store(before, units + unit, charge * inverse)
+            store(totals, 2 * unit, load(fed, 2 * unit))
+            store(totals, 2 * unit + 1, load(fed, 2 * unit + 1))
 
 
 class Gradients(NamedTuple):
-    """Running gradients of one block, by lane. The tables are flattened row by row."""
+    """These are the running gradients of one block, by lane. Tables are flattened row by row."""
 
-    x: Array
-    fed_current: Array
-    fed_conductance: Array
-    voltage: Array  # [unfolds + 1, U]
+    x: Array  # [D]
+    voltage: Array  # [U]
+    fed: Array  # [2 * U]
+    totals: Array  # [unfolds * 2 * U]
     neurons: Array
     sensory: Array
     recurrent: Array
 
 
-@helper
-def rows_into(bounds: Array, unit: int) -> range:
-    """Unsigned, so that nothing tests for a negative index."""
-    return range(np.uint64(bounds[unit]), np.uint64(bounds[unit + 1]))
-
-
-@helper
-def conduct(
-    synapses: Synapses,
-    unit: int,
-    signal: Array,
-    opening: Array,
-    current: Vector,
-    conductance: Vector,
-) -> tuple[Vector, Vector]:
-    """Add what the synapses into `unit` pass to its totals, and note how far each is open."""
-    table, source, bounds = synapses
-    for s in rows_into(bounds, unit):
-        opened = quick_sigmoid(table[s, SLOPE] * (load(signal, source[s]) - table[s, MIDPOINT]))
-        store(opening, s, opened)
-        current += table[s, WEIGHT] * table[s, REVERSAL] * opened
-        conductance += table[s, WEIGHT] * opened
-    return current, conductance
-
-
-@helper
-def conduct_backward(
-    synapses: Synapses,
-    unit: int,
-    signal: Array,
-    opening: Array,
-    d_current: Vector,
-    d_conductance: Vector,
-    d_signal: Array,
-    d_table: Array,
+@routine
+def step_backward(
+    neurons: Array, sensory: Synapses, recurrent: Synapses, unfolds: int, trace: Trace, d: Gradients
 ) -> None:
-    table, source, bounds = synapses
-    for s in rows_into(bounds, unit):
-        weight, midpoint = table[s, WEIGHT], table[s, MIDPOINT]
-        slope, reversal = table[s, SLOPE], table[s, REVERSAL]
-        opened, row = load(opening, s), 4 * s
-        d_weight = opened * (d_current * reversal + d_conductance)
-        d_argument = d_weight * weight * (1.0 - opened)
-        d_source = d_argument * slope
-        add(d_signal, source[s], d_source)
-        add(d_table, row + WEIGHT, d_weight)
-        add(d_table, row + MIDPOINT, d_argument * -slope)
-        add(d_table, row + SLOPE, d_argument * (load(signal, source[s]) - midpoint))
-        add(d_table, row + REVERSAL, d_current * opened * weight)
+    """Carry d.voltage back through one step and on to d.x, adding to the tables' gradients."""
+    units, dt = len(neurons), load(trace.dt, 0)
+    for unfold in range(unfolds - 1, -1, -1):
+        before, d_totals = trace.voltage[unfold * units :], d.totals[2 * unfold * units :]
+        for unit in range(units):
+            after = load(before, units + unit)
+            d_charge = load(d.voltage, unit) * load(trace.inverse, unfold * units + unit)
+            store(d_totals, 2 * unit, d_charge * dt)
+            store(d_totals, 2 * unit + 1, 0.0 - d_charge * dt * after)
+            store(d.voltage, unit, d_charge * neurons[unit, CAPACITANCE])
+            add(d.neurons, 3 * unit + CAPACITANCE, d_charge * (load(before, unit) - after))
+        pass_back(recurrent, trace.opening[unfold * len(recurrent.table) :], d_totals, d.voltage)
+    add_table_grads(recurrent, unfolds, units, trace.voltage, trace.opening, d.totals, d.recurrent)
 
-
-@routine
-def step(circuit: Circuit, trace: Trace) -> None:
-    """Fill in the trace from its x, dt and voltage[0]."""
-    neurons, sensory, recurrent = circuit
-    dt = load(trace.dt, 0)
-    for unit in range(len(neurons)):
-        leak = spread(neurons[unit, LEAK])
-        current, conductance = conduct(
-            sensory, unit, trace.x, trace.sensed, leak * neurons[unit, REST], leak + EPSILON
-        )
-        store(trace.fed_current, unit, current)
-        store(trace.fed_conductance, unit, conductance)
-
-    for unfold in range(len(trace.opening)):
-        before, after = trace.voltage[unfold], trace.voltage[unfold + 1]
-        opening, inverses = trace.opening[unfold], trace.inverse[unfold]
-        for unit in range(len(neurons)):
-            current, conductance = load(trace.fed_current, unit), load(trace.fed_conductance, unit)
-            current, conductance = conduct(recurrent, unit, before, opening, current, conductance)
-            capacitance = neurons[unit, CAPACITANCE]
-            inverse = 1.0 / (capacitance + dt * conductance)
-            store(inverses, unit, inverse)
-            store(after, unit, (capacitance * load(before, unit) + dt * current) * inverse)
-
-
-@routine
-def step_backward(circuit: Circuit, trace: Trace, d: Gradients) -> None:
-    """Carry d.voltage[-1] back to d.voltage[0] and d.x, adding to the tables' gradients."""
-    neurons, sensory, recurrent = circuit
-    dt = load(trace.dt, 0)
-    clear(d.x)
-    clear(d.fed_current)
-    clear(d.fed_conductance)
-    for unfold in range(len(trace.opening) - 1, -1, -1):
-        before, after = trace.voltage[unfold], trace.voltage[unfold + 1]
-        opening, inverses = trace.opening[unfold], trace.inverse[unfold]
-        d_before, d_after = d.voltage[unfold], d.voltage[unfold + 1]
-        clear(d_before)
-        for unit in range(len(neurons)):
-            d_charge = load(d_after, unit) * load(inverses, unit)
-            d_current = d_charge * dt
-            d_conductance = 0.0 - d_current * load(after, unit)
-            add(d_before, unit, d_charge * neurons[unit, CAPACITANCE])
-            fall = load(before, unit) - load(after, unit)
-            add(d.neurons, 3 * unit + CAPACITANCE, d_charge * fall)
-            add(d.fed_current, unit, d_current)
-            add(d.fed_conductance, unit, d_conductance)
-            conduct_backward(
-                recurrent, unit, before, opening, d_current, d_conductance, d_before, d.recurrent
-            )
-
-    for unit in range(len(neurons)):
-        d_current, d_conductance = load(d.fed_current, unit), load(d.fed_conductance, unit)
+    for unit in range(units):
+        d_current = d_conductance = spread(0.0)
+        for unfold in range(unfolds):
+            d_current += load(d.totals, 2 * (unfold * units + unit))
+            d_conductance += load(d.totals, 2 * (unfold * units + unit) + 1)
+        store(d.fed, 2 * unit, d_current)
+        store(d.fed, 2 * unit + 1, d_conductance)
         add(d.neurons, 3 * unit + LEAK, d_current * neurons[unit, REST] + d_conductance)
         add(d.neurons, 3 * unit + REST, d_current * neurons[unit, LEAK])
-        conduct_backward(
-            sensory, unit, trace.x, trace.sensed, d_current, d_conductance, d.x, d.sensory
-        )
+    clear(d.x)
+    pass_back(sensory, trace.sensed, d.fed, d.x)
+    add_table_grads(sensory, 1, units, trace.x, trace.sensed, d.fed, d.sensory)
 
 
 @helper
@@ -183,69 +195,36 @@ def clear(lanes: Array) -> None:
         store(lanes, row, spread(0.0))
 
 
-@helper
+@routine
 def to_lanes(rows: Array, lanes: Array) -> None:
-    """Transpose rows[width, D] into lanes[D, LANES]."""
-    for lane in range(len(rows)):
-        for column in range(len(lanes)):
+    """Transpose rows[width, D] into lanes[D, LANES]. Lanes past the end of the batch get 0."""
+    for column in range(rows.shape[1]):
+        store(lanes, column, spread(0.0))
+        for lane in range(len(rows)):
             lanes[column, lane] = rows[lane, column]
 
 
-@helper
+@routine
 def from_lanes(lanes: Array, rows: Array) -> None:
     for lane in range(len(rows)):
-        for column in range(len(lanes)):
+        for column in range(rows.shape[1]):
             rows[lane, column] = lanes[column, lane]
 
 
-@helper
-def forget(voltage: Array, first: Array) -> None:
+@routine
+def forget(voltage: Array, units: int, first: Array) -> None:
     for lane in range(len(first)):
-        if first[lane]:
-            for unit in range(len(voltage)):
-                voltage[unit, lane] = 0
-
-
-@helper
-def begin_step(trace: Trace, inputs: Array, state: Array, first: Array, elapsed: Array) -> None:
-    to_lanes(inputs, trace.x)
-    to_lanes(state, trace.voltage[0])
-    forget(trace.voltage[0], first)
-    for lane in range(len(elapsed)):
-        trace.dt[0, lane] = elapsed[lane] / len(trace.opening)
-
-
-@compiled
-def new_synapses(table: Array, source: Array, target: Array, units: int) -> Synapses:
-    bounds = np.zeros(units + 1, np.int64)
-    for unit in target:
-        bounds[unit + 1] += 1
-    for unit in range(units):
-        bounds[unit + 1] += bounds[unit]
-    return Synapses(table, source, bounds)
-
-
-@compiled
-def new_trace(circuit: Circuit, features: int, unfolds: int) -> Trace:
-    units, synapses = len(circuit.neurons), len(circuit.recurrent.table)
-    return Trace(
-        x=new_lanes(features),
-        dt=new_lanes(1),
-        sensed=new_lanes(len(circuit.sensory.table)),
-        fed_current=new_lanes(units),
-        fed_conductance=new_lanes(units),
-        voltage=new_lanes((unfolds + 1) * units).reshape(unfolds + 1, units, LANES),
-        opening=new_lanes(unfolds * synapses).reshape(unfolds, synapses, LANES),
-        inverse=new_lanes(unfolds * units).reshape(unfolds, units, LANES),
-    )
+        for unit in range(units if first[lane] else 0):
+            voltage[unit, lane] = 0
 
 
 @routine
 def sum_lanes(lanes: Array, sums: Array) -> None:
     for row in range(len(lanes)):
-        sums[row] = 0
+        total = np.float32(0)
         for lane in range(LANES):
-            sums[row] += lanes[row, lane]
+            total += lanes[row, lane]
+        sums[row] = total
 
 
 @compiled
@@ -265,19 +244,41 @@ def forward(
     source: Array,
     target: Array,
     voltages: Array,
+    traces: Array,
 ) -> None:
-    """Fill in the voltages[T, N, U] after each step, for one shard of `width` sequences."""
+    """Fill in the voltages[T, N, U] after each step, for one shard of `width` sequences.
+
+    traces[blocks, T, rows, LANES] keeps each step's trace. Where no gradient is wanted, it is
+    [shards, 1, rows, LANES], and each step overwrites the last one's.
+    """
     (steps, batch, features), units = inputs.shape, len(neurons)
-    senses = new_synapses(sensory, sensory_source, sensory_target, units)
-    circuit = Circuit(neurons, senses, new_synapses(recurrent, source, target, units))
-    trace = new_trace(circuit, features, unfolds)
+    senses, synapses = (
+        Synapses(sensory, sensory_source, sensory_target),
+        Synapses(recurrent, source, target),
+    )
+    scratch, kept = (
+        new_lanes(4 * units),
+        len(traces) * traces.shape[1] >= steps * -(-batch // LANES),
+    )
     for start in range(shard * width, min((shard + 1) * width, batch), LANES):
         block = slice(start, start + LANES)
         for t in range(steps):
-            before = voltages[t - 1] if t else state
-            begin_step(trace, inputs[t][block], before[block], first[t][block], elapsed[t][block])
-            step(circuit, trace)
-            from_lanes(trace.voltage[unfolds], voltages[t][block])
+            rows = traces[start // LANES, t] if kept else traces[shard, 0]
+            trace = split(rows, features, len(sensory), units, len(recurrent), unfolds)
+            to_lanes(inputs[t][block], trace.x)
+            store(trace.dt, 0, spread(0.0))
+            for lane in range(len(elapsed[t][block])):
+                trace.dt[0, lane] = elapsed[t, start + lane] / unfolds
+            if t:
+                last = traces[start // LANES, t - 1] if kept else rows
+                for unit in range(units):
+                    row = features + 1 + len(sensory) + unfolds * units + unit
+                    store(trace.voltage, unit, load(last, row))
+            else:
+                to_lanes(state[block], trace.voltage)
+            forget(trace.voltage, units, first[t][block])
+            step(neurons, senses, synapses, unfolds, trace, scratch)
+            from_lanes(trace.voltage[unfolds * units :], voltages[t][block])
 
 
 @compiled
@@ -285,10 +286,8 @@ def backward(
     shard: int,
     width: int,
     unfolds: int,
-    inputs: Array,
-    state: Array,
+    d_voltages: Array,
     first: Array,
-    elapsed: Array,
     neurons: Array,
     sensory: Array,
     sensory_source: Array,
@@ -296,47 +295,42 @@ def backward(
     recurrent: Array,
     source: Array,
     target: Array,
-    voltages: Array,
-    d_voltages: Array,
+    traces: Array,
     d_inputs: Array,
     d_state: Array,
     d_neurons: Array,
     d_sensory: Array,
     d_recurrent: Array,
 ) -> None:
-    """Fill in one shard's gradients. Those of the three tables have a flat row for each shard.
-
-    Each step's trace is computed again from its first voltages, which keeps it in the CPU's cache.
-    """
-    (steps, batch, features), units = inputs.shape, len(neurons)
-    senses = new_synapses(sensory, sensory_source, sensory_target, units)
-    circuit = Circuit(neurons, senses, new_synapses(recurrent, source, target, units))
-    trace = new_trace(circuit, features, unfolds)
+    """Fill in one shard's gradients. Those of the three tables have a flat row for each shard."""
+    (steps, batch, features), units = d_inputs.shape, len(neurons)
+    senses, synapses = (
+        Synapses(sensory, sensory_source, sensory_target),
+        Synapses(recurrent, source, target),
+    )
     d = Gradients(
         x=new_lanes(features),
-        fed_current=new_lanes(units),
-        fed_conductance=new_lanes(units),
-        voltage=new_lanes((unfolds + 1) * units).reshape(trace.voltage.shape),
+        voltage=new_lanes(units),
+        fed=new_lanes(2 * units),
+        totals=new_lanes(2 * unfolds * units),
         neurons=new_lanes(neurons.size),
         sensory=new_lanes(sensory.size),
         recurrent=new_lanes(recurrent.size),
     )
-    d_before, d_after = d.voltage[0], d.voltage[unfolds]
     for start in range(shard * width, min((shard + 1) * width, batch), LANES):
         block = slice(start, start + LANES)
-        clear(d_before)
+        clear(d.voltage)
         for t in range(steps - 1, -1, -1):
-            before = voltages[t - 1] if t else state
-            begin_step(trace, inputs[t][block], before[block], first[t][block], elapsed[t][block])
-            step(circuit, trace)
-            clear(d_after)  # lanes past the end of the batch must add nothing
-            to_lanes(d_voltages[t][block], d_after)
-            for unit in range(len(d_after)):
-                add(d_after, unit, load(d_before, unit))
-            step_backward(circuit, trace, d)
+            trace = split(
+                traces[start // LANES, t], features, len(sensory), units, len(recurrent), unfolds
+            )
+            to_lanes(d_voltages[t][block], d.fed)
+            for unit in range(units):
+                add(d.voltage, unit, load(d.fed, unit))
+            step_backward(neurons, senses, synapses, unfolds, trace, d)
             from_lanes(d.x, d_inputs[t][block])
-            forget(d_before, first[t][block])
-        from_lanes(d_before, d_state[block])
+            forget(d.voltage, units, first[t][block])
+        from_lanes(d.voltage, d_state[block])
     sum_lanes(d.neurons, d_neurons[shard])
     sum_lanes(d.sensory, d_sensory[shard])
     sum_lanes(d.recurrent, d_recurrent[shard])

@@ -16,7 +16,7 @@ from rl_runner.errors import RunError
 
 # Rounding can tip one sample over a ReLU's edge or a clip, which moves a gradient this much.
 TOLERANCE = 0.05
-LARGEST_PRODUCT = 2**25  # Past this many multiplications, PyTorch's own threads do better.
+LARGEST_PRODUCT = 2**26  # Past this many multiplications, PyTorch's own threads do better.
 MOST_BYTES = 2**29  # A recording keeps every intermediate tensor.
 
 

@@ -54,15 +54,33 @@ class Program:
         shape = np.broadcast_shapes(*(t.shape for t in tensors)) if out is None else out.shape
         result = torch.empty(shape) if out is None or out.dtype is not torch.float32 else out
         views = [t if t.dtype is torch.float32 else self.dense(t) for t in tensors]
-        views = [view.expand(shape) for view in views]
-        sizes, strides = _merge_axes([result, *views])
-        too_narrow = len(sizes) == 2 and sizes[1] < LANES
-        if len(sizes) > 2 or too_narrow or any(own[-1] > 4 for own in strides):
-            views = [self.dense(view) if any(view.stride()) else view for view in views]
-            result = result if result.is_contiguous() else torch.empty(shape)
-            sizes, strides = _merge_axes([result, *views])
-        self._append([vm.MAP, function], [result, *views], sizes, strides, axes=2)
+        order = sorted(range(len(shape)), key=result.stride, reverse=True)
+        target, *views = (view.expand(shape).permute(order) for view in (result, *views))
+        sizes, strides = _merge_axes([target, *views])
+        if (
+            len(sizes) <= 2
+            and all(own[-1] <= 4 for own in strides)
+            and (len(sizes) == 1 or sizes[1] >= LANES)
+        ):
+            self._append([vm.MAP, function], [target, *views], sizes, strides, axes=2)
+        elif not target.is_contiguous():
+            self.copy(self.map(function, *views), out=target)
+        else:
+            # Short rows are joined, LANES at a time. A repeated row is then laid out only so often.
+            joined = LANES if len(sizes) == 2 and sizes[0] % LANES == 0 else 0
+            rows = [
+                self._in_rows(view, sizes, own, joined)
+                for view, own in zip(views, strides[1:], strict=True)
+            ]
+            self.map(function, *rows, out=target.view(-1, joined * sizes[-1] or target.numel()))
         return result if out is None or out is result else self.copy(result, out=out)
+
+    def _in_rows(self, view: Tensor, sizes: list[int], strides: list[int], joined: int) -> Tensor:
+        if not any(strides):
+            return view.as_strided((), ())
+        if joined and not strides[0]:
+            view = view.as_strided((joined, sizes[1]), (0, strides[1] // 4))
+        return self.dense(view).view(-1, joined * sizes[-1] or view.numel())
 
     def copy(self, source: Operand, out: Tensor) -> Tensor:
         source = _as_tensor(source)
