@@ -59,7 +59,10 @@ class FusedLayer(FastPath):
             outputs = fast, plain(*args)
         if self.agrees(*outputs, OUTPUT_TOLERANCE) and with_grads and learnt:
             pull = torch.randn(fast.shape).to(fast.device)
-            grads = [torch.autograd.grad(y, learnt, pull, materialize_grads=True) for y in outputs]
+            grads = [
+                torch.autograd.grad((y * pull).sum(), learnt, materialize_grads=True)
+                for y in outputs
+            ]
             self.agrees(grads[0], grads[1], GRAD_TOLERANCE)
 
 
