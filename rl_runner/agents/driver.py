@@ -70,8 +70,8 @@ class Driver(Agent):
         if any(isinstance(layer, MODAL_LAYERS) for layer in policy.modules()):
             runtime.warn_once("Dropout and batch norm do nothing here: networks stay in eval mode.")
         runtime.fused = config.fused
-        runtime.adopt(policy)
         env = env.on(runtime.device) if config.fused else env
+        runtime.adopt([*policy.named_modules(), ("task.step", env)])
         self.collector = Collector(env, runtime, self.state_size())
         self.scheduled = {name: torch.zeros((), device=runtime.device) for name in self.schedule(0)}
         self.fast_act = runtime.accelerate("act", self.act, owner=self)

@@ -22,21 +22,24 @@ class FastPath:
         self.refusal: str | None = None
         self.calls = 0
 
-    def refuse(self, reason: str) -> None:
+    def refuse(self, reason: str, warn: bool = False) -> None:
         self.refusal = reason
+        if warn:
+            log.warning("The %s is off, because %s. The plain code runs.", self.kind, reason)
 
     def is_check_due(self) -> bool:
         """Count a call. Checks go on, ever more rarely, since an edit may matter only later."""
         self.calls += 1
-        return self.calls in CHECKED_CALLS
+        return self.calls in CHECKED_CALLS and not is_capturing()
 
     def agrees(self, fast: Any, plain: Any, tolerance: float) -> bool:
         """Compare nested tensors, and refuse this path if they differ."""
         errors = list(map(_relative_error, leaves(fast), leaves(plain)))
         if len(leaves(fast)) == len(leaves(plain)) and all(error <= tolerance for error in errors):
             return True
-        self.refuse(f"its results differ from the plain code's by {100 * max(errors):.2g}%")
-        log.warning("The %s is off, because %s. The plain code runs.", self.kind, self.refusal)
+        self.refuse(
+            f"its results differ from the plain code's by {100 * max(errors):.2g}%", warn=True
+        )
         return False
 
 
@@ -48,6 +51,11 @@ def _relative_error(fast: Tensor, plain: Tensor) -> float:
     # A single number is often a mean that nearly cancels, and so is mostly rounding.
     least = 1e-2 if plain.numel() == 1 else 1e-6
     return float(torch.dist(fast, plain) / plain.norm().clamp_min(least))
+
+
+def is_capturing() -> bool:
+    """Whether a CUDA graph is being captured, during which no value can be read."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def has_values(values: Tensor) -> bool:

@@ -51,11 +51,11 @@ class FusedLayer(FastPath):
             try:
                 fast = self.kernel(*args)
             except UnfitError as error:
-                return self.refuse(str(error))
-            except Exception as error:
+                return self.refuse(str(error), warn=True)
+            except Exception as error:  # A GPU's kernel needs Triton, which may be absent.
                 if args[0].is_cpu:
                     raise
-                return self.refuse(f"its kernel cannot be built: {error}")  # Triton may be absent.
+                return self.refuse(f"its kernel cannot be built: {error}", warn=True)
             outputs = fast, plain(*args)
         if self.agrees(*outputs, OUTPUT_TOLERANCE) and with_grads and learnt:
             pull = torch.randn(fast.shape).to(fast.device)

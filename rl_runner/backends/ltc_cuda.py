@@ -1,40 +1,14 @@
-"""Calling the Triton kernels of the LTC, and laying out their tables."""
+"""Calling the Triton kernels of the LTC."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
 from rl_runner.backends.fused_layer import UnfitError
 from rl_runner.backends.kernels.ltc_cpu import EPSILON
-from rl_runner.backends.replay.recorder import unrecorded
 
-MOST_CELLS = 8192  # A larger table would not stay in a program's registers.
-
-
-class Columns(NamedTuple):
-    """Where each of S synapses lies in a table that has a column for each neuron."""
-
-    cells: Tensor  # [S] into a flattened [SLOTS, WIDTH]
-    other_end: Tensor  # [SLOTS, WIDTH] int32
-
-    def table(self, synapses: Tensor) -> Tensor:
-        """Map synapses[S, 4] to [4, SLOTS x WIDTH]."""
-        return synapses.new_zeros(4, self.other_end.numel()).index_copy_(1, self.cells, synapses.T)
-
-    def sizes(self) -> dict[str, int]:
-        slots, width = self.other_end.shape
-        return {"SLOTS": slots, "WIDTH": width, "num_warps": min(max(slots * width // 256, 1), 8)}
-
-
-class Layout(NamedTuple):
-    into: Columns
-    out_of: Columns
-
-
-_layouts = WeakIdKeyDictionary()  # Each wiring's `source` maps to its version and its layout.
+MOST_SLOTS = 8192  # A longer list of synapses would not stay in a program's registers.
 
 
 def integrate(
@@ -42,12 +16,8 @@ def integrate(
 ) -> Tensor:
     """As `ltc.integrate`. The senses need no state, so PyTorch runs them for all steps at once."""
     capacitance, leak, rest = circuit.neurons.unbind(1)
-    source, units = circuit.recurrent.source, len(leak)
-    if source not in _layouts or _layouts[source][0] != source._version:
-        with unrecorded():
-            _layouts[source] = source._version, lay_out(circuit.recurrent, units)
-    layout = _layouts[source][1]
-    if max(columns.other_end.numel() for columns in layout) > MOST_CELLS:
+    units = len(leak)
+    if max(len(circuit.recurrent.source), units) > MOST_SLOTS:
         raise UnfitError("this LTC is too large for a GPU's registers")
 
     weight, midpoint, slope, reversal = circuit.sensory.table.unbind(1)
@@ -64,23 +34,27 @@ def integrate(
     given = (~first).float(), elapsed.float() / circuit.unfolds
     tracing = torch.is_grad_enabled() and any(part.requires_grad for part in learnt)
     arguments = (part.contiguous() for part in (*learnt, *given))
-    return _Fused.apply(*arguments, layout, circuit.unfolds, tracing)
+    ends = torch.stack([circuit.recurrent.source, circuit.recurrent.target]).int()
+    return _Fused.apply(*arguments, ends, circuit.unfolds, tracing)
 
 
-def lay_out(synapses: Any, units: int) -> Layout:
-    def columns(own: np.ndarray, other: np.ndarray) -> Columns:
-        slots, counts = np.zeros(len(own), np.int64), np.zeros(units, np.int64)
-        for synapse, neuron in enumerate(own):
-            slots[synapse] = counts[neuron]
-            counts[neuron] += 1
-        shape = [1 << max(int(size) - 1, 1).bit_length() for size in (counts.max(), units)]
-        ends = np.zeros(shape, np.int32)
-        ends[slots, own] = other
-        parts = slots * shape[1] + own, ends
-        return Columns(*(torch.from_numpy(part).to(synapses.source.device) for part in parts))
+def sizes(synapses: int, units: int, unfolds: int) -> dict[str, int]:
+    """Return the constants of both kernels. Triton's vectors have a power of two as their size."""
+    slots, width = (1 << max(size - 1, 1).bit_length() for size in (synapses, units))
+    shape = {
+        "SYNAPSES": synapses,
+        "UNITS": units,
+        "UNFOLDS": unfolds,
+        "SLOTS": slots,
+        "WIDTH": width,
+    }
+    return shape | {"num_warps": min(max(slots // 256, 1), 8)}
 
-    source, target = synapses.source.numpy(force=True), synapses.target.numpy(force=True)
-    return Layout(columns(target, source), columns(source, target))
+
+def _bounds(neurons: Tensor, units: int) -> Tensor:
+    """Return where each neuron's run begins in sorted neurons[S], and where the last one ends."""
+    every = torch.arange(units + 1, dtype=neurons.dtype, device=neurons.device)
+    return torch.searchsorted(neurons, every, out_int32=True)
 
 
 class _Fused(torch.autograd.Function):
@@ -88,26 +62,16 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         from rl_runner.backends.kernels import ltc_triton  # Only a GPU machine has Triton.
 
-        fed, state, capacitance, synapses, kept, lengths, layout, unfolds, tracing = arguments
-        (steps, batch), units, into = kept.shape, len(capacitance), layout.into
+        fed, state, capacitance, table, kept, lengths, ends, unfolds, tracing = arguments
+        (steps, batch), units = kept.shape, len(capacitance)
         voltages = fed.new_empty(steps, batch, units)
         trace = fed.new_empty(steps, batch, unfolds, 2, units) if tracing else voltages
-        ctx.layout, ctx.constants = layout, {"UNITS": units, "UNFOLDS": unfolds}
+        ctx.sizes = sizes(len(table), units, unfolds)
+        given = fed, state, kept, lengths, capacitance, table, ends, _bounds(ends[1], units)
         ltc_triton.forward[(batch,)](
-            fed,
-            state,
-            kept,
-            lengths,
-            capacitance,
-            into.table(synapses),
-            into.other_end,
-            voltages,
-            trace,
-            steps,
-            batch,
-            **ctx.constants | into.sizes() | {"TRACING": tracing},
+            *given, voltages, trace, steps, batch, TRACING=tracing, **ctx.sizes
         )
-        ctx.save_for_backward(voltages, trace, kept, lengths, capacitance, synapses)
+        ctx.save_for_backward(voltages, trace, kept, lengths, capacitance, table, ends)
         return voltages
 
     @staticmethod
@@ -115,26 +79,15 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, d_voltages: Tensor) -> tuple[Tensor | None, ...]:
         from rl_runner.backends.kernels import ltc_triton
 
-        *saved, synapses = ctx.saved_tensors
-        (steps, batch, units), out_of, new = d_voltages.shape, ctx.layout.out_of, synapses.new_empty
-        d_fed, d_state, d_capacitance = (
-            new(steps, batch, 2 * units),
-            new(batch, units),
-            new(batch, units),
-        )
-        d_tables = new(batch, 4, out_of.other_end.numel())
+        *saved, table, ends = ctx.saved_tensors
+        (steps, batch, units), new = d_voltages.shape, table.new_empty
+        sources, order = ends[0].sort(stable=True)
+        by_source = table[order], ends[:, order].contiguous(), _bounds(sources, units)
+        d_fed, d_tables = new(steps, batch, 2 * units), new(batch, 4, ctx.sizes["SLOTS"])
+        d_state, d_capacitance = new(batch, units), new(batch, units)
+        grads = d_fed, d_state, d_capacitance, d_tables
         ltc_triton.backward[(batch,)](
-            d_voltages.contiguous(),
-            *saved,
-            out_of.table(synapses),
-            out_of.other_end,
-            d_fed,
-            d_state,
-            d_capacitance,
-            d_tables,
-            steps,
-            batch,
-            **ctx.constants | out_of.sizes(),
+            d_voltages.contiguous(), *saved, *by_source, *grads, steps, batch, **ctx.sizes
         )
-        d_synapses = d_tables.sum(0).index_select(1, out_of.cells).T
-        return d_fed, d_state, d_capacitance.sum(0), d_synapses, *[None] * 5
+        d_table = d_tables.sum(0).T[order.argsort()]
+        return d_fed, d_state, d_capacitance.sum(0), d_table, *[None] * 5

@@ -30,6 +30,12 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
+def take_gpu_in_turn(job: int) -> None:
+    """Spread jobs that run side by side over the GPUs, by making one this process's own."""
+    if torch.cuda.device_count() > 1:
+        torch.cuda.set_device(job % torch.cuda.device_count())
+
+
 def usable_cores() -> int:
     """Count the cores that this job may use, under every limit that has been put on it."""
     own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -1,16 +1,14 @@
 """The runtime that an agent is given: its device, its seed, and the means to make code fast."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import torch
-from torch import nn
 
 from rl_runner.backends.fast_path import FastPath
-from rl_runner.backends.fused_layer import FusedLayer
 from rl_runner.backends.replay.graph import CpuGraph, CudaGraph, Graph
 from rl_runner.backends.threads import lent_to_kernels
 
@@ -27,6 +25,7 @@ class Runtime:
     def __init__(self, device: torch.device, seed: int) -> None:
         self.device, self.seed, self.fused = device, seed, True
         self.paths: dict[str, FastPath] = {}
+        self.notes: list[str] = []  # The run shows these to the user as it starts.
         self.warn_once = cache(log.warning)
 
     def accelerate(
@@ -40,23 +39,30 @@ class Runtime:
         """
         kind = CudaGraph if self.device.type == "cuda" else CpuGraph
         graph = kind(function, owner, self.device, pure)
-        if self.device.type != "cuda" and not (pure and self.device.type == "cpu"):
-            graph.refuse(f"it cannot be replayed on the {self.device.type} device")
+        if kind is CpuGraph and not pure:
+            graph.refuse("only a GPU can replay a function that changes tensors")
         self._add(name, graph)
         return cast(Function, graph)
 
-    def adopt(self, network: nn.Module) -> None:
-        """Take charge of a network's fused layers."""
-        for name, module in network.named_modules():
-            for layer in vars(module).values():
-                if isinstance(layer, FusedLayer):
-                    self._add(name, layer)
+    def adopt(self, owners: Iterable[tuple[str, object]]) -> None:
+        """Take charge of the fast paths that some named objects, such as layers, hold."""
+        for name, owner in owners:
+            for path in vars(owner).values():
+                if isinstance(path, FastPath):
+                    self._add(name, path)
+
+    def awaiting_capture(self) -> list[CudaGraph]:
+        """Return the graphs that the next iteration will begin by capturing."""
+        graphs = [path for path in self.paths.values() if isinstance(path, CudaGraph)]
+        return [graph for graph in graphs if graph.calls and not (graph.refusal or graph.is_ready)]
 
     def iteration(self) -> AbstractContextManager[None]:
         """Return the context in which to collect and learn once."""
         graphs = [path for path in self.paths.values() if isinstance(path, Graph)]
         for graph in graphs:
             graph.is_new_iteration = True
+        for graph in self.awaiting_capture():
+            graph.capture()
         return lent_to_kernels(keep_for_torch=any(graph.refusal for graph in graphs))
 
     def report(self) -> dict[str, Any]:

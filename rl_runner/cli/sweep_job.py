@@ -111,11 +111,16 @@ class Job:
         if composed.get("threads") is None and share < (config.threads or cores):
             config.threads = share
         label = f"[{folder.path.name}] " * (self.sharing > 1)
-        train = partial(_train, config.to_dict(), folder, command, label)
+        place = hydra.job.num if self.sharing > 1 else None
+        train = partial(_train, config.to_dict(), folder, command, label, place)
         return train() if self.on_cluster else in_job_process(train, folder.path)
 
 
-def _train(values: dict[str, Any], folder: RunFolder, command: str, label: str) -> dict[str, Any]:
+def _train(
+    values: dict[str, Any], folder: RunFolder, command: str, label: str, place: int | None
+) -> dict[str, Any]:
+    if place is not None and values["device"] != "cpu":
+        machine.take_gpu_in_turn(place)
     return train_with_display(
         plan_job(RunConfig.from_dict(values, trusted=True), folder, command), label
     )

@@ -20,6 +20,7 @@ from rl_runner.run.randomness import Stream, derive_seed
 
 log = logging.getLogger(__name__)
 
+LARGEST_SMALL_LAYER = 512 * 512  # This counts weights.
 MOST_UNCHECKED_ENVS = 1024  # More than this many are made only once they are known to fit.
 
 
@@ -38,18 +39,32 @@ def build_learner(
     torch.manual_seed(derive_seed(config.seed, Stream.AGENT))
     with using_threads(1):  # The rounding of orthogonal weights depends on the threads.
         policy = build_policy(config, env.spec)
+    stays = config.device == "auto" and device.type == "cuda" and _suits_cpu(policy, env, device)
+    runtime = Runtime(device := torch.device("cpu") if stays else device, seed)
+    if stays:
+        runtime.notes.append(
+            "A small feed-forward network on a CPU task is faster on the CPU, so the GPU is left "
+            "idle. To use it all the same, set device=cuda."
+        )
     check_memory(config, env.spec, policy, device, resuming=from_step is not None)
     if env.num_envs != num_envs:
         env = config.env.build(num_envs, training=True)
         cleanup.callback(env.close)
     seat_opponent(env, policy, config.trust)
-    runtime = Runtime(device, seed)
     agent = config.algo.build_agent(policy.to(device), env, runtime)
     if from_step is None:
         if config.init_from:
             _take_weights(policy, config.init_from, config, env.spec)
         agent.begin(lambda source: open_checkpoint(source, prefer="last")[1].state.get("agent", {}))
     return env, agent, runtime
+
+
+def _suits_cpu(policy: Policy, env: BatchedEnv, gpu: torch.device) -> bool:
+    """Whether moving each step to the GPU and back would cost more than it saves."""
+    largest = max(weights.numel() for weights in policy.parameters())
+    has_convolution = any(weights.dim() > 2 for weights in policy.parameters())
+    is_small = largest <= LARGEST_SMALL_LAYER and not has_convolution and not policy.state_size
+    return is_small and env.on(gpu).device.type == "cpu"
 
 
 def _take_weights(policy: Policy, source: str, config: RunConfig, spec: TaskSpec) -> None:

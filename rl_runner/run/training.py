@@ -72,6 +72,7 @@ class Run:
         device = machine.choose_device(self.config.device)
         from_step = plan.checkpoint.steps if plan.checkpoint else None
         self.env, self.agent, self.runtime = build_learner(self.config, device, cleanup, from_step)
+        device = self.runtime.device
         self.selection = None
         if self.config.eval.episodes:
             self.selection = cleanup.enter_context(
@@ -124,7 +125,7 @@ class Run:
         if self.display:
             self.display.begin(plan)
         log.info("Command: %s", plan.command)
-        for note in self.env.notes:
+        for note in (*self.env.notes, *self.runtime.notes):
             log.warning("%s", note)
         if plan.checkpoint:
             log.info("Resuming from step %d.", steps)
@@ -144,6 +145,8 @@ class Run:
             log.warning("The run has already met %s. Raise it, or set it to null.", self.stopped_by)
         while not self.is_over and stop.signal is None:
             before, began = self.clock.steps, time.perf_counter()
+            if self.runtime.awaiting_capture():  # A capture that fails ends the process.
+                self.save()
             self.env.before_iteration(before)
             iteration = self.agent.iterate(progress=before / self.config.steps)
             self.check_numbers(iteration)

@@ -62,7 +62,7 @@ def test_acting_and_learning_stay_on_the_device(overrides):
 
 def test_a_step_of_the_drones_twin_could_be_captured():
     compiled = DroneConfig(sensor_noise=0.1, target_speed=1).build(4, training=True)
-    twin, recorder = TensorDrones(compiled, compiled.task, META), Recorder(META, pure=False)
+    twin, recorder = TensorDrones(compiled, compiled.task, META), Recorder(pure=False)
     before, action = leaves(twin.state_dict()), torch.zeros(4, 4, device=META)
     with OnlyMeta():
         assert recorder.record(twin.step, (action,)).reward.is_meta

@@ -43,11 +43,10 @@ def test_each_kernel_compiles_ahead_of_time(name, capability, monkeypatch, tmp_p
     from rl_runner.backends.kernels import ltc_triton
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    layout = ltc_cuda.lay_out(LtcConfig().build(12).circuit().recurrent, 48)
-    kernel, sizes = getattr(ltc_triton, name), layout[name == "backward"].sizes()
-    constants = {"UNITS": 48, "UNFOLDS": 6, "TRACING": True} | sizes
+    kernel, sizes = getattr(ltc_triton, name), ltc_cuda.sizes(synapses=132, units=48, unfolds=6)
+    constants = sizes | {"TRACING": True}
     constants = {key: value for key, value in constants.items() if key in kernel.arg_names}
-    kinds = {"steps": "i32", "batch": "i32", "sources": "*i32", "targets": "*i32"}
+    kinds = {"steps": "i32", "batch": "i32", "ends": "*i32", "bounds": "*i32"}
     kinds |= dict.fromkeys(constants, "constexpr")
     signature = {argument: kinds.get(argument, "*fp32") for argument in kernel.arg_names}
     source = triton.compiler.ASTSource(kernel, signature, constants)

@@ -1,13 +1,18 @@
 """The PyTorch drones against the compiled ones."""
 
+from dataclasses import asdict
+
 import pytest
 import torch
 
+from rl_runner.backends.compiled import Compiled
 from rl_runner.envs.drone.config import DroneConfig
+from rl_runner.envs.drone.settings import DroneSettings
 from rl_runner.envs.drone.tensor_batch import TensorDrones
 
 HARDER = {"interval_jitter": 0.5, "sensor_noise": 0.1, "hide_velocity": True, "target_speed": 1.0}
 HARDER |= {"mass_spread": 0.2, "thrust_spread": 0.1, "airframe": "crazyflie", "control": "motors"}
+HARDER |= {"wind_scale": 14.0, "wind_speed": 8.0}
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -26,3 +31,24 @@ def test_both_fly_the_same_episodes(settings, device):
     assert min(crashes, limits) > 0
     torch.testing.assert_close(twin.state_dict(), compiled.state_dict(), **same)
     assert torch.equal(twin.drones["generator"].cpu(), compiled.state_dict()["generator"])
+
+
+def test_they_are_compared_with_every_setting_changed():
+    assert [
+        name for name, usual in asdict(DroneSettings()).items() if HARDER.get(name, usual) == usual
+    ] == []
+
+
+@pytest.mark.slow
+def test_the_twins_step_compiles_as_one_graph(monkeypatch):
+    compile_with = torch.compile
+    monkeypatch.setattr(
+        torch, "compile", lambda f, **keys: compile_with(f, backend="aot_eager", **keys)
+    )
+    compiled = DroneConfig(**HARDER).build(8, training=True)
+    twin = TensorDrones(compiled, compiled.task, torch.device("cpu"))
+    twin.fused = Compiled(twin.fused)
+    twin.reset(0)
+    for _ in range(3):
+        twin.step(torch.randn(8, 4))
+    assert (twin.fused.calls, twin.fused.refusal) == (3, None)

@@ -1,10 +1,11 @@
 """The liquid time-constant recurrence and its gradient in Triton, with the time loop inside.
 
-`networks/ltc.py` states the equations. One program runs one sequence. Its synapses are a table
-[4, SLOTS, WIDTH], with a column for each neuron, and a weight of 0 where there is no synapse.
-Going forward a column holds the synapses into its neuron; going backward, those out of it. So both
-directions only gather, and repeat exactly. Neither is specialised on the number of steps or of
-sequences, so the kernel that passed its check is the one that runs at every size.
+`networks/ltc.py` states the equations. One program runs one sequence, over a flat list of the real
+synapses. The list is sorted by target going forward and by source going backward, so a neuron's sum
+is a difference of running sums. Both directions therefore only gather, and repeat exactly.
+
+Neither kernel is specialised on the number of steps or of sequences, so the one that passed its
+check is the one that runs at every size.
 """
 
 import triton
@@ -13,37 +14,43 @@ import triton.language as tl
 
 @triton.jit
 def _load_synapses(
-    table: tl.tensor, other_end: tl.tensor, SLOTS: tl.constexpr, WIDTH: tl.constexpr
+    table: tl.tensor, ends: tl.tensor, count: tl.tensor, SLOTS: tl.constexpr
 ) -> tl.tuple:
-    cell = tl.arange(0, SLOTS)[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :]
-    weight, midpoint = tl.load(table + cell), tl.load(table + SLOTS * WIDTH + cell)
-    slope = tl.load(table + 2 * SLOTS * WIDTH + cell)
-    reversal = tl.load(table + 3 * SLOTS * WIDTH + cell)
-    return cell, weight, midpoint, slope, reversal, tl.load(other_end + cell)
+    """Slots past the `count` of real synapses get a weight of 0."""
+    slot = tl.arange(0, SLOTS)
+    real, row = slot < count, table + 4 * slot
+    weight, midpoint = tl.load(row, real, other=0.0), tl.load(row + 1, real, other=0.0)
+    slope, reversal = tl.load(row + 2, real, other=0.0), tl.load(row + 3, real, other=0.0)
+    source, target = (
+        tl.load(ends + slot, real, other=0),
+        tl.load(ends + count + slot, real, other=0),
+    )
+    return weight, midpoint, slope, reversal, source, target
 
 
 @triton.jit
-def _at(
-    values: tl.tensor, neuron: tl.tensor, SLOTS: tl.constexpr, WIDTH: tl.constexpr
-) -> tl.tensor:
-    """values[WIDTH] at each of neuron[SLOTS, WIDTH]."""
-    picked = tl.gather(values, tl.reshape(neuron, (SLOTS * WIDTH,)), 0)
-    return tl.reshape(picked, (SLOTS, WIDTH))
+def _sums(values: tl.tensor, begin: tl.tensor, end: tl.tensor) -> tl.tensor:
+    """Sum values[SLOTS] from each begin[WIDTH] up to its end."""
+    running = tl.cumsum(values, 0)
+    up_to_end = tl.where(end > 0, tl.gather(running, tl.maximum(end - 1, 0), 0), 0.0)
+    return up_to_end - tl.where(begin > 0, tl.gather(running, tl.maximum(begin - 1, 0), 0), 0.0)
 
 
 @triton.jit(do_not_specialize=["steps", "batch"])
 def forward(
-    fed: tl.tensor,  # [T, N, 2, U] the current and the conductance of the leak and the senses
+    fed: tl.tensor,  # [T, N, 2, U] is the current and the conductance of the leak and the senses.
     state: tl.tensor,  # [N, U]
-    kept: tl.tensor,  # [T, N] 0 where the state restarts
-    lengths: tl.tensor,  # [T, N] of one unfold
+    kept: tl.tensor,  # [T, N] is 0 where the state restarts.
+    lengths: tl.tensor,  # [T, N] is the length of one unfold.
     capacitances: tl.tensor,  # [U]
-    table: tl.tensor,
-    sources: tl.tensor,  # [SLOTS, WIDTH]
-    voltages: tl.tensor,  # out: [T, N, U]
-    trace: tl.tensor,  # out, if TRACING: [T, N, UNFOLDS, 2, U] voltage before, 1 / denominator
+    table: tl.tensor,  # [S, 4]
+    ends: tl.tensor,  # [2, S] holds the sources and the targets.
+    bounds: tl.tensor,  # [U + 1] is where each neuron's synapses begin.
+    voltages: tl.tensor,  # [T, N, U] is written.
+    trace: tl.tensor,  # [T, N, UNFOLDS, 2, U] gets the voltages and 1 / denominators, if TRACING.
     steps: tl.tensor,
     batch: tl.tensor,
+    SYNAPSES: tl.constexpr,
     UNITS: tl.constexpr,
     UNFOLDS: tl.constexpr,
     SLOTS: tl.constexpr,
@@ -52,7 +59,8 @@ def forward(
 ) -> None:
     sequence, unit = tl.program_id(0).to(tl.int64), tl.arange(0, WIDTH)
     real = unit < UNITS
-    _, weight, midpoint, slope, reversal, source = _load_synapses(table, sources, SLOTS, WIDTH)
+    weight, midpoint, slope, reversal, source, _ = _load_synapses(table, ends, SYNAPSES, SLOTS)
+    begin, end = tl.load(bounds + unit, real, other=0), tl.load(bounds + unit + 1, real, other=0)
     capacitance = tl.load(capacitances + unit, real, other=1.0)
     voltage = tl.load(state + sequence * UNITS + unit, real, other=0.0)
     for t in range(steps):
@@ -62,13 +70,13 @@ def forward(
         fed_conductance = tl.load(fed + (2 * row + 1) * UNITS + unit, real, other=0.0)
         voltage *= tl.load(kept + row)
         for unfold in range(UNFOLDS):
-            passed = weight * tl.sigmoid(slope * (_at(voltage, source, SLOTS, WIDTH) - midpoint))
-            inverse = 1 / (capacitance + dt * (fed_conductance + tl.sum(passed, 0)))
+            passed = weight * tl.sigmoid(slope * (tl.gather(voltage, source, 0) - midpoint))
+            inverse = 1 / (capacitance + dt * (fed_conductance + _sums(passed, begin, end)))
             if TRACING:
                 place = trace + 2 * (row * UNFOLDS + unfold) * UNITS + unit
                 tl.store(place, voltage, real)
                 tl.store(place + UNITS, inverse, real)
-            current = fed_current + tl.sum(passed * reversal, 0)
+            current = fed_current + _sums(passed * reversal, begin, end)
             voltage = (capacitance * voltage + dt * current) * inverse
         tl.store(voltages + row * UNITS + unit, voltage, real)
 
@@ -82,13 +90,15 @@ def backward(
     lengths: tl.tensor,
     capacitances: tl.tensor,
     table: tl.tensor,
-    targets: tl.tensor,  # [SLOTS, WIDTH]
-    d_fed: tl.tensor,  # out, like the rest
+    ends: tl.tensor,
+    bounds: tl.tensor,
+    d_fed: tl.tensor,  # This and the next three are written.
     d_state: tl.tensor,
     d_capacitances: tl.tensor,  # [N, U]
-    d_tables: tl.tensor,  # [N, 4, SLOTS, WIDTH]
+    d_tables: tl.tensor,  # [N, 4, SLOTS]
     steps: tl.tensor,
     batch: tl.tensor,
+    SYNAPSES: tl.constexpr,
     UNITS: tl.constexpr,
     UNFOLDS: tl.constexpr,
     SLOTS: tl.constexpr,
@@ -96,7 +106,8 @@ def backward(
 ) -> None:
     sequence, unit = tl.program_id(0).to(tl.int64), tl.arange(0, WIDTH)
     real = unit < UNITS
-    cell, weight, midpoint, slope, reversal, target = _load_synapses(table, targets, SLOTS, WIDTH)
+    weight, midpoint, slope, reversal, source, target = _load_synapses(table, ends, SYNAPSES, SLOTS)
+    begin, end = tl.load(bounds + unit, real, other=0), tl.load(bounds + unit + 1, real, other=0)
     capacitance = tl.load(capacitances + unit, real, other=1.0)
     d_voltage, d_capacitance = tl.zeros_like(capacitance), tl.zeros_like(capacitance)
     d_weight, d_midpoint = tl.zeros_like(weight), tl.zeros_like(weight)
@@ -117,24 +128,24 @@ def backward(
             d_fed_current += d_current
             d_fed_conductance += d_conductance
 
-            gap = before[None, :] - midpoint
+            gap = tl.gather(before, source, 0) - midpoint
             opened = tl.sigmoid(slope * gap)
-            d_driven = opened * _at(d_current, target, SLOTS, WIDTH)
-            d_passed = d_driven * reversal + opened * _at(d_conductance, target, SLOTS, WIDTH)
+            d_driven = opened * tl.gather(d_current, target, 0)
+            d_passed = d_driven * reversal + opened * tl.gather(d_conductance, target, 0)
             d_argument = d_passed * weight * (1 - opened)
             d_weight += d_passed
             d_midpoint -= d_argument * slope
             d_slope += d_argument * gap
             d_reversal += d_driven * weight
-            d_voltage = d_charge * capacitance + tl.sum(d_argument * slope, 0)
+            d_voltage = d_charge * capacitance + _sums(d_argument * slope, begin, end)
             after = before
         tl.store(d_fed + 2 * row * UNITS + unit, d_fed_current, real)
         tl.store(d_fed + (2 * row + 1) * UNITS + unit, d_fed_conductance, real)
         d_voltage *= tl.load(kept + row)
     tl.store(d_state + sequence * UNITS + unit, d_voltage, real)
     tl.store(d_capacitances + sequence * UNITS + unit, d_capacitance, real)
-    d_table = d_tables + sequence * 4 * SLOTS * WIDTH + cell
+    d_table = d_tables + sequence * 4 * SLOTS + tl.arange(0, SLOTS)
     tl.store(d_table, d_weight)
-    tl.store(d_table + SLOTS * WIDTH, d_midpoint)
-    tl.store(d_table + 2 * SLOTS * WIDTH, d_slope)
-    tl.store(d_table + 3 * SLOTS * WIDTH, d_reversal)
+    tl.store(d_table + SLOTS, d_midpoint)
+    tl.store(d_table + 2 * SLOTS, d_slope)
+    tl.store(d_table + 3 * SLOTS, d_reversal)

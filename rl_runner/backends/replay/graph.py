@@ -28,6 +28,8 @@ class Graph(FastPath, ABC):
 
     inputs: list[Tensor]
     outputs: Any
+    is_checked = False
+    is_ready = False  # This is set once `replay` works.
     is_new_iteration = False  # The runtime sets this, and the next call looks for changes.
 
     def __init__(
@@ -38,7 +40,7 @@ class Graph(FastPath, ABC):
 
     @abstractmethod
     def prepare(self, calls: list[Call], args: Any) -> None:
-        """Make `replay` ready after a recording, or refuse."""
+        """Take a recording that has no obstacle."""
 
     @abstractmethod
     def replay(self) -> None: ...
@@ -51,14 +53,16 @@ class Graph(FastPath, ABC):
             return self._record(args)
         given = leaves(args)
         if self.is_new_iteration and (name := self.watch.changed()):
-            self.refuse(f"{name} changes in Python, where a recording would not follow it")
+            self.refuse(
+                f"{name} changes in Python, where a recording would not follow it", warn=True
+            )
         self.is_new_iteration = False
         if [tensor.shape for tensor in given] != self.shapes:
             self.refuse("the shapes of its arguments change")
-        if self.refusal:
+        if self.refusal or not self.is_ready:
             return self.function(*args)
         torch._foreach_copy_(self.inputs, given)
-        if is_check_due:
+        if is_check_due or (self.pure and not self.is_checked):
             return self._checked(self._random_state(), self.function(*args))
         self.replay()
         return self.outputs
@@ -67,20 +71,21 @@ class Graph(FastPath, ABC):
         args = map_leaves(args, lambda t: t.clone(memory_format=torch.contiguous_format))
         self.inputs = leaves(args)
         self.shapes = [tensor.shape for tensor in self.inputs]
-        self.watch, recorder = Watch(self.owner), Recorder(self.device, self.pure)
+        self.watch, recorder = Watch(self.owner), Recorder(self.pure)
         before = self._random_state()
         self.outputs = recorder.record(self.function, args)
         results = map_leaves(self.outputs, Tensor.clone)
         if recorder.obstacle:
-            self.refuse(recorder.obstacle)
+            self.refuse(recorder.obstacle, warn=self.device.type == "cuda")
         elif name := self.watch.changed():
-            self.refuse(f"it changes {name} in Python, which a replay would not do")
+            self.refuse(f"it changes {name} in Python, which a replay would not do", warn=True)
         else:
             self.prepare(recorder.calls, args)
-        return self._checked(before, results) if self.pure and not self.refusal else results
+        return self._checked(before, results) if self.pure and self.is_ready else results
 
     def _checked(self, before: Tensor, plain: Any) -> Any:
         """Replay with the random numbers that the plain code drew, and compare the results."""
+        self.is_checked = True
         self._generator().set_state(before)
         self.replay()
         return self.outputs if self.agrees(self.outputs, plain, TOLERANCE) else plain
@@ -102,7 +107,7 @@ class CpuGraph(Graph):
         if size > MOST_BYTES or any(map(_is_large, calls)):
             return self.refuse("its layers are large enough for PyTorch to be as fast")
         self.recording, self.program = calls, lower(calls, leaves(self.outputs))
-        self.steps = self.program.finish()
+        self.steps, self.is_ready = self.program.finish(), True
 
     def replay(self) -> None:
         for step in self.steps:
@@ -116,20 +121,28 @@ def _is_large(call: Call) -> bool:
 
 
 class CudaGraph(Graph):
-    """The recording shows beforehand whether a capture can work, and warms the kernels up."""
+    """The recording shows beforehand whether a capture can work.
+
+    The plain code runs for the rest of that iteration, which warms its kernels up. The capture
+    comes between two iterations, so the run can save itself just before.
+    """
 
     kind = "CUDA graph"
 
     def prepare(self, calls: list[Call], args: Any) -> None:
+        self.args, self.with_grads = args, torch.is_grad_enabled()
+
+    def capture(self) -> None:
         self.graph = torch.cuda.CUDAGraph()
         try:
-            with torch.cuda.graph(self.graph):  # Capturing runs nothing.
-                self.outputs = self.function(*args)
+            with torch.cuda.graph(self.graph), torch.set_grad_enabled(self.with_grads):
+                self.outputs = self.function(*self.args)  # Capturing runs nothing.
         except RuntimeError as error:
             # A failed capture leaves the stream and the generator unusable (pytorch#171263).
             raise RunError(
                 f"Capturing a CUDA graph failed: {error}. Resume with algo.fused=false."
             ) from error
+        self.is_ready = True
 
     def replay(self) -> None:
         self.graph.replay()

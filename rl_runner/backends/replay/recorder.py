@@ -46,9 +46,9 @@ def memory_of(tensor: Tensor) -> int:
 class Recorder(TorchDispatchMode):
     """Every operation runs as usual. If they cannot be replayed, `obstacle` says why."""
 
-    def __init__(self, device: torch.device, pure: bool) -> None:
+    def __init__(self, pure: bool) -> None:
         super().__init__()
-        self.device, self.pure = device, pure
+        self.pure = pure
         self.calls: list[Call] = []
         self.made: set[int] = set()
         self.obstacle: str | None = None
@@ -78,7 +78,7 @@ class Recorder(TorchDispatchMode):
             self.obstacle = READS_VALUES
         elif counts or (torch.Tag.dynamic_output_shape in op.tags and not is_index):
             self.obstacle = "the shapes of its tensors depend on their values"
-        elif any(t.device.type != self.device.type and t.dim() for t in inputs + outputs):
+        elif len({t.device for t in inputs + outputs if t.dim()}) > 1:
             self.obstacle = "it moves tensors between devices"
         elif torch.Tag.inplace_view in op.tags:
             pass
@@ -107,6 +107,10 @@ def _activating(recorder: Recorder | None) -> Iterator[None]:
         yield
     finally:
         _active.reset(token)
+
+
+def is_recording() -> bool:
+    return _active.get() is not None
 
 
 def unrecorded() -> Any:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
+from rl_runner.backends.compiled import Compiled
 from rl_runner.backends.kernels.random import tensor_normals, tensor_uniforms
 from rl_runner.envs.drone import task
 from rl_runner.envs.drone.physics import GRAVITY
@@ -29,6 +30,7 @@ class TensorDrones(BatchedEnv):
         self.spec, self.num_envs = compiled.spec, compiled.num_envs
         self.frame = TensorFrame(settings.frame, device)
         self.drones = {name: values.to(device) for name, values in compiled.state_dict().items()}
+        self.fused = Compiled(self._stepped) if device.type == "cuda" else self._stepped
 
     def reset(self, seed: int) -> Observation:
         observation = self.compiled.reset(seed)
@@ -36,7 +38,14 @@ class TensorDrones(BatchedEnv):
         return observation.map(lambda part: part.to(self.device))
 
     def step(self, action: Tensor) -> Step:
-        drones = self._flown(self.drones.copy(), action.double().clamp(-1, 1))
+        step, drones = self.fused(self.drones, action)
+        for name, kept in self.drones.items():
+            kept.copy_(drones[name])
+        return step
+
+    def _stepped(self, before: Drones, action: Tensor) -> tuple[Step, Drones]:
+        """It changes nothing, so that its several hundred operations can be fused and checked."""
+        drones = self._flown(before.copy(), action.double().clamp(-1, 1))
         final = self._observe(drones)
         distance = vector_norm(drones["target"] - drones["position"], dim=1)
         spin = drones["rates"].square().sum(1)
@@ -59,10 +68,10 @@ class TensorDrones(BatchedEnv):
 
         fresh = self._begun(drones["generator"])
         pairs: Any = zip(self._observe(fresh), final, strict=True)
-        following = Observation._make(None if b is None else where_ended(a, b) for a, b in pairs)
-        for name, kept in self.drones.items():
-            kept.copy_(where_ended(fresh[name], drones[name]))
-        return Step(following, reward.float(), crashed, timed_out, final, metrics, partial)
+        parts: Any = [None if old is None else where_ended(new, old) for new, old in pairs]
+        following = Observation(*parts)
+        step = Step(following, reward.float(), crashed, timed_out, final, metrics, partial)
+        return step, {name: where_ended(fresh[name], drones[name]) for name in before}
 
     def state_dict(self) -> State:
         return dict(self.drones)
