@@ -19,6 +19,7 @@ from torch.distributions import Distribution
 from rl_runner import spaces
 from rl_runner.backends.machine import using_threads
 from rl_runner.errors import RunError, UserError, require_extra
+from rl_runner.export.stand_in import StandIn
 from rl_runner.interfaces import BatchedEnv, Core, Observation, Policy, TaskSpec
 from rl_runner.run.checkpoints.trust import UNUSED_IN_PLAY, check_trust
 from rl_runner.run.checkpoints.weights import check_same_task, restore_policy
@@ -29,6 +30,7 @@ from rl_runner.run.output.files import check_not_input, check_output, write_outp
 from rl_runner.run.output.folder import open_checkpoint
 from rl_runner.run.paths import anchored_paths
 from rl_runner.settings import setting
+from rl_runner.user_code import is_handed
 
 TOLERANCE = 1e-4  # It is relative to an output's largest value, where that is above 1.
 MOST_CHECKED_STEPS = 1000
@@ -90,7 +92,9 @@ def export(request: ExportConfig) -> str:
     deployed = Deployed(restore_policy(config, checkpoint, path), checkpoint.spec).eval()
     task = config.env.for_selection()
     with using_threads(1), torch.no_grad():
-        with closing(task.build(1, training=False)) as env:
+        was_object = is_handed(getattr(task, "id", None))
+        env = StandIn(checkpoint.spec) if was_object else task.build(1, training=False)
+        with closing(env):
             for note in env.notes:
                 logging.getLogger(__name__).warning("%s", note)
             check_same_task(checkpoint, env.spec, path)

@@ -1,5 +1,7 @@
-"""`env=gym`: any registered Gymnasium task, with the user's arguments and wrappers."""
+"""`env=gym`: any Gymnasium task, registered or not, with the user's arguments and wrappers."""
 
+import logging
+import sys
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,12 +14,23 @@ from gymnasium.wrappers import TransformObservation
 from rl_runner.envs.adapters.gym_batch import GymBatch, OutsideTaskConfig
 from rl_runner.envs.adapters.gym_group import Recipe
 from rl_runner.envs.adapters.scorekeeper import Scorekeeper
-from rl_runner.envs.adapters.script import script_definitions
+from rl_runner.envs.adapters.script import registered_specs, script_definitions
+from rl_runner.envs.adapters.unregistered import make_unregistered
 from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.interfaces import BatchedEnv, Episodes, Metrics
 from rl_runner.settings import setting
 from rl_runner.spaces import leaves
-from rl_runner.user_code import blaming, constructor, import_user_module
+from rl_runner.user_code import (
+    blaming,
+    built,
+    constructor,
+    find_maker,
+    import_user_module,
+    is_handed,
+    targets_in,
+)
+
+log = logging.getLogger(__name__)
 
 EXTRAS = ("box2d", "mujoco")
 USUAL_METRICS = {"success_rate": "is_success"}
@@ -27,7 +40,9 @@ PATIENT_EPISODES = 20  # Training plays this many episodes before it says that a
 @dataclass
 class GymConfig(OutsideTaskConfig):
     id: str = setting(
-        "", "This is a registered id, or MODULE:ID to import the module that registers it."
+        "",
+        "A registered id, or MODULE:NAME, where the name is a class or a function that makes one "
+        "env, or an id that the module registers.",
     )
     wrappers: list[Any] = setting(
         [],
@@ -49,7 +64,7 @@ class GymConfig(OutsideTaskConfig):
     def __post_init__(self) -> None:
         if not self.id:
             raise UserError(
-                "env=gym needs an id, as in env.id=CartPole-v1 or env.id=module:Task-v0."
+                "env=gym needs an id, as in env.id=CartPole-v1 or env.id=module:MyTask."
             )
         if taken := {"return", "length"} & set(self.info_metrics):
             raise UserError(f"env.info_metrics cannot hold {taken.pop()}: that name is our own.")
@@ -62,6 +77,19 @@ class GymConfig(OutsideTaskConfig):
             if not isinstance(wrapper.get("training_only", False), bool):
                 raise UserError(f"env.wrappers holds {wrapper}. training_only is true or false.")
 
+    def prepare(self) -> None:
+        super().prepare()
+        module, _, name = self.id.rpartition(":")
+        if module and name.isidentifier() and not is_handed(self.id):
+            import_user_module(module)
+            own = getattr(sys.modules[module], name, None)
+            made_by = [spec.entry_point for spec in registered_specs(name).values()]
+            if own and made_by and not any(each is own or module in str(each) for each in made_by):
+                log.warning(
+                    f"{name} is also a registered id, so that task is trained on, and not the "
+                    f"{name} of {module}. If you meant your own, give it another name."
+                )
+
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         recipe = Recipe(
             partial(self.make_one, training),
@@ -71,13 +99,13 @@ class GymConfig(OutsideTaskConfig):
             legacy=self.legacy,
         )
         if self.vectorize == "subproc":
-            targets = [wrapper["_target_"] for wrapper in self._wrappers()]
+            targets = [self.id.replace(":", "."), *targets_in([self._wrappers(), self.kwargs])]
             definitions = script_definitions(self.id.rpartition(":")[2], targets)
             recipe = recipe._replace(prepare=definitions)
         return GymTaskBatch(recipe, num_envs, self)
 
     def make_one(self, training: bool = True) -> gymnasium.Env[Any, Any]:
-        env = self._make_registered()
+        env = self._make_task()
         if self.hidden_entries:
             env = _hide(env, self.hidden_entries)
         for arguments in self._wrappers():
@@ -90,17 +118,22 @@ class GymConfig(OutsideTaskConfig):
     def _wrappers(self) -> list[dict[str, Any]]:
         return [dict(w) if isinstance(w, dict) else {"_target_": w} for w in self.wrappers]
 
-    def _make_registered(self) -> gymnasium.Env[Any, Any]:
+    def _make_task(self) -> gymnasium.Env[Any, Any]:
         module, _, name = self.id.rpartition(":")
-        if module:
+        if module and not is_handed(self.id):
             import_user_module(module)
+        kwargs = self.kwargs if self.legacy else built(self.kwargs)
+        names_code = module and name.replace(".", "").isidentifier() and not registered_specs(name)
+        if is_handed(self.id) or names_code:
+            with blaming(f"Cannot make {name}"):
+                return make_unregistered(name, find_maker(self.id), kwargs)
         with blaming(f"Cannot make {self.id}"):
             try:
                 # Our own checks replace Gymnasium's, and name what is wrong without a traceback.
-                return gymnasium.make(name, **{"disable_env_checker": True, **self.kwargs})
+                return gymnasium.make(name, **{"disable_env_checker": True, **kwargs})
             except (UnregisteredEnv, DeprecatedEnv):
                 hint = suggest(name, gymnasium.registry, most=3)
-                own = "" if module else " For a task of your own, write env.id=MODULE:ID."
+                own = "" if module else " For a task of your own, write env.id=MODULE:NAME."
                 raise UserError(f"Unknown env.id={self.id}.{hint}{own}") from None
             except DependencyNotInstalled as error:
                 for extra in EXTRAS:

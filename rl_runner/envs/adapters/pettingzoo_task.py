@@ -1,6 +1,5 @@
 """`env=pettingzoo`: any PettingZoo parallel task."""
 
-import sys
 from dataclasses import dataclass
 
 from rl_runner.envs.adapters.gym_batch import GymBatch, OutsideTaskConfig
@@ -10,7 +9,7 @@ from rl_runner.envs.adapters.team import Team
 from rl_runner.errors import UserError, require_extra
 from rl_runner.interfaces import BatchedEnv
 from rl_runner.settings import setting
-from rl_runner.user_code import blaming, import_user_module
+from rl_runner.user_code import blaming, built, find_maker, targets_in
 
 READY_IDS = ("mpe2.simple_spread_v4", "mpe2.simple_speaker_listener_v4")  # These need no trust.
 
@@ -26,7 +25,8 @@ class PettingZooConfig(OutsideTaskConfig):
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         recipe = Recipe(self.make_one, training=training, legacy=self.legacy)
         if self.vectorize == "subproc":
-            recipe = recipe._replace(prepare=script_definitions("", [".".join(self._maker())]))
+            targets = [".".join(self._maker()), *targets_in(self.kwargs)]
+            recipe = recipe._replace(prepare=script_definitions("", targets))
         return GymBatch(recipe, num_envs, self)
 
     def make_one(self) -> Team:
@@ -35,9 +35,9 @@ class PettingZooConfig(OutsideTaskConfig):
         module, function = self._maker()
         if module.partition(".")[0] == "mpe2":
             require_extra(self.id, "mpe", "mpe2")
-        import_user_module(module)
+        maker = find_maker(f"{module}:{function}")
         with blaming(f"Cannot make {self.id}"):
-            made = getattr(sys.modules[module], function)(**self.kwargs)
+            made = maker(**self.kwargs if self.legacy else built(self.kwargs))
             if isinstance(made, AECEnv):
                 raise UserError(f"{self.id} takes turns. Name a parallel environment instead.")
             return Team(made)

@@ -13,25 +13,32 @@ from typing import Any
 import gymnasium
 from gymnasium.vector.utils import CloudpickleWrapper
 
+from rl_runner.user_code import handed_maker
 
-def script_definitions(env_id: str, targets: Iterable[str]) -> Callable[[], None] | None:
-    """Return a function that defines, in a worker, this id and any of the `__main__` targets."""
-    specs = {
-        name: spec
-        for name, spec in gymnasium.registry.items()
-        if env_id in (name, name.rpartition("-v")[0])
-    }
+
+def registered_specs(name: str) -> dict[str, Any]:
+    """Return what Gymnasium has registered under this id, which may lack its version."""
+    registry = gymnasium.registry.items()
+    return {key: spec for key, spec in registry if name in (key, key.rpartition("-v")[0])}
+
+
+def script_definitions(env_id: str, targets: Iterable[str]) -> Callable[[], None]:
+    """Return a function that defines in a worker this id, the `__main__` targets and any `env=`."""
+    specs = registered_specs(env_id)
     script = vars(sys.modules["__main__"])
     names = [target.split(".")[1] for target in targets if target.startswith("__main__.")]
     define = partial(_define, specs, {name: script[name] for name in names if name in script})
     try:
-        return partial(_call_pickled, pickle.dumps(CloudpickleWrapper(define)))
+        pickled = pickle.dumps(CloudpickleWrapper(define))
     except Exception:  # What cannot be pickled must be defined by the worker's own imports.
-        return None
+        pickled = None
+    return partial(_prepare, pickled, handed_maker.get())
 
 
-def _call_pickled(function: bytes) -> None:
-    pickle.loads(function)()
+def _prepare(define: bytes | None, maker: Callable[..., Any] | None) -> None:
+    if define:
+        pickle.loads(define)()
+    handed_maker.set(maker)
 
 
 def _define(specs: dict[str, Any], objects: dict[str, Any]) -> None:

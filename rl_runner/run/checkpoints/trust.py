@@ -6,6 +6,7 @@ from typing import Any
 
 from rl_runner.envs.adapters.pettingzoo_task import READY_IDS
 from rl_runner.errors import UserError
+from rl_runner.user_code import is_handed
 
 # These list what is left unused, so that a key added later needs trust until it is listed.
 UNUSED_IN_PLAY = ("writer", "out", "init_from")
@@ -36,8 +37,9 @@ def outside_code(config: dict[str, Any]) -> list[str]:
     """List each module, `_target_`, wrapper and interpolation in a config, as KEY=VALUE."""
     named = [f"{key}={value}" for key, value in text_values(config) if _names_code(key, value)]
     env = config.get("env")
-    if isinstance(env, dict) and env.get("kind") == "pettingzoo" and env.get("id") not in READY_IDS:
-        named.append(f"env.id={env.get('id')}")
+    if isinstance(env, dict) and env.get("kind") == "pettingzoo":
+        env_id = env.get("id")
+        named += [f"env.id={env_id}"] * (env_id not in READY_IDS and not is_handed(env_id))
     return list(dict.fromkeys(named))
 
 
@@ -52,4 +54,5 @@ def text_values(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 def _names_code(key: str, value: str) -> bool:
     is_import = key.endswith("_target_") or key.startswith("env.wrappers.")
-    return is_import or "${" in value or (key == "env.id" and ":" in value)
+    names_module = key == "env.id" and ":" in value and not is_handed(value)
+    return is_import or names_module or "${" in value

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from rl_runner.backends.machine import choose_device, using_threads
+from rl_runner.envs.adapters.unregistered import usable_arguments
 from rl_runner.errors import UserError
 from rl_runner.interfaces import BatchedEnv
 from rl_runner.run.checkpoints.trust import UNUSED_IN_PLAY, check_trust, outside_code
@@ -28,6 +29,7 @@ from rl_runner.run.output.tables import to_csv
 from rl_runner.run.paths import anchored_paths
 from rl_runner.run.randomness import Stream
 from rl_runner.settings import parse, setting
+from rl_runner.user_code import find_maker, is_handed
 
 log = logging.getLogger(__name__)
 
@@ -113,6 +115,8 @@ def _config_for(request: ScoringConfig, path: Path, stored: dict[str, Any]) -> R
     """Lay the request's changes over a stored config, once its code may be run."""
     # The number of envs joins last, because a whole config checks it against the training batch.
     changes = {key: value for key, value in request.env.items() if key != "num_envs"}
+    if is_handed(changes.get("id")):
+        stored = stored | {"env": _kept_keys(stored["env"], changes)}
     values = changed(stored, {"env": changes})
     own = outside_code({"env": {"kind": values["env"].get("kind")} | changes})
     check_trust(path, values, request.trust, unused=UNUSED_IN_PLAY, own=own)
@@ -121,3 +125,11 @@ def _config_for(request: ScoringConfig, path: Path, stored: dict[str, Any]) -> R
         task = vars(config.env) | {"num_envs": request.env["num_envs"]}
         config.env = parse(type(config.env), task, "env")
     return config
+
+
+def _kept_keys(stored: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Return the keys of a stored task that still apply when `env=` takes its place."""
+    maker = find_maker(changes["id"])
+    if stored.get("kind") != changes.get("kind"):
+        return {"name": changes.get("kind"), "num_envs": stored["num_envs"], "legacy": False}
+    return stored | {"kwargs": usable_arguments(maker, stored["kwargs"])}

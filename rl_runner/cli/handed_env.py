@@ -1,0 +1,112 @@
+"""What `env=` of `train` and `evaluate` was given, and which kind of task serves it."""
+
+import copy
+import logging
+import re
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
+from inspect import signature
+from typing import Any
+
+import cloudpickle
+import gymnasium
+from gymnasium.utils import EzPickle
+from gymnasium.vector import VectorEnv
+from pettingzoo import ParallelEnv
+from stable_baselines3.common.vec_env import VecEnv
+
+from rl_runner.envs.adapters.unregistered import OF_MAKE, call_maker, not_an_env
+from rl_runner.envs.seeding import forked_generators
+from rl_runner.errors import UserError
+from rl_runner.interfaces import BatchedEnv
+from rl_runner.user_code import HANDED, blaming, built
+
+log = logging.getLogger(__name__)
+
+KINDS: dict[Any, str] = {
+    gymnasium.Env: "gym",
+    VectorEnv: "vector",
+    VecEnv: "vector",
+    ParallelEnv: "pettingzoo",
+}
+ENVS = tuple(KINDS)
+
+
+def maker_of(env: Any) -> Callable[..., Any] | None:
+    """Return a function that makes `env`, which may be such a function already, or None."""
+    if isinstance(env, BatchedEnv) or (isinstance(env, type) and issubclass(env, BatchedEnv)):
+        raise UserError("env= takes no BatchedEnv. Name its class with a _target_ in a YAML file.")
+    if isinstance(env, ENVS):
+        return Copier(env)
+    if env is None or callable(env):
+        return env
+    hint = ' Give a name in the settings, as in {"env": "gym", "env.id": "CartPole-v1"}.'
+    raise UserError(
+        f"env= takes an environment, or a function or class that makes one, not {env!r}."
+        f"{hint * isinstance(env, str)}"
+    )
+
+
+def task_keys(env: Any, kwargs: Mapping[str, Any], kind: str | None = None) -> dict[str, Any]:
+    """Return the keys of the `env` section that stand for `env`.
+
+    A function is called once to see what it makes, unless its `kind` is known or is plain to see.
+    """
+    if isinstance(env, ENVS) and kwargs.keys() - OF_MAKE:
+        raise UserError("This env is made already, so leave out env.kwargs, or pass its class.")
+    if not isinstance(env, (type, *ENVS)) and not kind:
+        if "num_envs" in signature(env).parameters:
+            kind = "vector"
+        else:
+            with forked_generators(0), blaming(f"Cannot make {_name_of(env)}"):
+                made = call_maker(env, built(dict(kwargs)))
+            if not isinstance(made, ENVS):
+                raise not_an_env(_name_of(env), made)
+            with closing(made):
+                return task_keys(made, {})
+    own_class = env if isinstance(env, type) else type(env)
+    kind = kind or next((KINDS[base] for base in KINDS if issubclass(own_class, base)), "gym")
+    keys = {"kind": kind, "id": HANDED + _name_of(env)}
+    return keys | ({"num_envs": env.num_envs} if isinstance(env, VectorEnv | VecEnv) else {})
+
+
+class Copier:
+    """Makes copies of an env. One that cannot be copied is lent itself, but only once."""
+
+    def __init__(self, env: Any) -> None:
+        self.env, self.lent, self.obstacle = env, False, ""
+        try:
+            cloudpickle.dumps(env)  # A failed deepcopy could close the original's pipes.
+        except Exception as error:
+            self.obstacle = str(error)
+        if not self.obstacle and isinstance(getattr(env, "unwrapped", env), EzPickle):
+            log.warning(
+                f"Each copy of {_name_of(env)} is made afresh from its arguments, without any "
+                "change that you made to it later. To keep such changes, pass a function as env=."
+            )
+
+    def __call__(self) -> Any:
+        if not self.obstacle:
+            return copy.deepcopy(self.env)
+        if self.lent:
+            raise UserError(
+                f"Several envs are needed, and {_name_of(self.env)} cannot be copied "
+                f"({self.obstacle}). Pass a function that makes one, or train with env.num_envs=1 "
+                "and eval.episodes=0"
+            )
+        self.lent = True
+        return _KeptOpen(self.env) if isinstance(self.env, gymnasium.Env) else self.env
+
+
+class _KeptOpen(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def close(self) -> None:
+        """The env is the caller's, who may still need it."""
+
+
+def _name_of(env: Any) -> str:
+    if isinstance(env, partial):
+        return _name_of(env.func)
+    inner = env if isinstance(env, type) else getattr(env, "unwrapped", env)
+    name = getattr(getattr(inner, "spec", None), "id", None) or getattr(inner, "__name__", None)
+    return re.sub(r"[^\w./-]", "", str(name or type(inner).__name__))

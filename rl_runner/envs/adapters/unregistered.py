@@ -1,0 +1,51 @@
+"""Making a Gymnasium env from a class or a function, as `gymnasium.make` does from an id."""
+
+from collections.abc import Callable, Mapping
+from inspect import signature
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
+from gymnasium.wrappers import TimeLimit
+
+from rl_runner.errors import UserError
+
+OF_MAKE = ("max_episode_steps", "render_mode")  # These work even if the maker does not take them.
+
+
+def make_unregistered(
+    name: str, maker: Callable[..., Any], kwargs: Mapping[str, Any]
+) -> gymnasium.Env[Any, Any]:
+    env = call_maker(maker, kwargs)
+    if not isinstance(env, gymnasium.Env):
+        raise not_an_env(name, env)
+    if kwargs.get("render_mode") and env.render_mode is None:
+        env.unwrapped.render_mode = kwargs["render_mode"]
+    if env.unwrapped.spec is None:  # A time limit can be read only from an env that has a spec.
+        env.unwrapped.spec = EnvSpec("Unregistered")
+    limit = kwargs.get("max_episode_steps")
+    return TimeLimit(env, limit) if limit else env
+
+
+def call_maker(maker: Callable[..., Any], kwargs: Mapping[str, Any]) -> Any:
+    taken = signature(maker).parameters
+    return maker(**{key: v for key, v in kwargs.items() if key in taken or key not in OF_MAKE})
+
+
+def usable_arguments(maker: Callable[..., Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out the arguments that `maker` would refuse."""
+    taken = signature(maker).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
+    return {key: v for key, v in kwargs.items() if takes_any or key in (*taken, *OF_MAKE)}
+
+
+def not_an_env(name: str, made: Any) -> UserError:
+    mend = "Make it return a gymnasium.Env, as in `return MyTask()`."
+    if isinstance(made, VectorEnv) or hasattr(made, "step_wait"):
+        mend = "For a vector simulator, use env=vector."
+    elif hasattr(made, "possible_agents"):
+        mend = "For several agents, use env=pettingzoo with a parallel environment."
+    elif hasattr(made, "step") and not isinstance(made, type):
+        mend = "Its class must inherit from gymnasium.Env."
+    return UserError(f"{name} gave {made!r:.100}, which is not a Gymnasium environment. {mend}")
