@@ -40,6 +40,8 @@ class Step(NamedTuple):
     final_observation: Observation  # what the action truly led to, before any reset
     metrics: Mapping[str, Tensor] = {}  # each [N], read where an episode ended; NaN for no value
     partial: Tensor | None = None  # [N] what ended was only part of an episode, so it is not logged
+    # [N] The env only reset, ignoring its action. Such a step is also terminated and partial.
+    idle: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class BatchedEnv(ABC):
     num_envs: int
     device = torch.device("cpu")  # Its tensors are on this device, and actions arrive there.
     capturable = False  # A task on a GPU sets this if a CUDA graph may hold its step.
+    has_idle_steps = False  # A task sets this if its steps have `idle`, as every one then must.
     episode_count: int | None = None  # Evaluation plays each episode of a fixed list once.
     frames_per_second: float = 2  # Its pictures should play at this rate.
     notes: Sequence[str] = ()  # These tell the user such things as what data was loaded.

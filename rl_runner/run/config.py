@@ -12,6 +12,7 @@ from rl_runner.agents.pqn import PqnConfig
 from rl_runner.agents.reppo.config import ReppoConfig
 from rl_runner.agents.sac_discrete.config import SacDiscreteConfig
 from rl_runner.agents.sb3 import config as sb3
+from rl_runner.envs.adapters.atari import AtariConfig
 from rl_runner.envs.adapters.gym_task import GymConfig
 from rl_runner.envs.adapters.pettingzoo_task import PettingZooConfig
 from rl_runner.envs.drone.config import DroneConfig
@@ -70,6 +71,7 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "execution": ExecutionConfig,
         "gym": GymConfig,
         "pettingzoo": PettingZooConfig,
+        "atari": AtariConfig,
     },
 }
 CUSTOM_SCHEMAS: dict[str, type[Target]] = {
