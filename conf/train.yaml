@@ -3,6 +3,7 @@
 defaults:
   - schema/run
   - network: auto
+  - encoder: auto
   - env: drone3d
   - algo: ppo_ltc
   - device: auto

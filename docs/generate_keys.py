@@ -32,7 +32,9 @@ def allowed(limits: dict[str, Any]) -> str:
 
 def row(prefix: str, entry: Field[Any], default: Any) -> str:
     notes = entry.metadata
-    fixed = notes["fixed"] or (prefix in ("env.", "network.") and not notes["changeable"])
+    fixed = notes["fixed"] or (
+        prefix in ("env.", "network.", "encoder.") and not notes["changeable"]
+    )
     key = f"`{prefix}{entry.name}`{' *' * fixed}"
     return f"| {key} | `{json.dumps(default)}` | {allowed(notes['limits'])} | {notes['meaning']} |"
 

@@ -51,8 +51,8 @@ def setting(
 ) -> Any:
     """Declare a config key. Limits apply to each item of a list; `low` and `high` are inclusive.
 
-    fixed: A resumed run may not change it. Keys of `env` and `network` are fixed unless marked.
-    changeable: A resumed run may change it, although it is a key of `env` or `network`.
+    fixed: A resumed run may not change it. All keys of `env`, `network` and `encoder` are so.
+    changeable: A resumed run may change it, although it is a key of one of those three groups.
     incidental: It has no bearing on a score, so runs that differ only in it are pooled as seeds.
     training_only: It is a key of `env` that affects training, but not what a score means.
     text: The command line takes its value as typed, even if that looks like a number or a list.

@@ -30,6 +30,19 @@ def leaves(space: Space[Any], path: Path = ()) -> Iterator[tuple[Path, Any]]:
         )
 
 
+def nest(space: Space[Any], parts: Iterator[Any]) -> Any:
+    """Arrange one value for each of `leaves(space)` in the space's dictionaries and tuples."""
+    if isinstance(space, Dict):
+        return {key: nest(part, parts) for key, part in space.items()}
+    if isinstance(space, Tuple):
+        return tuple(nest(part, parts) for part in space)
+    return next(parts)
+
+
+def is_bytes(space: Space[Any]) -> bool:
+    return isinstance(space, Box) and space.dtype in (np.uint8, np.bool_)
+
+
 def choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the number of options and the lowest option of each choice in a discrete space."""
     if isinstance(space, MultiBinary):
@@ -58,7 +71,7 @@ class Flattener:
         self.leaves = list(leaves(space))
         self.size = flatdim(space)
         # Pictures stay bytes, at a quarter of the memory.
-        all_bytes = all(isinstance(s, Box) and s.dtype == np.uint8 for _, s in self.leaves)
+        all_bytes = all(is_bytes(leaf) for _, leaf in self.leaves)
         self.dtype = np.dtype(dtype or (np.uint8 if all_bytes else np.float32))
 
     def batch_shape(self, observation: Any) -> tuple[int, ...]:

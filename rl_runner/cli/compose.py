@@ -24,7 +24,7 @@ from omegaconf.errors import OmegaConfBaseException
 from rl_runner.cli.interpolation import check_interpolations, resolved
 from rl_runner.cli.loader import Loader
 from rl_runner.cli.locations import GROUPS
-from rl_runner.cli.presets import preset_settings
+from rl_runner.cli.presets import encoder_settings, preset_settings, tuned_task
 from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.run.config import SCHEMAS, RunConfig, changed
 from rl_runner.run.output.folder import new_folder_name
@@ -71,9 +71,11 @@ def complete(loader: Loader, composed: DictConfig, hydra: DictConfig) -> dict[st
         preset, algo, task, task_kind, own_core, network = (
             OmegaConf.select(composed, key) for key in keys
         )
+        tasks = [*tuned_task(task, task_kind, OmegaConf.select(composed, "env.id")), str(task)]
         tuned = preset_settings(
-            loader.folders, str(preset), str(algo), str(task), "custom" if own_core else network
+            loader.folders, str(preset), str(algo), tasks, "custom" if own_core else network
         )
+        tuned["encoder"] = encoder_settings(tuned.get("encoder"), said.get("encoder"))
         # An algorithm's file may ask something of one kind of task, and of no other.
         by_task = said["algo"].pop("by_task", {}) if isinstance(said.get("algo"), dict) else {}
         if not isinstance(by_task, dict) or not isinstance(by_task.get(task_kind, {}), dict):

@@ -1,6 +1,7 @@
 """Presets: settings by algorithm, task and network, in preset/PRESET/KIND/TASK.yaml."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,45 @@ from rl_runner.run.config import changed
 from rl_runner.run.yaml_files import checked_yaml
 
 OPTIONAL = ("tuned", "none")  # Any other preset was asked for by name, so it has to fit.
+TASKS_BY_ID = {
+    "Acrobot-v1": "acrobot",
+    "CartPole-v1": "cartpole",
+    "LunarLander-v3": "lunarlander",
+    "Pendulum-v1": "pendulum",
+    "HalfCheetah-v[45]": "halfcheetah",
+    "Hopper-v[45]": "hopper",
+}
+
+
+def tuned_task(name: Any, kind: Any, task_id: Any) -> list[str]:
+    """Return the task whose preset suits an id, if there is one and no file has named the task."""
+    plain_id = str(task_id).rpartition(":")[2]
+    return [
+        task for ids, task in TASKS_BY_ID.items() if name == kind and fnmatchcase(plain_id, ids)
+    ]
+
+
+def encoder_settings(tuned: Any, said: Any) -> dict[str, Any]:
+    """Return a preset's `encoder` section, unless the user chose another kind of encoder."""
+    own = said if isinstance(said, dict) else {}
+    settings = {"kind": "auto"} | (tuned if isinstance(tuned, dict) else {})
+    is_replaced = "_target_" in own or own.get("kind", settings["kind"]) != settings["kind"]
+    return {} if is_replaced else settings
 
 
 def preset_settings(
-    folders: Sequence[Path], preset: str, algo: str, task: str, network: str | None
+    folders: Sequence[Path], preset: str, algo: str, tasks: Sequence[str], network: str | None
 ) -> dict[str, Any]:
-    """Lay the task's file over any_task.yaml, and each one's `by_network` section over it.
+    """Lay the tasks' files in turn over any_task.yaml, and each one's `by_network` over it.
 
     The files of a later folder lie over those of an earlier one. If no network was chosen, it is
     the files' `default_network`, or else an MLP.
     """
     homes = [folder / "preset" / preset for folder in folders]
-    paths = [home / algo / f"{name}.yaml" for home in homes for name in ("any_task", task)]
+    paths = [home / algo / f"{name}.yaml" for home in homes for name in ("any_task", *tasks)]
     files = [_read(path) for path in paths if path.is_file()]
     if not files and preset not in OPTIONAL:
-        _refuse_misfit(homes, preset, algo, task)
+        _refuse_misfit(homes, preset, algo, tasks[-1])
     usual = ["mlp", *(file.pop("default_network") for file in files if "default_network" in file)]
     network = network or usual[-1]
     layers = [{"network": {"kind": network}}]

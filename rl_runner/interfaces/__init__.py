@@ -2,6 +2,7 @@
 
 from rl_runner.interfaces.agent import Accepts, Agent, AgentConfig, Iteration, Policy
 from rl_runner.interfaces.core import Core, CoreConfig
+from rl_runner.interfaces.encoder import Encoder, EncoderConfig
 from rl_runner.interfaces.env import (
     BatchedEnv,
     Episodes,
@@ -32,6 +33,8 @@ __all__ = [
     "BoardSpec",
     "Core",
     "CoreConfig",
+    "Encoder",
+    "EncoderConfig",
     "Episodes",
     "Iteration",
     "Metrics",

@@ -10,6 +10,7 @@ import torch
 from gymnasium import Space
 from torch import Tensor
 
+from rl_runner.interfaces.encoder import EncoderConfig
 from rl_runner.interfaces.state import State
 from rl_runner.settings import setting
 
@@ -58,6 +59,7 @@ class TaskSpec:
     agents: tuple[str, ...] = ()
     time_limit: int | None = None  # The task is known to end within this many steps.
     score: str = "return_mean"  # This may name one of its metrics instead. Higher is better.
+    encoder: EncoderConfig | None = None  # A run puts its choice here as it builds a policy.
 
     def pack(self, features: Tensor) -> Tensor:
         """Return features[N, D] in the form that a replay stores, which may be smaller."""

@@ -1,5 +1,6 @@
-"""From a flat raw observation to a standardised vector. Pictures pass through a small CNN."""
+"""The choices of `encoder`. Each reads a Dict or Tuple part by part, and joins the results."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -7,24 +8,31 @@ from gymnasium.spaces import Box, Space, flatdim
 from torch import Tensor, nn
 
 from rl_runner import spaces
+from rl_runner.errors import UserError
+from rl_runner.interfaces import Encoder, EncoderConfig
+from rl_runner.networks import pictures
 from rl_runner.networks.normalizers import Normalizer
+from rl_runner.settings import setting
 
-SMALLEST_PICTURE = 8  # pixels a side; smaller grids are plain vectors
-PICTURE_FEATURES = 128
+SMALLEST_FOR_NATURE = 36  # Its three convolutions leave one pixel of a side this long.
+CHANNELS = "The channels of each convolution."
+KERNEL_SIZES = "The side of each convolution's kernel, in pixels."
+STRIDES = "The stride of each convolution, in pixels."
+UNITS = "The width of the layer after the convolutions, which the core reads."
+STANDARDIZE = (
+    "With algo.normalize_observation, standardise pictures of bytes by one running mean and std. "
+    "If false, they are only divided by their upper bound."
+)
 
 
-class Encoder(nn.Module):
-    """Maps features[..., D] to [..., output_size]."""
+class PartsEncoder(Encoder):
+    """It has one encoder for each simple space inside `space`."""
 
-    def __init__(self, space: Space[Any]) -> None:
+    def __init__(self, space: Space[Any], parts: list[Encoder]) -> None:
         super().__init__()
         self.sizes = [flatdim(leaf) for _, leaf in spaces.leaves(space)]
-        parts = [
-            PictureEncoder(leaf) if _is_picture(leaf) else VectorEncoder(flatdim(leaf))
-            for _, leaf in spaces.leaves(space)
-        ]
         self.parts: Any = nn.ModuleList(parts)
-        self.output_size: int = sum(part.output_size for part in parts)
+        self.output_size = sum(part.output_size for part in parts)
 
     def forward(self, features: Tensor) -> Tensor:
         if len(self.sizes) == 1:
@@ -33,49 +41,112 @@ class Encoder(nn.Module):
         return torch.cat([part(piece) for part, piece in pieces], dim=-1)
 
     def update(self, features: Tensor) -> None:
-        """Take features[..., D] into the running statistics."""
         for part, piece in zip(self.parts, features.split(self.sizes, dim=-1), strict=True):
-            part.normalizer.update(piece)
+            part.update(piece)
 
 
-class VectorEncoder(nn.Module):
-    def __init__(self, size: int) -> None:
+class VectorEncoder(Encoder):
+    def __init__(self, space: Space[Any]) -> None:
         super().__init__()
-        self.normalizer, self.output_size = Normalizer(size), size
+        self.output_size = flatdim(space)
+        self.normalizer = Normalizer(self.output_size)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.normalizer(features)
 
-
-class PictureEncoder(nn.Module):
-    """The shortest of the first and last axes is taken to be the channels."""
-
-    def __init__(self, space: Box) -> None:
-        super().__init__()
-        self.shape = space.shape if len(space.shape) == 3 else (1, *space.shape)
-        self.channels_last = self.shape[2] < self.shape[0]
-        self.normalizer = Normalizer(1, scale=1 / 255 if space.dtype == "uint8" else 1.0)
-        self.output_size = PICTURE_FEATURES
-        channels, *sides = self._channels_first(torch.empty(1, *self.shape)).shape[1:]
-        self.layers = nn.Sequential()
-        while max(sides) > 6:
-            width = 32 if self.layers else 16
-            self.layers.extend([nn.Conv2d(channels, width, 3, stride=2, padding=1), nn.ReLU()])
-            channels, sides = width, [(side + 1) // 2 for side in sides]
-        summary = nn.Linear(channels * sides[0] * sides[1], PICTURE_FEATURES)
-        self.layers.extend([nn.Flatten(), summary, nn.ReLU()])
-
-    def forward(self, features: Tensor) -> Tensor:
-        pictures = self._channels_first(self.normalizer(features).reshape(-1, *self.shape))
-        return self.layers(pictures).view(*features.shape[:-1], PICTURE_FEATURES)
-
-    def _channels_first(self, pictures: Tensor) -> Tensor:
-        return pictures.permute(0, 3, 1, 2) if self.channels_last else pictures
+    def update(self, features: Tensor) -> None:
+        self.normalizer.update(features)
 
 
-def _is_picture(space: Space[Any]) -> bool:
-    if not isinstance(space, Box):
-        return False
-    if len(space.shape) == 2:  # a table of floats, such as stacked vectors, is no picture
-        return space.dtype == "uint8" and min(space.shape) >= SMALLEST_PICTURE
-    return len(space.shape) == 3 and sorted(space.shape)[1] >= SMALLEST_PICTURE
+@dataclass
+class FlatConfig(EncoderConfig):
+    def build(self, space: Space[Any]) -> Encoder:
+        return PartsEncoder(space, [VectorEncoder(leaf) for _, leaf in spaces.leaves(space)])
+
+
+@dataclass
+class NatureConfig(EncoderConfig):
+    """The CNN of Mnih et al. (2015)."""
+
+    channels: list[int] = setting([32, 64, 64], CHANNELS, low=1)
+    kernel_sizes: list[int] = setting([8, 4, 3], KERNEL_SIZES, low=1)
+    strides: list[int] = setting([4, 2, 1], STRIDES, low=1)
+    units: int = setting(512, UNITS, low=1)
+    standardize: bool = setting(False, STANDARDIZE)
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.channels) == len(self.kernel_sizes) == len(self.strides):
+            raise UserError(
+                f"encoder.channels={self.channels}, encoder.kernel_sizes={self.kernel_sizes} and "
+                f"encoder.strides={self.strides} must each have one entry for every convolution."
+            )
+
+    def build(self, space: Space[Any]) -> Encoder:
+        leaves = dict(spaces.leaves(space))
+        chosen = [path for path, leaf in leaves.items() if pictures.is_picture(leaf)]
+        # The user asked for a CNN, so it may read what `auto` would take for a table of numbers.
+        chosen = chosen or [path for path, leaf in leaves.items() if pictures.could_be_one(leaf)]
+        if not chosen:
+            raise UserError(
+                f"encoder={self.kind} reads pictures, which are Boxes of two to four axes, and "
+                f"this task observes {space}. Use encoder=auto."
+            )
+        parts = [
+            self.for_picture(path, leaf) if path in chosen else VectorEncoder(leaf)
+            for path, leaf in leaves.items()
+        ]
+        return PartsEncoder(space, parts)
+
+    def for_picture(self, path: spaces.Path, space: Box) -> Encoder:
+        needed = 1
+        for kernel_size, stride in zip(self.kernel_sizes[::-1], self.strides[::-1], strict=True):
+            needed = (needed - 1) * stride + kernel_size
+        layout = pictures.Layout.of(space.shape)
+        if min(layout.height, layout.width) < needed:
+            raise UserError(
+                f"{spaces.part_name(path)} is a picture of {layout.height}x{layout.width}, and "
+                f"encoder={self.kind} needs at least {needed}x{needed}. Use encoder=auto, or lower "
+                "encoder.kernel_sizes or encoder.strides."
+            )
+        layers = list(zip(self.channels, self.kernel_sizes, self.strides, strict=True))
+        return pictures.Cnn(space, layers, self.units, self.standardize)
+
+
+@dataclass
+class GridConfig(NatureConfig):
+    """The network of MinAtar's paper (Young and Tian, 2019)."""
+
+    channels: list[int] = setting([16], CHANNELS, low=1)
+    kernel_sizes: list[int] = setting([3], KERNEL_SIZES, low=1)
+    strides: list[int] = setting([1], STRIDES, low=1)
+    units: int = setting(128, UNITS, low=1)
+    standardize: bool = setting(True, STANDARDIZE)
+
+
+@dataclass
+class AutoConfig(EncoderConfig):
+    def build(self, space: Space[Any]) -> Encoder:
+        return PartsEncoder(space, [self._part(*leaf) for leaf in spaces.leaves(space)])
+
+    def _part(self, path: spaces.Path, space: Any) -> Encoder:
+        if not pictures.is_picture(space):
+            return VectorEncoder(space)
+        layout = pictures.Layout.of(space.shape)
+        is_large = min(layout.height, layout.width) >= SMALLEST_FOR_NATURE
+        return (NatureConfig() if is_large else GridConfig()).for_picture(path, space)
+
+
+@dataclass
+class StridedConfig(EncoderConfig):
+    """Runs that were stored before `encoder` existed have this one."""
+
+    shared: bool = setting(
+        False, "PPO's actor and critic read one encoder if true, and have one each if false."
+    )
+
+    def build(self, space: Space[Any]) -> Encoder:
+        parts = [
+            pictures.StridedCnn(leaf) if pictures.StridedCnn.reads(leaf) else VectorEncoder(leaf)
+            for _, leaf in spaces.leaves(space)
+        ]
+        return PartsEncoder(space, parts)

@@ -1,5 +1,7 @@
 """Layers that several networks share."""
 
+from typing import TypeVar
+
 from torch import Tensor, nn
 
 from rl_runner.interfaces import CoreConfig
@@ -7,11 +9,18 @@ from rl_runner.interfaces import CoreConfig
 LINEAR_GAIN = 0.6  # about that of PyTorch's own initialisation
 
 
-def orthogonal_linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
+Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
+
+
+def orthogonal(layer: Layer, gain: float) -> Layer:
+    assert layer.bias is not None
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+def orthogonal_linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
+    return orthogonal(nn.Linear(inputs, outputs), gain)
 
 
 class Stack(nn.Module):

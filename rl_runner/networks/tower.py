@@ -3,17 +3,37 @@
 import torch
 from torch import Tensor, nn
 
-from rl_runner.interfaces import CoreConfig, Observation, TaskSpec
-from rl_runner.networks.encoder import Encoder
+from rl_runner.interfaces import CoreConfig, Encoder, Observation, TaskSpec
+from rl_runner.networks.encoder import AutoConfig
 from rl_runner.networks.normalizers import Normalizer
 
 
-class Tower(nn.Module):
-    """With a `privileged_size`, the core reads that view as well."""
+class AlreadyEncoded(Encoder):
+    """The encoder of a tower that is given the output of another tower's encoder."""
 
-    def __init__(self, spec: TaskSpec, core: CoreConfig, privileged_size: int = 0) -> None:
+    def __init__(self, size: int) -> None:
         super().__init__()
-        self.encoder = Encoder(spec.observation_space)
+        self.output_size = size
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features
+
+
+class Tower(nn.Module):
+    """With a `privileged_size`, the core reads that view as well.
+
+    The encoder is the one that the run chose, unless another is given.
+    """
+
+    def __init__(
+        self,
+        spec: TaskSpec,
+        core: CoreConfig,
+        privileged_size: int = 0,
+        encoder: Encoder | None = None,
+    ) -> None:
+        super().__init__()
+        self.encoder = encoder or (spec.encoder or AutoConfig()).build(spec.observation_space)
         self.reads_raw = core.whole_network
         self.privileged = Normalizer(privileged_size) if privileged_size else None
         self.core = core.build(self.encoder.output_size + privileged_size)
@@ -21,13 +41,20 @@ class Tower(nn.Module):
     def forward(
         self, observation: Observation, state: Tensor, first: Tensor
     ) -> tuple[Tensor, Tensor]:
-        x = self.read(observation)
+        return self.after_encoder(self.encoder(observation.features), observation, state, first)
+
+    def after_encoder(
+        self, encoded: Tensor, observation: Observation, state: Tensor, first: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        x = self._with_privileged(encoded, observation)
         elapsed = x.new_ones(first.shape) if observation.elapsed is None else observation.elapsed
         return self.core(x, state, first, elapsed)
 
     def read(self, observation: Observation) -> Tensor:
         """What the core is given."""
-        x = self.encoder(observation.features)
+        return self._with_privileged(self.encoder(observation.features), observation)
+
+    def _with_privileged(self, x: Tensor, observation: Observation) -> Tensor:
         if self.privileged is None:
             return x
         return torch.cat([x, self.privileged(observation.privileged)], dim=-1)

@@ -15,7 +15,7 @@ from rl_runner.report.statistics import (
 )
 
 FEWEST_SEEDS = 5
-KINDS = ("algo.kind", "network.kind", "env.kind")
+KINDS = ("algo.kind", "network.kind", "encoder.kind", "env.kind")
 
 
 @dataclass

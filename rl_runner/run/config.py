@@ -20,7 +20,8 @@ from rl_runner.envs.execution.config import ExecutionConfig
 from rl_runner.envs.spectrum.config import SpectrumConfig
 from rl_runner.envs.trictrac.config import TrictracConfig
 from rl_runner.errors import UserError, suggest
-from rl_runner.interfaces import AgentConfig, CoreConfig, TaskConfig
+from rl_runner.interfaces import AgentConfig, CoreConfig, EncoderConfig, TaskConfig
+from rl_runner.networks import encoder as encoders
 from rl_runner.networks.afterstate import AfterstateConfig
 from rl_runner.networks.cfc import CfcConfig
 from rl_runner.networks.ltc import LtcConfig
@@ -29,6 +30,7 @@ from rl_runner.networks.normed_mlp import NormedMlpConfig
 from rl_runner.networks.recurrent import GruConfig, LstmConfig
 from rl_runner.run.custom import (
     CustomCoreConfig,
+    CustomEncoderConfig,
     CustomTaskConfig,
     Target,
     UnloadedAlgorithm,
@@ -64,6 +66,13 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "opd": OpdNetworkConfig,
         "afterstate": AfterstateConfig,
     },
+    "encoder": {
+        "auto": encoders.AutoConfig,
+        "nature": encoders.NatureConfig,
+        "grid": encoders.GridConfig,
+        "flat": encoders.FlatConfig,
+        "strided": encoders.StridedConfig,
+    },
     "env": {
         "drone3d": DroneConfig,
         "trictrac": TrictracConfig,
@@ -76,6 +85,7 @@ SCHEMAS: dict[str, dict[str, type]] = {
 }
 CUSTOM_SCHEMAS: dict[str, type[Target]] = {
     "network": CustomCoreConfig,
+    "encoder": CustomEncoderConfig,
     "env": CustomTaskConfig,
     "writer": Target,
     "algo": UnloadedAlgorithm,
@@ -145,6 +155,7 @@ class RunConfig:
     algo: AgentConfig
     network: CoreConfig
     env: TaskConfig
+    encoder: EncoderConfig = setting(encoders.AutoConfig(kind="auto"), "")
     eval: EvalConfig = setting(EvalConfig(), "")
     stop: StopConfig = setting(StopConfig(), "")
     checkpoint: CheckpointConfig = setting(CheckpointConfig(), "", incidental=True)
@@ -236,7 +247,7 @@ class RunConfig:
 
         A new run's values hold every key, so a missing one was added after they were stored.
         """
-        values, schemas = dict(values), {}
+        values, schemas = {"encoder": {"kind": "strided"}, **values}, {}
         for group in ("writer", *SCHEMAS):
             section: Any = values.get(group)
             target = section.get("_target_") if isinstance(section, Mapping) else None
@@ -244,7 +255,7 @@ class RunConfig:
                 schemas[group] = algorithm_schema(target)
             elif target is not None:
                 schemas[group] = CUSTOM_SCHEMAS[group]
-                kind = {"kind": "custom"} if group in ("network", "env") else {}
+                kind = {"kind": "custom"} if group in ("network", "encoder", "env") else {}
                 values[group] = gather_arguments(CUSTOM_SCHEMAS[group], section) | kind
             elif group in SCHEMAS:
                 schemas[group] = _schema(group, section)

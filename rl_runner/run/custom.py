@@ -1,4 +1,4 @@
-"""A user's own core, batched task, log writer or algorithm, which a `_target_` in their YAML names.
+"""A user's own encoder, core, batched task, log writer or algorithm, which a `_target_` names.
 
 The other keys of such a file are gathered in `arguments` and passed to the target. An algorithm's
 target is a config class instead, so its keys are checked just as ours are.
@@ -9,9 +9,21 @@ from dataclasses import dataclass, fields, make_dataclass
 from inspect import signature
 from typing import Any, NoReturn
 
+from gymnasium import Space
+from torch import nn
+
 from rl_runner.envs.adapters.batched_check import check_batched_env
 from rl_runner.errors import UserError
-from rl_runner.interfaces import AgentConfig, BatchedEnv, Core, CoreConfig, TaskConfig
+from rl_runner.interfaces import (
+    AgentConfig,
+    BatchedEnv,
+    Core,
+    CoreConfig,
+    Encoder,
+    EncoderConfig,
+    TaskConfig,
+)
+from rl_runner.networks.own_encoder import OwnEncoder
 from rl_runner.settings import setting
 from rl_runner.user_code import blaming, constructor
 
@@ -49,6 +61,15 @@ class CustomCoreConfig(Target, CoreConfig):
     @property
     def recurrent(self) -> bool:
         return not self.feed_forward
+
+
+@dataclass
+class CustomEncoderConfig(Target, EncoderConfig):
+    def build(self, space: Space[Any]) -> Encoder:
+        module = self.make(object, observation_space=space)
+        if not isinstance(module, nn.Module):
+            raise UserError(f"The encoder {self._target_} must be a torch.nn.Module.")
+        return OwnEncoder(space, module, self._target_)
 
 
 @dataclass

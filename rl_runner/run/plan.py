@@ -113,7 +113,9 @@ def _changes(stored: RunConfig, config: RunConfig, folder: RunFolder) -> list[st
     for key, entry, value in walk(config):
         if value == before.get(key):
             continue
-        shapes_run = key.startswith(("network.", "env.")) and not entry.metadata.get("changeable")
+        shapes_run = key.startswith(("network.", "encoder.", "env.")) and not entry.metadata.get(
+            "changeable"
+        )
         if shapes_run or entry.metadata.get("fixed"):
             raise UserError(
                 f"{key} cannot change in a resumed run, where it is {before.get(key)}. To go on "

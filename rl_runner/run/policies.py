@@ -1,12 +1,14 @@
 """Making an untrained policy, unless it would be too large to be meant."""
 
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.nn.parameter import is_lazy
 
 from rl_runner.errors import UserError
-from rl_runner.interfaces import Policy, TaskSpec
+from rl_runner.interfaces import Encoder, Policy, TaskSpec
 from rl_runner.run.config import RunConfig
 
 MOST_WEIGHTS = 200_000_000
@@ -16,20 +18,31 @@ def build_policy(config: RunConfig, spec: TaskSpec) -> Policy:
     """Weights are counted as they are declared, which is before their memory is touched."""
     too_large = UserError(
         f"network={config.network.kind} would have more than {MOST_WEIGHTS:,} weights on this "
-        "task, which is the limit. Lower its sizes."
+        f"task with encoder={config.encoder.kind}, which is the limit. Lower their sizes."
     )
     count = 0
 
     def count_weights(_module: Any, _name: str, weights: Tensor) -> None:
         nonlocal count
-        count += weights.numel()
+        count += 0 if is_lazy(weights) else weights.numel()
         if count > MOST_WEIGHTS:
             raise too_large
 
     try:
         with register_module_parameter_registration_hook(count_weights):
-            return config.algo.build_policy(spec, config.network)
+            policy = config.algo.build_policy(replace(spec, encoder=config.encoder), config.network)
     except (RuntimeError, TypeError) as error:  # PyTorch may refuse even to declare them.
         if "allocate" in str(error) or "verflow" in str(error):
             raise too_large from None
         raise
+    _check_encoder_is_read(config, policy)
+    return policy
+
+
+def _check_encoder_is_read(config: RunConfig, policy: Policy) -> None:
+    has_encoder = any(isinstance(module, Encoder) for module in policy.modules())
+    if config.encoder.kind not in ("auto", "flat", "strided") and not has_encoder:
+        raise UserError(
+            f"algo={config.algo.kind} with network={config.network.kind} reads observations as "
+            f"flat vectors, so it cannot use encoder={config.encoder.kind}. Leave the encoder out."
+        )

@@ -113,7 +113,7 @@ class Scaled(Plain):
         if mode == "bounded":
             self.observation_space = Box(-0.1, 0.1, (1,))
         if mode == "frames":
-            self.observation_space = Box(0, 255, (4, 8, 8, 3), np.uint8)
+            self.observation_space = Box(0, 255, (2, 4, 8, 8, 3), np.uint8)
 
     def look(self):
         offset = {"epoch": 1.7e9, "offset": 1e3}.get(self.mode, 0)

@@ -323,7 +323,7 @@ def test_action_bounds_that_no_policy_can_use():
     assert notes(-100, 100) == ""
 
 
-def test_stacked_pictures_are_said_to_miss_the_cnn():
+def test_pictures_of_five_axes_are_said_to_miss_the_cnn():
     assert "which no CNN reads" in collect(task("Scaled", "frames"), steps=4)[2]
 
 

@@ -1,4 +1,6 @@
-"""An actor and a state-value critic, each with its own encoder and core unless one is shared."""
+"""An actor and a state-value critic, which may share their encoder or their whole network."""
+
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -8,7 +10,7 @@ from rl_runner.networks.afterstate import AfterstateConfig, AfterstateScores
 from rl_runner.networks.heads import INITIAL_GAIN, CategoricalHead, Head, build_head
 from rl_runner.networks.layers import orthogonal_linear
 from rl_runner.networks.normalizers import RewardScaler
-from rl_runner.networks.tower import Tower
+from rl_runner.networks.tower import AlreadyEncoded, Tower
 
 
 class ActorCritic(Policy):
@@ -31,8 +33,12 @@ class ActorCritic(Policy):
             self.head = build_head(self.actor.core.output_size, spec.action_space, log_std_init)
         self.actor_core = actor_core
         privileged_size = spec.privileged_size if privileged_critic else 0
+        # An encoder with no weights only standardises, so there is nothing to gain by sharing it.
+        has_weights = isinstance(self.actor, Tower) and bool([*self.actor.encoder.parameters()])
+        self.shares_encoder = has_weights and (spec.encoder is None or spec.encoder.shared)
+        shared = AlreadyEncoded(self._tower.encoder.output_size) if self.shares_encoder else None
         self.critic = (
-            None if actor_core.whole_network else Tower(spec, critic_core, privileged_size)
+            None if actor_core.whole_network else Tower(spec, critic_core, privileged_size, shared)
         )
         self.value_head = orthogonal_linear(
             (self.critic or self.actor).core.output_size, 1, gain=1.0
@@ -47,7 +53,12 @@ class ActorCritic(Policy):
         self, observation: Observation, joint_state: Tensor, first: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """For a sequence[T, N], return the head's parameters, the values and the last state."""
-        y, state = self.actor(observation, joint_state[:, : self.state_size], first)
+        state = joint_state[:, : self.state_size]
+        if self.shares_encoder:
+            observation = self._encoded(observation)
+            y, state = self._tower.after_encoder(observation.features, observation, state, first)
+        else:
+            y, state = self.actor(observation, state, first)
         distribution = self.head(y, observation.mask)
         if self.critic is not None:
             y, critic_state = self.critic(observation, joint_state[:, self.state_size :], first)
@@ -56,6 +67,7 @@ class ActorCritic(Policy):
 
     def values(self, observation: Observation, joint_state: Tensor, first: Tensor) -> Tensor:
         """Run the critic alone."""
+        observation = self._encoded(observation) if self.shares_encoder else observation
         y, _ = (self.critic or self.actor)(observation, joint_state[:, self.state_size :], first)
         return self.value_head(y).squeeze(-1)
 
@@ -72,6 +84,13 @@ class ActorCritic(Policy):
         observation = observation.at(None)
         y, state = self.actor(observation, state, first[None])
         return self.head.sample(self.head(y, observation.mask)[0], deterministic), state
+
+    @property
+    def _tower(self) -> Tower:
+        return cast(Tower, self.actor)
+
+    def _encoded(self, observation: Observation) -> Observation:
+        return observation._replace(features=self._tower.encoder(observation.features))
 
     def trained_parameters(self) -> list[Tensor]:
         """The head's own come first, which is the order of Adam's moments in a checkpoint."""

@@ -159,12 +159,12 @@ def check_action_bounds(action_space: gymnasium.Space[Any], findings: Findings) 
 def check_pictures(observation_space: gymnasium.Space[Any], findings: Findings) -> None:
     for path, space in spaces.leaves(observation_space):
         sides = sorted(space.shape) if isinstance(space, Box) else []
-        if len(sides) > 3 and sides[-2] >= 8:
+        if len(sides) > 4 and sides[-2] >= 8:
             findings.warn(
                 "pictures",
                 f"{spaces.part_name(path)} has the shape {space.shape}, which no CNN reads: it is "
-                "taken as one flat vector. A picture has at most three axes, so join the frames "
-                "along the channels, or put GrayscaleObservation before FrameStackObservation.",
+                "taken as one flat vector. A stack of pictures has at most four axes, so join "
+                "some of them with gymnasium.wrappers.ReshapeObservation.",
             )
 
 

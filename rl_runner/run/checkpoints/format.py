@@ -153,6 +153,7 @@ def _bytes_of(tensor: Tensor) -> memoryview:
 
 def _spec_to_json(spec: TaskSpec) -> dict[str, Any]:
     values = {entry.name: getattr(spec, entry.name) for entry in fields(TaskSpec)}
+    del values["encoder"]  # The config holds it.
     return values | {name: spaces.to_json(values[name]) for name in SPACE_FIELDS}
 
 

@@ -1,0 +1,3 @@
+# No CNN: everything is one standardised vector
+defaults:
+  - /schema/encoder/flat@_here_
