@@ -25,6 +25,15 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
+def test_the_walk_through_pqn_quotes_its_present_code():
+    source = (REPOSITORY / "rl_runner/agents/pqn.py").read_text("utf-8")
+    page = (REPOSITORY / "docs/own-algorithm.md").read_text("utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert blocks
+    for excerpt in "\n".join(blocks).split("\n\n"):
+        assert "".join(excerpt.split()) in "".join(source.split())
+
+
 def test_the_tutorial_runs_as_written(command, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())  # the current folder is about to join it
     page = (REPOSITORY / "docs/tutorial.md").read_text("utf-8")
