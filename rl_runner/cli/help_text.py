@@ -80,5 +80,5 @@ def train_help() -> str:
         lines.append(f"{group}=")
         for path in sorted((CONF / group).glob("*.yaml")):
             comments = path.read_text("utf-8").replace("# @package _global_\n", "").splitlines()
-            lines.append(f"  {path.stem:22}{comments[0].removeprefix('# ')}")
+            lines.append(f"  {path.stem:26}{comments[0].removeprefix('# ')}")
     return TRAIN.format(choices="\n".join(lines) + "\n")

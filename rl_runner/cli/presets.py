@@ -18,8 +18,19 @@ TASKS_BY_ID = {
     "CartPole-v1": "cartpole",
     "LunarLander-v3": "lunarlander",
     "Pendulum-v1": "pendulum",
+    "Ant-v[45]": "ant",
     "HalfCheetah-v[45]": "halfcheetah",
     "Hopper-v[45]": "hopper",
+    "Humanoid-v[45]": "humanoid",
+    "HumanoidStandup-v[45]": "humanoid_standup",
+    "InvertedDoublePendulum-v[45]": "inverted_double_pendulum",
+    "InvertedPendulum-v[45]": "inverted_pendulum",
+    "Pusher-v[45]": "pusher",
+    "Reacher-v[45]": "reacher",
+    "Swimmer-v[45]": "swimmer",
+    "Walker2d-v[45]": "walker2d",
+    "MinAtar/*": "minatar",
+    "MiniGrid-*": "minigrid",
 }
 
 

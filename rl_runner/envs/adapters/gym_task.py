@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled, DeprecatedEnv, UnregisteredEnv
 from gymnasium.wrappers import TransformObservation
 
+from rl_runner.envs.adapters.grid_tasks import register_family, without_text
 from rl_runner.envs.adapters.gym_batch import GymBatch, OutsideTaskConfig
 from rl_runner.envs.adapters.gym_group import Recipe
 from rl_runner.envs.adapters.scorekeeper import Scorekeeper
@@ -113,7 +114,7 @@ class GymConfig(OutsideTaskConfig):
                 env = _wrap(env, arguments)
             elif training:
                 env = _wrap_for_training(env, arguments)
-        return env
+        return without_text(env)
 
     def _wrappers(self) -> list[dict[str, Any]]:
         return [dict(w) if isinstance(w, dict) else {"_target_": w} for w in self.wrappers]
@@ -122,6 +123,7 @@ class GymConfig(OutsideTaskConfig):
         module, _, name = self.id.rpartition(":")
         if module and not is_handed(self.id):
             import_user_module(module)
+        register_family(name)
         kwargs = self.kwargs if self.legacy else built(self.kwargs)
         names_code = module and name.replace(".", "").isidentifier() and not registered_specs(name)
         if is_handed(self.id) or names_code:

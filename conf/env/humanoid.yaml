@@ -1,0 +1,6 @@
+# Humanoid-v5 (the mujoco extra)
+defaults:
+  - gym
+
+name: humanoid
+id: Humanoid-v5

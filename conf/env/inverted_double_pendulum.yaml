@@ -1,0 +1,6 @@
+# InvertedDoublePendulum-v5 (the mujoco extra)
+defaults:
+  - gym
+
+name: inverted_double_pendulum
+id: InvertedDoublePendulum-v5

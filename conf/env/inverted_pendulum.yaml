@@ -1,0 +1,6 @@
+# InvertedPendulum-v5 (the mujoco extra)
+defaults:
+  - gym
+
+name: inverted_pendulum
+id: InvertedPendulum-v5

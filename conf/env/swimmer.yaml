@@ -1,0 +1,6 @@
+# Swimmer-v5 (the mujoco extra)
+defaults:
+  - gym
+
+name: swimmer
+id: Swimmer-v5

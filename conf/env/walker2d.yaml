@@ -1,0 +1,6 @@
+# Walker2d-v5 (the mujoco extra)
+defaults:
+  - gym
+
+name: walker2d
+id: Walker2d-v5
