@@ -49,9 +49,9 @@ def teachers() -> None:
             f"{max(r.seconds for r in group):.0f} s, {max(r.peak_megabytes for r in group):.0f} MB"
         )
         rows.append([name, interval(advantages, 1), by_seed, interval(rewards, 3), cost])
-    for name, figures in runs[0].summary["eval"]["baselines"].items():
+    for name, baseline in runs[0].summary["eval"]["baselines"].items():
         rows.append(
-            [f"`{name}`", f"{figures['pa_bps']:.1f}", "", f"{figures['return_mean']:.3f}", ""]
+            [f"`{name}`", f"{baseline['pa_bps']:.1f}", "", f"{baseline['return_mean']:.3f}", ""]
         )
     print_table(["Policy", "PA in bps", "By seed", "Reward", "Costliest run"], rows)
 

@@ -7,8 +7,8 @@ from typing import Any
 from benchmarks.runs import SEEDS, Finished, print_table, score, side_by_side, spread, train
 
 EPISODES = 200
-TUNING_EPISODES = "seed=2"  # rates are chosen on other episodes than those reported
-# The drone's preset for every network but the LTC, whose own is shorter.
+TUNING_EPISODES = "seed=2"  # Learning rates are chosen on other episodes than those reported.
+# This is the drone's preset for every network but the LTC, whose own run is shorter.
 SAME_BUDGET = (
     "steps=2.5e6 env.num_envs=512 algo.n_minibatches=8 algo.n_epochs=3 algo.sequence_length=32 "
     "algo.gamma=0.98 algo.gae_lambda=0.97 algo.ent_coef=0.003"

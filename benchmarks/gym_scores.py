@@ -20,7 +20,7 @@ TARGETS = {
     "algo=ppo_lstm env=cartpole_novel steps=5e5": 450,
     "algo=ppo network=gru env=cartpole_novel steps=5e5": 450,
 }
-# Run once each, beside the scores in RL Baselines3 Zoo's benchmark.md.
+# These run once each, and stand beside the scores in RL Baselines3 Zoo's benchmark.md.
 PUBLISHED = {
     "algo=ppo env=halfcheetah steps=1e6": "5819 ± 664",
     "algo=ppo env=hopper steps=1e6": "2410 ± 10",

@@ -16,7 +16,7 @@ from rl_runner.run.checkpoints.format import Checkpoint
 
 KILLS = 50
 ROLLOUT = 256 * 32
-ITERATIONS = 300  # enough to outlast the kills, each of which leaves time for a few
+ITERATIONS = 300  # The run must outlast the kills, and a few iterations pass between two.
 RUN = f"steps={ITERATIONS * ROLLOUT} checkpoint.every=1 eval.every={2 * ROLLOUT} eval.episodes=8"
 
 
@@ -34,7 +34,7 @@ def kill_once(overrides: str, folder: Path, delay: float, during_save: bool) -> 
     def is_new(pattern: str) -> bool:
         try:
             return any(path.stat().st_mtime_ns > started for path in folder.glob(pattern))
-        except FileNotFoundError:  # renamed meanwhile
+        except FileNotFoundError:  # The run has renamed it meanwhile.
             return False
 
     with subprocess.Popen(command("train", overrides), stdout=subprocess.DEVNULL) as process:

@@ -12,7 +12,7 @@ from rl_runner.run.training import Run
 
 
 def saving_share() -> float:
-    """Of the default run's time, that spent on all its checkpoints and summaries."""
+    """Return the share of the default run's time that its checkpoints and summaries take."""
     seconds = []
 
     def timed(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,7 +33,7 @@ def saving_share() -> float:
 
 
 def main() -> None:
-    train("steps=1")  # fills the kernels' cache: compiling takes memory too
+    train("steps=1")  # This fills the kernels' cache, since compiling takes memory too.
     usual = train("")
     longer = train(f"steps={10 * usual.summary['steps']}", most_seconds=1800)
     share, growth = saving_share(), longer.peak_megabytes / usual.peak_megabytes - 1

@@ -7,7 +7,7 @@ MOST_SECONDS, MOST_MEGABYTES, LEAST_SUCCESS = 25, 1500, 0.95
 
 
 def main() -> None:
-    train("steps=1")  # fills the kernels' cache
+    train("steps=1")  # This fills the kernels' cache.
     rows = []
     for seed in SEEDS:
         run = train(f"seed={seed}")

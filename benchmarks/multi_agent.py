@@ -34,12 +34,12 @@ def ablation() -> None:
     rows = []
     for setting in SETTINGS:
         runs, results = zip(*(done[setting, seed] for seed in FIVE_SEEDS), strict=True)
-        figures = [interval([result[name] for result in results], 3) for name in METRICS]
+        cells = [interval([result[name] for result in results], 3) for name in METRICS]
         worst = min(result["system_qoe"] for result in results)
         cost = f"{max(r.seconds for r in runs):.0f} s, {max(r.peak_megabytes for r in runs):.0f} MB"
-        rows.append([f"`{setting}`", *figures, f"{worst:.3f}", cost])
-    for name, figures in score(runs[0], EPISODES)["baselines"].items():
-        rows.append([f"`{name}`", *(f"{figures[metric]:.3f}" for metric in METRICS), "", ""])
+        rows.append([f"`{setting}`", *cells, f"{worst:.3f}", cost])
+    for name, metrics in score(runs[0], EPISODES)["baselines"].items():
+        rows.append([f"`{name}`", *(f"{metrics[metric]:.3f}" for metric in METRICS), "", ""])
     print_table(["Policy", *METRICS, "Worst seed", "Costliest run"], rows)
 
 

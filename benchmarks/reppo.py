@@ -9,7 +9,7 @@ CHECKS = (
     "preset=none env=gym env.id=InvertedPendulum-v5 steps=3e4 threads=1 eval.episodes=5",
     "env=hopper",
 )
-# By task: the return that counts as learnt, and the episodes that give the final score.
+# Each task has the return that counts as learnt, and the episodes that give its final score.
 TASKS = {"halfcheetah": (2000, 20), "drone3d": (380, 200), "pendulum": (-250, 100)}
 # SAC has no preset for these, so it has the library's settings and as many steps as fit.
 SAC_BUDGETS = {

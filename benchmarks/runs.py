@@ -24,12 +24,12 @@ FIVE_SEEDS = (0, 1, 2, 3, 4)
 class Finished(NamedTuple):
     folder: Path
     summary: dict[str, Any]
-    seconds: float  # of the whole command
+    seconds: float  # This is the time of the whole command.
     peak_megabytes: float
 
 
 def command(name: str, overrides: str) -> list[str]:
-    """rl-train or rl-eval in the active Python, where the package need not be installed."""
+    """Return a command such as rl-train for the active Python. It needs no installation."""
     program = f"from rl_runner.cli.{name} import main; main()"
     return [sys.executable, "-c", program, *shlex.split(overrides)]
 
@@ -40,7 +40,7 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
 
 
 def new_folder() -> Path:
-    """An empty folder that lasts until the benchmark ends."""
+    """Make an empty folder that lasts until the benchmark ends."""
     return Path(tempfile.mkdtemp(dir=_scratch().name))
 
 
@@ -59,14 +59,14 @@ def train(overrides: str, most_seconds: int = 600) -> Finished:
 
 
 def score(run: Finished, episodes: int, overrides: str = "") -> dict[str, Any]:
-    """rl-eval's figures, flat, on episodes that played no part in choosing the checkpoint."""
+    """Return rl-eval's metrics in one dict, on episodes that did not choose the checkpoint."""
     keys = f"checkpoint={run.folder} episodes={episodes} format=json threads=1 {overrides}"
     result = json.loads(subprocess.check_output(command("evaluate", keys)))
     return result | result["metrics"]
 
 
 def side_by_side(work: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
-    """One job to a core, for benchmarks of scores. Timings need the machine to themselves."""
+    """Run one job on each core. This suits scores, but timings need the machine alone."""
     _scratch()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return list(pool.map(work, jobs))
@@ -81,27 +81,27 @@ def verdict(met: bool) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """As Markdown, ready for the manual."""
+    """Print it as Markdown, ready for the manual."""
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(map(str, row)), "|")
     print(flush=True)
 
 
 def interval(values: Sequence[float], digits: int) -> str:
-    """The mean of five seeds, and half the width of its 95% interval by Student's t."""
+    """Write the mean of five seeds, and half the width of its 95% interval by Student's t."""
     assert len(values) == len(FIVE_SEEDS)
     half_width = 2.776 * statistics.stdev(values) / len(values) ** 0.5
     return f"{statistics.mean(values):.{digits}f} ± {half_width:.{digits}f}"
 
 
 def run_parts(parts: dict[str, Callable[[], None]]) -> None:
-    """Those that the command line names, or else all."""
+    """Run the parts that the command line names, or else all of them."""
     for name in sys.argv[1:] or parts:
         parts[name]()
 
 
 def curve(run: Finished) -> list[tuple[int, float, float]]:
-    """The step, seconds and score of each evaluation during training."""
+    """List the step, seconds and score of each evaluation during training."""
     with (run.folder / "metrics.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row.get("eval/score")]
     return [(int(r["step"]), float(r["time/seconds"]), float(r["eval/score"])) for r in rows]

@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 from benchmarks.runs import command, new_folder, print_table, train, verdict
 
 JOB = "algo=ppo_ltc env=drone3d steps=4e5 threads=1"
-# By job: what befalls it. The first is what a time limit sends, and the second a pre-emption.
+# The first job gets the signal that a time limit sends, and the second is pre-empted.
 FATES = (["scancel", "--signal=USR2"], ["scontrol", "requeue"])
 CONFIG = """\
 ClusterName=local
@@ -91,7 +91,7 @@ def requeue(folder: Path, name: str, fate: list[str]) -> int:
     subprocess.check_call([*fate, name])
     wait_for("the requeue", lambda: ask("squeue", "-h", "-j", name, "-o", "%T") == "PENDING")
     stopped = summary(folder)
-    ask("scontrol", "update", f"JobId={name}", "StartTime=now")  # or it waits two minutes
+    ask("scontrol", "update", f"JobId={name}", "StartTime=now")  # Otherwise it waits two minutes.
     return stopped["steps"] * (stopped["status"] == "interrupted")
 
 

@@ -20,11 +20,11 @@ HEADER = ["Run", "Whole command", "Peak memory", "Against `random`", "Against `h
 
 
 def engine() -> None:
-    """Through the batched task, with its observations and masks. Only the agent's are counted."""
+    """Time the agent's decisions in the batched task, with their observations and masks."""
     torch.set_num_threads(1)
     env = TrictracConfig(opponent="random").build(1024, training=True)
     observation, random = env.reset(0), env.baselines()["random"]
-    env.step(random(observation))  # it may compile
+    env.step(random(observation))  # The first step may compile.
     began = time.perf_counter()
     for _ in range(1000):
         observation = env.step(random(observation)).observation

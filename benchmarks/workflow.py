@@ -22,7 +22,7 @@ def timed(name: str, arguments: str) -> float:
 
 
 def side_by_side() -> None:
-    train("steps=1")  # so that the kernels are cached
+    train("steps=1")  # This fills the kernels' cache.
     folders, jobs = (
         [new_folder(), new_folder()],
         "--multirun seed=0,1 threads=1 device=cpu steps=4e6",

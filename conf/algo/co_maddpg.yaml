@@ -3,6 +3,6 @@ defaults:
   - maddpg
 
 update_order: leader_follower
-by_task: # other tasks keep their own rewards
+by_task: # Other tasks keep their own rewards.
   spectrum:
     lambda_rule: dynamic

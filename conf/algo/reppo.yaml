@@ -3,6 +3,6 @@ defaults:
   - /schema/algo/reppo@_here_
   - override /network@_global_.network: normed_mlp
 
-by_task: # its rollouts are short, so each should meet every stage of an episode
+by_task: # Rollouts are short, so staggering lets each one meet every stage of an episode.
   gym:
     stagger: true

@@ -1,4 +1,4 @@
-"""A compiled task keeps each copy in one NumPy record. This is their form in a checkpoint."""
+"""A compiled task keeps each env in one NumPy record. This is their form in a checkpoint."""
 
 import numpy as np
 import torch

@@ -61,7 +61,7 @@ class Task:
 
     @property
     def actions(self) -> str:
-        """How the evaluations chose their actions."""
+        """Say how the evaluations chose their actions."""
         ways = {run.deterministic for setting in self.settings for run in setting.runs}
         return " or ".join(sorted("deterministic" if way else "sampled" for way in ways))
 
@@ -117,7 +117,7 @@ def _grouped(runs: Sequence[Run], keys_of: Callable[[Run], Keys]) -> list[list[R
 
 
 def _differing(own: Keys, everyone: Sequence[Keys]) -> Keys:
-    """A key that another algorithm or network lacks is no difference: its kind says as much."""
+    """Return the keys that differ. Keys that another kind of algorithm lacks do not count."""
 
     def differs(key: str, other: Keys) -> bool:
         if key in other:

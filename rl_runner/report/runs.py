@@ -99,7 +99,8 @@ def _read(folder: RunFolder) -> Run:
             return Run(folder.path, status, job["error"] or "", command=job["command"])
         summary = json.loads(folder.summary.read_bytes())
         config = RunConfig.from_dict(read_yaml(folder.config))
-        run = Run(folder.path, summary["status"], "", config.env.name, *_task_and_setting(config))
+        run = Run(folder.path, summary["status"], title=config.env.name)
+        run.task, run.setting = _task_and_setting(config)
         run.seed, run.command = config.seed, summary["command"]
         run.deterministic = config.eval.deterministic
         if run.status == "running" and job.get("error"):
@@ -138,9 +139,9 @@ def _task_and_setting(config: RunConfig) -> tuple[Keys, Keys]:
     incidental = marked(config.env, "incidental")
     env = {key: value for key, value in values.pop("env").items() if key not in incidental}
     for_training = marked(config.env, "training_only")
-    means = {key: env.pop(key) for key in list(env) if key in for_training}
+    training = {key: env.pop(key) for key in list(env) if key in for_training}
     setting = {key: values[key] for key in values if key not in marked(config, "incidental")}
-    return _spelt(flatten({"env": env})), _spelt(flatten(setting | {"env": means}))
+    return _spelt(flatten({"env": env})), _spelt(flatten(setting | {"env": training}))
 
 
 def _spelt(values: Mapping[str, Any]) -> Keys:

@@ -1,4 +1,4 @@
-"""The two quadrotors, in SI units. Their physical figures are those of RotorPy 3.0 (MIT)."""
+"""The two quadrotors, in SI units. Their physical constants are those of RotorPy 3.0 (MIT)."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from rl_runner.envs.drone.vectors import Vector
 
 class Airframe(NamedTuple):
     mass: float
-    arm: float  # from the centre to a rotor
+    arm: float  # m, from the middle of the frame to a rotor
     inertia: Vector
     thrust: float  # N per (rad/s)²
     yaw_torque: float  # N m per (rad/s)²
@@ -17,7 +17,7 @@ class Airframe(NamedTuple):
     frame_drag: Vector  # N per (m/s)²
     motor_lag: float  # s
     top_speed: float  # rad/s
-    rate_gains: Vector  # 1/s, of the flight controller behind control=rates
+    rate_gains: Vector  # 1/s, the gains of the rate loop that control=rates uses
 
 
 AIRFRAMES = {
@@ -47,7 +47,7 @@ AIRFRAMES = {
         frame_drag=(0.0, 0.0, 0.0),
         motor_lag=0.072,
         top_speed=2500.0,
-        # Behind these slow motors a gain of 20 rings; 10 gives a damping ratio of 0.6.
+        # With motors this slow, a gain of 20 oscillates, and 10 gives a damping ratio of 0.6.
         rate_gains=(10.0, 10.0, 4.0),
     ),
 }

@@ -82,4 +82,4 @@ class DroneBatch(BatchedEnv):
 
 def _observation(drones: np.ndarray, features: Any, privileged: Any) -> Observation:
     elapsed: Any = (drones["interval"] / task.CONTROL_INTERVAL).astype(np.float32)
-    return Observation(features, None, privileged, elapsed).map(torch.from_numpy)
+    return Observation(features, privileged=privileged, elapsed=elapsed).map(torch.from_numpy)

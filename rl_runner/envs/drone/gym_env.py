@@ -26,7 +26,7 @@ def action_space() -> Box:
 
 
 class DroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """Takes the fields of `DroneSettings` as arguments. docs/drone.md lists the `info` keys."""
+    """It takes the fields of `DroneSettings` as arguments. docs/drone.md lists the `info` keys."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012 (Gymnasium's type)
 

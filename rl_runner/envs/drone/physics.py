@@ -29,7 +29,7 @@ GRAVITY = 9.81
 ROTOR_X = (1.0, 1.0, -1.0, -1.0)
 ROTOR_Y = (1.0, -1.0, -1.0, 1.0)
 ROTOR_SPIN = (1.0, -1.0, 1.0, -1.0)
-TOP_RATES = (4.0, 4.0, 2.0)  # rad/s asked for by a full action
+TOP_RATES = (4.0, 4.0, 2.0)  # An action of 1 asks for these body rates, in rad/s.
 
 PerRotor = tuple[float, float, float, float]
 
@@ -46,7 +46,7 @@ def speed_for(frame: Airframe, thrust: float) -> float:
 
 @helper
 def command_motors(frame: Airframe, action: PerRotor) -> PerRotor:
-    """Rotor speeds for control=motors: each action scales its rotor's share of the weight."""
+    """Return rotor speeds for control=motors, where each action scales a share of the weight."""
     share = frame.mass * GRAVITY / 4
     return (
         speed_for(frame, share * (1 + action[0])),
@@ -58,7 +58,7 @@ def command_motors(frame: Airframe, action: PerRotor) -> PerRotor:
 
 @helper
 def command_rates(frame: Airframe, action: PerRotor, rates: Vector) -> PerRotor:
-    """Rotor speeds for control=rates: a total thrust, and a proportional loop on the body rates."""
+    """Return rotor speeds for control=rates, from a thrust and a proportional loop on the rates."""
     thrust = frame.mass * GRAVITY * (1 + action[0])
     wanted = multiply(TOP_RATES, (action[1], action[2], action[3]))
     torque = multiply(frame.inertia, multiply(frame.rate_gains, subtract(wanted, rates)))
@@ -72,7 +72,7 @@ def command_rates(frame: Airframe, action: PerRotor, rates: Vector) -> PerRotor:
 
 @helper
 def mix(frame: Airframe, rotor: int, thrust: float, torque: Vector) -> float:
-    """The speed at which one rotor gives its part of a total thrust and torque."""
+    """Return the speed at which one rotor gives its part of a total thrust and torque."""
     x, y, _ = rotor_position(frame, rotor)
     tilt = (torque[0] * y - torque[1] * x) / (2 * frame.arm**2)
     yaw = ROTOR_SPIN[rotor] * torque[2] * frame.thrust / (4 * frame.yaw_torque)

@@ -7,11 +7,11 @@ from rl_runner.envs.drone.physics import ROTOR_X, ROTOR_Y
 from rl_runner.envs.drone.state import Drone
 
 SIZE = 400  # pixels
-OVERSAMPLING = 2  # Pillow draws jagged lines, so draw large and shrink
-FLOOR = -3.5  # m; only a visual aid, for there is no ground
-ARM = 0.35  # m, larger than life so that the attitude shows
+OVERSAMPLING = 2  # Pillow's lines are jagged, so the picture is drawn large and then shrunk.
+FLOOR = -3.5  # The floor is drawn at this height in m, though the task has no ground.
+ARM = 0.35  # The arms are drawn this long in m, which is larger than life, to show the attitude.
 ROTOR_RADIUS = 0.2
-WIND_ARROW_SECONDS = 0.25  # the arrow is as long as the air travels in this time
+WIND_ARROW_SECONDS = 0.25  # The arrow is as long as the air travels in this time.
 
 EYE = np.array([11.0, -7.0, 4.5])
 FORWARD = -EYE / np.linalg.norm(EYE)
@@ -21,7 +21,7 @@ CIRCLE = np.array([(np.cos(a), np.sin(a), 0) for a in np.linspace(0, 2 * np.pi, 
 
 
 class Camera:
-    """Remembers the positions that it has drawn in this episode, to show them as a path."""
+    """It remembers the positions that it has drawn in this episode, to show them as a path."""
 
     def __init__(self) -> None:
         self.path: list[np.ndarray] = []

@@ -9,24 +9,32 @@ from rl_runner.settings import setting
 
 @dataclass
 class DroneSettings:
-    airframe: str = setting("hummingbird", "Which quadrotor flies.", choices=tuple(AIRFRAMES))
-    control: str = setting(
-        "rates", "Thrust and body rates, or four rotor thrusts.", choices=("rates", "motors")
+    airframe: str = setting(
+        "hummingbird", "The policy flies this quadrotor.", choices=tuple(AIRFRAMES)
     )
-    wind_scale: float = setting(10.0, "Strength of the wind, in m/s.", low=0, high=100)
-    wind_speed: float = setting(5.0, "How quickly the gusts change.", low=0, high=100)
+    control: str = setting(
+        "rates",
+        "An action sets the total thrust and the body rates, or else each motor's thrust.",
+        choices=("rates", "motors"),
+    )
+    wind_scale: float = setting(
+        10.0, "The wind's strength scales with this, in m/s.", low=0, high=100
+    )
+    wind_speed: float = setting(5.0, "Gusts change faster as this rises.", low=0, high=100)
     interval_jitter: float = setting(
         0.0, "Each control interval is 20 ms, plus or minus up to this share.", low=0, high=0.95
     )
-    hide_velocity: bool = setting(False, "Show zeros in place of the velocity.")
-    sensor_noise: float = setting(0.0, "Deviation of the noise on each observed number.", low=0)
+    hide_velocity: bool = setting(False, "If true, the policy sees zeros in place of the velocity.")
+    sensor_noise: float = setting(0.0, "Each observed number gets noise with this std.", low=0)
     mass_spread: float = setting(
         0.0, "Each episode's mass is off by up to this share.", low=0, high=0.9
     )
     thrust_spread: float = setting(
         0.0, "Each episode's thrust is off by up to this share.", low=0, high=0.9
     )
-    target_speed: float = setting(0.0, "Speed of the target along its circle, in m/s.", low=0)
+    target_speed: float = setting(
+        0.0, "The target moves along a circle at this speed, in m/s.", low=0
+    )
 
     def task(self) -> Task:
         same_name = {name: getattr(self, name) for name in Task._fields[2:]}

@@ -6,7 +6,7 @@ import numpy as np
 
 WAVES = 6
 
-Drone = Any  # one record of this type
+Drone = Any  # This is one record of the type DRONE.
 DRONE = np.dtype(
     [
         ("position", "f8", 3),  # m, world frame
@@ -14,7 +14,7 @@ DRONE = np.dtype(
         ("attitude", "f8", 4),  # unit quaternion, body to world
         ("rates", "f8", 3),  # rad/s, body frame
         ("rotor_speeds", "f8", 4),  # rad/s
-        ("mass_factor", "f8"),  # true over nominal
+        ("mass_factor", "f8"),  # This is the true mass divided by the airframe's.
         ("thrust_factor", "f8"),
         ("wind", "f8", 3),  # m/s, world frame, at the drone
         ("steady_wind", "f8", 3),
@@ -23,11 +23,11 @@ DRONE = np.dtype(
         ("gust_frequency", "f8", WAVES),  # rad/s
         ("gust_phase", "f8", WAVES),
         ("target", "f8", 3),
-        ("target_heading", "f8"),  # rad, where a moving target sets off to
+        ("target_heading", "f8"),  # rad, the direction in which a moving target sets off
         ("time", "f8"),  # s since the episode began
         ("interval", "f8"),  # s, the length of the last control step
-        ("clock", "i8"),  # control steps that count towards the time limit
-        ("head_start", "i8"),  # what the clock began at
+        ("clock", "i8"),  # This counts control steps towards the time limit.
+        ("head_start", "i8"),  # The clock began the episode at this step.
         ("final_distance_sum", "f8"),
         ("generator", "i8"),
     ],

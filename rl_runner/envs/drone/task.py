@@ -33,10 +33,10 @@ from rl_runner.envs.drone.wind import draw_wind, update_wind
 CONTROL_INTERVAL = 0.02  # s
 SUBSTEPS = 4
 EPISODE_STEPS = 500
-FINAL_STEPS = 100  # the end of an episode, over which its final distance is averaged
+FINAL_STEPS = 100  # An episode's final distance is the mean over this many last steps.
 CRASH_DISTANCE = 10.0  # m
 SUCCESS_DISTANCE = 0.25  # m
-TARGET_RADIUS = 2.0  # m, of the circle that a moving target follows
+TARGET_RADIUS = 2.0  # A moving target follows a circle of this radius, in m.
 
 OBSERVATION_SIZE = 12
 PRIVILEGED_SIZE = 15
@@ -80,7 +80,7 @@ def begin_episode(drone: Drone, task: Task, stagger: bool) -> None:
 
 @helper
 def move_target(drone: Drone, speed: float) -> None:
-    """Along a level circle through the origin."""
+    """Move the target along a level circle through the origin."""
     start = drone.target_heading
     heading = start + speed * drone.time / TARGET_RADIUS
     drone.target[0] = TARGET_RADIUS * (math.sin(heading) - math.sin(start))

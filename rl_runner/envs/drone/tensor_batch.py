@@ -19,7 +19,7 @@ from rl_runner.envs.drone.state import WAVES
 from rl_runner.envs.drone.tensor_physics import Drones, TensorFrame, rotate, turn
 from rl_runner.interfaces import BatchedEnv, Observation, State, Step
 
-START_DRAWS = (6, 1, 2, 1, 1, 1, 1, 1, 15 * WAVES)  # in the order of `task.begin_episode`
+START_DRAWS = (6, 1, 2, 1, 1, 1, 1, 1, 15 * WAVES)  # `task.begin_episode` draws in this order.
 
 
 class TensorDrones(BatchedEnv):
@@ -44,7 +44,7 @@ class TensorDrones(BatchedEnv):
         return step
 
     def _stepped(self, before: Drones, action: Tensor) -> tuple[Step, Drones]:
-        """It changes nothing, so that its several hundred operations can be fused and checked."""
+        """Return the step and the new drones. It changes nothing, so it can be compiled."""
         drones = self._flown(before.copy(), action.double().clamp(-1, 1))
         final = self._observe(drones)
         distance = vector_norm(drones["target"] - drones["position"], dim=1)
@@ -69,8 +69,8 @@ class TensorDrones(BatchedEnv):
         fresh = self._begun(drones["generator"])
         pairs: Any = zip(self._observe(fresh), final, strict=True)
         parts: Any = [None if old is None else where_ended(new, old) for new, old in pairs]
-        following = Observation(*parts)
-        step = Step(following, reward.float(), crashed, timed_out, final, metrics, partial)
+        next_obs = Observation(*parts)
+        step = Step(next_obs, reward.float(), crashed, timed_out, final, metrics, partial)
         return step, {name: where_ended(fresh[name], drones[name]) for name in before}
 
     def state_dict(self) -> State:
@@ -98,7 +98,7 @@ class TensorDrones(BatchedEnv):
         return drones
 
     def _begun(self, generator: Tensor) -> Drones:
-        """A new episode for every drone."""
+        """Return a new episode's state for every drone."""
         settings, frame = self.task, self.task.frame
         draws, generator = tensor_uniforms(generator, sum(START_DRAWS))
         motion, heading, tilt, mass, thrust, bearing, blowing, strength, waves = draws.split(
@@ -134,7 +134,7 @@ class TensorDrones(BatchedEnv):
         return drones | {"wind": _wind(drones)}
 
     def _observe(self, drones: Drones) -> Observation:
-        """Sensor noise moves the drones' generator on."""
+        """Return what the drones sense. Drawing sensor noise advances drones["generator"]."""
         to_target = drones["target"] - drones["position"]
         in_world = [
             to_target,
@@ -154,9 +154,8 @@ class TensorDrones(BatchedEnv):
             features += self.task.sensor_noise * tensor_normals(draws)
         if self.task.hide_velocity:
             features[:, 3:6].zero_()
-        return Observation(
-            features, None, privileged, (drones["interval"] / task.CONTROL_INTERVAL).float()
-        )
+        elapsed = (drones["interval"] / task.CONTROL_INTERVAL).float()
+        return Observation(features, privileged=privileged, elapsed=elapsed)
 
 
 def _wind(drones: Drones) -> Tensor:

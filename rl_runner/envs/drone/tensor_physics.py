@@ -9,11 +9,11 @@ from torch.linalg import cross, vector_norm
 from rl_runner.envs.drone.airframes import Airframe
 from rl_runner.envs.drone.physics import GRAVITY, ROTOR_SPIN, ROTOR_X, ROTOR_Y, TOP_RATES
 
-Drones = dict[str, Tensor]  # the fields of `state.DRONE`, each with a leading [N]
+Drones = dict[str, Tensor]  # These are the fields of `state.DRONE`, each with a leading [N].
 
 
 def rotate(attitude: Tensor, vectors: Tensor, to_body: bool) -> Tensor:
-    """By attitude[..., 4], from the body's frame to the world's or back."""
+    """Rotate vectors by attitude[..., 4], from the body's frame to the world's or back."""
     scalar, axis = attitude[..., :1], attitude[..., 1:]
     twist = 2 * cross(axis, vectors)
     return vectors.addcmul(scalar, twist, value=-1 if to_body else 1) + cross(axis, twist)
@@ -44,7 +44,7 @@ class TensorFrame:
         self.top_rates, self.up = constant(TOP_RATES), constant((0, 0, 1))
 
     def commands(self, action: Tensor, rates: Tensor, direct_motors: bool) -> Tensor:
-        """Rotor speeds[N, 4], for action[N, 4]."""
+        """Return the rotor speeds[N, 4] for action[N, 4]."""
         share = self.frame.mass * GRAVITY / 4
         if direct_motors:
             thrusts = share * (1 + action)

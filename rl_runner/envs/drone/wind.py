@@ -10,10 +10,10 @@ from rl_runner.envs.drone.vectors import add, dot, read, scale, write
 
 @helper
 def draw_wind(drone: Drone, wind_scale: float, wind_speed: float) -> None:
-    """Draw one episode's wind. `wind_scale` (m/s) sets its strength, `wind_speed` its haste."""
+    """Draw one episode's wind. `wind_scale` is in m/s, and `wind_speed` sets the gusts' rate."""
     heading, strength = angle(drone), uniform(drone, 0.0, 0.6 * wind_scale)
     write(drone.steady_wind, (strength * math.cos(heading), strength * math.sin(heading), 0.0))
-    # The waves sum to a deviation of 0.15 x wind_scale on each horizontal axis.
+    # The waves sum to a std of 0.15 x wind_scale on each horizontal axis.
     amplitude = 0.15 * wind_scale * math.sqrt(2 / WAVES)
     for wave in range(WAVES):
         for axis in range(3):

@@ -23,14 +23,14 @@ class DroneGroup(GymGroup):
         features, privileged, reward, crashed, timed_out, metrics = task.step(
             drones, settings, np.ascontiguousarray(actions)
         )
-        following = final = self._parts(features, privileged)
+        next_obs = final = self._parts(features, privileged)
         outcome = {"reward": reward, "terminated": crashed, "truncated": timed_out}
         outcome["partial"] = drones["head_start"] > 0
         if np.count_nonzero(ended := crashed | timed_out):
             features, privileged = features.copy(), privileged.copy()
             task.restart(drones, settings, ended, False, features, privileged)
-            following = self._parts(features, privileged)
-        return Results(following, final, outcome, dict(zip(task.METRICS, metrics, strict=True)), {})
+            next_obs = self._parts(features, privileged)
+        return Results(next_obs, final, outcome, dict(zip(task.METRICS, metrics, strict=True)), {})
 
     def _parts(self, features: np.ndarray, privileged: np.ndarray) -> Arrays:
         elapsed = (self.drones["interval"] / task.CONTROL_INTERVAL).astype(np.float32)

@@ -28,7 +28,7 @@ class ExecutionBatch(BatchedEnv):
     def __init__(
         self, settings: ExecutionSettings, market: Market, num_envs: int, notes: Sequence[str] = ()
     ) -> None:
-        self.is_bar = schedules.by_step(np.ones(market.length))  # [T, STEP_BARS] 0 for padding
+        self.is_bar = schedules.by_step(np.ones(market.length))  # [T, STEP_BARS] is 0 in padding.
         length, self.steps = self.is_bar.size, len(self.is_bar)
         view = Dict(
             bars=Box(-CLIP, CLIP, (length, 6)),
@@ -46,7 +46,7 @@ class ExecutionBatch(BatchedEnv):
                 ("day", "i8"),
                 ("side", "f8"),  # 1 sells, and -1 buys.
                 ("shown", "f4", (length, 6)),  # This is the whole day, standardised.
-                ("advantage", "f8", length),  # Each bar gains so many bps on the day's mean.
+                ("advantage", "f8", length),  # Each bar beats the day's mean by this many bps.
                 ("capacity", "f8", length),  # Each bar can fill at most this share.
                 ("fills", "f8", length),
                 ("private", "f4", (self.steps + 1, 2)),
@@ -86,7 +86,7 @@ class ExecutionBatch(BatchedEnv):
         self.orders[envs] = orders
 
     def step(self, action: Tensor) -> Step:
-        """Takes quarters[N], or from a baseline the share[N, STEP_BARS] to ask of each bar."""
+        """Take quarters[N], or from a baseline the share[N, STEP_BARS] to ask of each bar."""
         orders, asked, envs = self.orders, action.numpy(force=True), np.arange(self.num_envs)
         bars = envs[:, None], STEP_BARS * orders["step"][:, None] + np.arange(STEP_BARS)
         last, remaining = orders["step"] == self.steps - 1, 1 - orders["fills"].sum(1)
@@ -117,11 +117,8 @@ class ExecutionBatch(BatchedEnv):
         if ended.any():
             self.begin(envs[ended], *self.market.draw(self.random, int(ended.sum())))
             observation = self.observe()
-        reward, never = (
-            torch.from_numpy(gain / 100).float(),
-            torch.zeros(len(ended), dtype=torch.bool),
-        )
-        return Step(observation, reward, torch.from_numpy(ended), never, final, metrics)
+        reward, terminated = torch.from_numpy(gain / 100).float(), torch.from_numpy(ended)
+        return Step(observation, reward, terminated, torch.zeros_like(terminated), final, metrics)
 
     def observe(self) -> Observation:
         orders, count = self.orders, self.num_envs

@@ -13,7 +13,7 @@ from rl_runner.interfaces import Observation
 
 
 class ExecutionEnv(gymnasium.Env[Any, Any]):
-    """Takes the task's config keys as arguments. `split` chooses the dates, by default `train`."""
+    """It takes the task's keys as arguments. `split` chooses the dates, by default `train`."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012 (Gymnasium's type)
 

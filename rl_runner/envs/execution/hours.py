@@ -25,7 +25,7 @@ class Hours(NamedTuple):
 
 
 def find_hours(minute: np.ndarray, volume: np.ndarray, stamp: str | None) -> Hours:
-    """Takes each bar's minute[B] since 1970 and its volume[B], and the stamp if that is known."""
+    """Read the hours from each bar's minute[B] since 1970, its volume[B], and any known stamp."""
     counts = np.bincount(minute % DAY, minlength=DAY)
     activity = np.bincount(minute % DAY, volume, DAY) if volume.any() else counts
     spans = _traded_spans(counts)
@@ -39,7 +39,7 @@ def find_hours(minute: np.ndarray, volume: np.ndarray, stamp: str | None) -> Hou
 
 
 def has_new_york_extended_hours(counts: np.ndarray) -> bool:
-    """Whether bars, counted by minute of the day, run from 04:00 to 20:00."""
+    """Say whether bars, counted by minute of the day, run from 04:00 to 20:00."""
     spans = _traded_spans(counts)
     starts_there = NEW_YORK_EARLY <= spans[0, 0] < NEW_YORK_EARLY + BLOCK
     ends_there = NEW_YORK_LATE - BLOCK < spans[-1, 1] <= NEW_YORK_LATE + 1
@@ -106,7 +106,7 @@ def _stamped_edge(spans: np.ndarray) -> str | None:
 
 
 def _runs(mask: np.ndarray) -> np.ndarray:
-    """The spans where `mask` is true."""
+    """Return the spans where `mask` is true."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 

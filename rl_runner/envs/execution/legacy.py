@@ -16,13 +16,13 @@ USUAL_SESSIONS = ("00:00-24:00", "09:30-16:00", "09:30-11:30+13:00-15:00")
 
 
 def instrument_name(path: Path) -> str:
-    """The file's name up to any interval or date."""
+    """Return the file's name up to any interval or date."""
     stem = re.sub(r"(?i)(\.(csv|tsv|txt|gz|parquet))+$", "", path.name)
     return re.sub(r"(?i)(?<=.)[-_ ](1-?m|m1|(19|20)\d\d(\d{4})?(?!\d)).*", "", stem)
 
 
 def choose_session(bars: Bars, settings: FileSettings) -> Session:
-    """The longest usual session that the bars fill."""
+    """Choose the longest usual session that the bars fill."""
     counts = np.bincount(bars.minute % DAY, minlength=DAY)
     common = counts > 0.5 * counts.max()
     usual = USUAL_SESSIONS[:1] if bars.clock == "UTC" and not settings.zone else USUAL_SESSIONS

@@ -12,9 +12,9 @@ from rl_runner.envs.execution.trading_days import TradingDays
 from rl_runner.errors import UserError
 
 SYNTHETIC_BARS = 240
-SYNTHETIC_SAMPLE = 500  # So many days stand for its training dates.
-WICK = 0.0003
-CLIP = 3.5  # standard deviations
+SYNTHETIC_SAMPLE = 500  # This many synthetic days stand in for the training dates.
+WICK = 0.0003  # This is the usual reach of a bar's high and low beyond its open and close.
+CLIP = 3.5  # Observations are clipped to this many stds.
 
 
 class Market(Protocol):
@@ -82,7 +82,7 @@ class RecordedMarket:
         return self.days.bars[rows], rows
 
     def training_days(self) -> np.ndarray:
-        """Data that is too short to split can only be scored, and then has none."""
+        """Data that is too short to split has no training days, and can only be scored."""
         return self.days.bars[self._rows("train")]
 
     def describe(self, *splits: str) -> str:
@@ -98,7 +98,7 @@ class RecordedMarket:
 
 
 def fit_statistics(days: np.ndarray) -> list[float]:
-    """The median and a robust deviation of all five prices together, and of log(1 + volume)."""
+    """Return the median and a robust std of all five prices, and then of log(1 + volume)."""
     statistics = []
     for values in (days[..., : AVERAGE + 1], np.log1p(days[..., VOLUME])):
         median = np.median(values)

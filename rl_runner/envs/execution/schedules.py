@@ -16,7 +16,7 @@ def twap(length: int) -> np.ndarray:
 
 
 def vwap(training_days: np.ndarray) -> np.ndarray:
-    """Each minute's mean share of its day's volume. With no volume to go by, it is TWAP."""
+    """Return each minute's mean share of its day's volume, or TWAP if there is no volume."""
     volume = training_days[..., VOLUME].astype(np.float64)
     traded = volume[volume.any(1)]
     return (traded / traded.sum(1, keepdims=True)).mean(0) if len(traded) else twap(volume.shape[1])
@@ -29,7 +29,7 @@ def almgren_chriss(length: int, urgency: float) -> np.ndarray:
 
 
 def hindsight(advantages: np.ndarray, impact: float) -> np.ndarray:
-    """The best quarters[N, T] for each bar's advantages[N, L] in bps, if no limit binds."""
+    """Return the best quarters[N, T] for the bars' advantages[N, L] in bps, with no limit."""
     bars = by_step(np.ones(advantages.shape[1])).sum(-1)
     means = by_step(advantages).sum(-1) / bars
     quarters = np.zeros(means.shape, np.int64)

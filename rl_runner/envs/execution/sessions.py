@@ -16,9 +16,9 @@ class Bars(NamedTuple):
     """B bars, in order of instrument and time."""
 
     symbols: np.ndarray  # These are the instruments' names, sorted.
-    symbol: np.ndarray  # [B] indices into those names
-    minute: np.ndarray  # [B] minutes since 1970, on the session's clock
-    values: np.ndarray  # [B, 6] open, high, low, close, average price and volume
+    symbol: np.ndarray  # [B] holds indices into those names.
+    minute: np.ndarray  # [B] counts minutes since 1970, on the session's clock.
+    values: np.ndarray  # [B, 6] holds open, high, low, close, average price and volume.
     clock: str | None  # This is the name of that clock's time zone, where it is known.
     notes: list[str]
 

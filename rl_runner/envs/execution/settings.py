@@ -38,11 +38,11 @@ class FileSettings:
     )
     stamp: str | None = setting(
         None,
-        "Whether a bar's time is the start or the end of its minute. Null takes it from the bars.",
+        "A bar's time is the start or the end of its minute. Null takes it from the bars.",
         choices=("start", "end"),
     )
     columns: dict[str, Any] = setting(
-        {}, "Maps a role, such as close, to a column's name or to its number, counted from 1."
+        {}, "This maps a role, such as close, to a column's name or its number, counted from 1."
     )
     one_instrument: bool = setting(
         False, "Treat all files with no symbol column as one instrument, whatever their names."
@@ -82,7 +82,7 @@ class FileSettings:
 class ExecutionSettings(FileSettings):
     side: str = setting(
         "sell",
-        "Whether the orders sell or buy. With `both`, each order's side is drawn at random.",
+        "Orders either sell or buy. With `both`, each order's side is drawn at random.",
         choices=("sell", "buy", "both"),
     )
     impact: float = setting(
@@ -105,7 +105,7 @@ class ExecutionSettings(FileSettings):
         1.14, "The standard deviation of the log of an order's size.", low=0, high=5
     )
     urgency: float = setting(
-        2.0, "How early the almgren_chriss baseline trades. At 0 it is TWAP.", low=0, high=50
+        2.0, "The higher this is, the earlier the almgren_chriss baseline trades.", low=0, high=50
     )
 
     predictability: float = setting(
@@ -123,10 +123,12 @@ class ExecutionSettings(FileSettings):
     )
 
     validation_share: float = setting(
-        0.15, "The share of the dates that chooses the best checkpoint, after training's.", above=0
+        0.15,
+        "This share of the dates, after those for training, chooses the best checkpoint.",
+        above=0,
     )
     test_share: float = setting(
-        0.15, "The share of the dates that gives the final score. They are the latest.", above=0
+        0.15, "This share of the dates, which are the latest, gives the final score.", above=0
     )
     split: str = setting(
         "test", "The dates that evaluation plays.", choices=("train", "validation", "test", "all")

@@ -21,7 +21,7 @@ VOLUME_DAYS = 30
 
 
 class TradingDays(NamedTuple):
-    bars: np.ndarray  # [D, L, 6] prices over the previous close, and volume over its recent mean
+    bars: np.ndarray  # [D, L, 6] has prices over the last close, and volume over its recent mean.
     symbols: np.ndarray  # [D]
     dates: np.ndarray  # [D]
     fingerprint: str
@@ -111,7 +111,7 @@ def _read_days(paths: list[Path], settings: FileSettings) -> TradingDays:
 
 
 def _recent_volume(symbol: np.ndarray, volume: np.ndarray, bars: np.ndarray) -> np.ndarray:
-    """A bar's mean volume, over up to VOLUME_DAYS of the symbol's days that end yesterday."""
+    """Return a bar's mean volume over the symbol's last VOLUME_DAYS days, up to yesterday."""
     today = np.arange(len(symbol))
     earliest = np.maximum(today - VOLUME_DAYS, np.searchsorted(symbol, symbol))
     volumes, counts = (np.r_[0, daily.cumsum()] for daily in (volume, bars))

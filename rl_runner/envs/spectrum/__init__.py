@@ -4,7 +4,7 @@ from typing import Any
 
 
 def parallel_env(**settings: Any) -> Any:
-    """One cell as a PettingZoo environment. It takes `render_mode` and the task's config keys."""
-    from rl_runner.envs.spectrum.parallel import SpectrumEnv  # training has no need of PettingZoo
+    """Make one cell as a PettingZoo environment, from `render_mode` and the task's keys."""
+    from rl_runner.envs.spectrum.parallel import SpectrumEnv  # Training needs no PettingZoo.
 
     return SpectrumEnv(**settings)

@@ -7,8 +7,8 @@ from rl_runner.envs.spectrum.radio import GROUP_QOE, Channel, decibels, preferen
 from rl_runner.envs.spectrum.settings import SpectrumSettings
 
 EQUAL_SPLIT = torch.full((6,), 0.5)
-BEST_CONSTANT = torch.tensor([7 / 16, 0.5, 0.2, 9 / 16, 0.5, 0.8])  # at the default settings
-GRID = torch.linspace(0, 1, 11)  # of the optimum's power and coding
+BEST_CONSTANT = torch.tensor([7 / 16, 0.5, 0.2, 9 / 16, 0.5, 0.8])  # It suits the default keys.
+GRID = torch.linspace(0, 1, 11)  # The optimum tries these shares of power, and these codings.
 
 
 def rule(features: Tensor) -> Tensor:
@@ -21,7 +21,7 @@ def rule(features: Tensor) -> Tensor:
 
 
 def optimum(radio: SpectrumSettings, channel: Channel) -> Tensor:
-    """The best step on a grid, knowing the whole state.
+    """Return the best actions on a grid, knowing the whole state.
 
     A group's QoE depends only on its own grant and coding, so each is tabulated alone.
     """
@@ -34,19 +34,15 @@ def optimum(radio: SpectrumSettings, channel: Channel) -> Tensor:
     cells, count, power = torch.arange(len(best)), best // len(GRID), best % len(GRID)
     bit_power = len(GRID) - 1 - power
     bit_count = bit_counts[cells, total - count, bit_power]
-    return torch.stack(
-        [
-            *(count / total, GRID[power], semantic_coding[cells, count, power]),
-            *(bit_count / total, GRID[bit_power], bit_coding[cells, bit_count, bit_power]),
-        ],
-        dim=1,
-    )
+    semantic_action = [count / total, GRID[power], semantic_coding[cells, count, power]]
+    bit_action = [bit_count / total, GRID[bit_power], bit_coding[cells, bit_count, bit_power]]
+    return torch.stack(semantic_action + bit_action, dim=1)
 
 
 def _table(
     radio: SpectrumSettings, channel: Channel, group: int, order: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """One group's best QoE, and the coding that gives it: [N, subcarriers held, power]."""
+    """Return one group's best QoE and the coding for it, each [N, subcarriers held, power]."""
     gain = channel.gain[:, group].take_along_dim(order.unsqueeze(1), dim=-1)
     snr = reference_snr(radio, channel.loss[:, group, None, None]) + decibels(gain)
     load = channel.load[:, group].view(-1, 1, 1, 1)

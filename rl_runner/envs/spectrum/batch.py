@@ -18,10 +18,10 @@ METRICS = ("system_qoe", "semantic_qoe", "bit_qoe", "fairness", "lambda_mean")
 class SpectrumBatch(BatchedEnv):
     """Only the time limit ends an episode, so all the cells restart together."""
 
-    channel: Channel  # what the next action will meet
+    channel: Channel  # The next action will meet this channel.
     steps: int
-    sums: Tensor  # [metrics, N] over the episode so far
-    last_qoe: Tensor  # [N, 1]
+    sums: Tensor  # [metrics, N] holds each metric's sum over the episode so far.
+    last_qoe: Tensor  # [N, 1] is the previous step's system QoE.
 
     def __init__(self, settings: SpectrumSettings, num_envs: int) -> None:
         largest = np.finfo(np.float32).max
@@ -42,7 +42,7 @@ class SpectrumBatch(BatchedEnv):
         self.random_policy.manual_seed(seed + 1)
         held = torch.zeros(self.num_envs, 2, self.settings.subcarriers, dtype=torch.bool)
         self.granted = Grant(held, torch.zeros(self.num_envs, 2))
-        self.figures = torch.zeros(len(METRICS), self.num_envs)  # of the last step
+        self.last_metrics = torch.zeros(len(METRICS), self.num_envs)
         return self._begin_episodes()
 
     def step(self, action: Tensor) -> Step:
@@ -53,8 +53,10 @@ class SpectrumBatch(BatchedEnv):
         system, share = by_group.mean(1, keepdim=True), self._cooperative_share()
         reward = (settings.comp_self * by_group + settings.comp_sys * system).lerp(system, share)
 
-        self.figures = torch.cat([system.T, by_group.T, radio.fairness(by_user)[None], share.T])
-        self.sums, self.steps, self.last_qoe = self.sums + self.figures, self.steps + 1, system
+        fairness = radio.fairness(by_user)[None]
+        self.last_metrics = torch.cat([system.T, by_group.T, fairness, share.T])
+        self.sums = self.sums + self.last_metrics
+        self.steps, self.last_qoe = self.steps + 1, system
         metrics = dict(zip(METRICS, self.sums / self.steps, strict=True))
         self.channel = self._draw_step(self.channel.loss)
         final, timed_out = self._observe(), self.steps == settings.episode_steps
@@ -72,8 +74,8 @@ class SpectrumBatch(BatchedEnv):
         }
 
     def render(self) -> np.ndarray:
-        figures = dict(zip(METRICS, self.figures[:, 0].tolist(), strict=True))
-        return picture.draw(self.granted.held[0].numpy(), self.granted.power[0].numpy(), figures)
+        metrics = dict(zip(METRICS, self.last_metrics[:, 0].tolist(), strict=True))
+        return picture.draw(self.granted.held[0].numpy(), self.granted.power[0].numpy(), metrics)
 
     def state_dict(self) -> State:
         counters = {name: getattr(self, name) for name in ("steps", "sums", "last_qoe")}
@@ -85,7 +87,7 @@ class SpectrumBatch(BatchedEnv):
         self.generator.set_state(state["generator"])
 
     def _cooperative_share(self) -> Tensor:
-        """λ[N, 1]. It follows the previous step, so no action can move its own."""
+        """Return λ[N, 1]. It follows the previous step, so an action cannot change its own λ."""
         settings = self.settings
         if settings.lambda_rule == "fixed":
             return torch.full_like(self.last_qoe, settings.fixed_lambda)

@@ -1,4 +1,4 @@
-"""`env=spectrum`."""
+"""`env=spectrum`: the config that builds a batch of cells."""
 
 from dataclasses import dataclass
 

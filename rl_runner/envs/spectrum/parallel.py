@@ -18,7 +18,7 @@ ByAgent = dict[str, Any]
 
 
 class SpectrumEnv(ParallelEnv):
-    """Takes the fields of `SpectrumSettings` as arguments."""
+    """It takes the fields of `SpectrumSettings` as arguments."""
 
     metadata = {"name": "spectrum_v0", "render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012 (PettingZoo's type)
 
@@ -50,17 +50,16 @@ class SpectrumEnv(ParallelEnv):
         step = self.cell.step(torch.tensor(np.hstack([actions[a] for a in AGENTS])).float())
         if timed_out := bool(step.truncated):
             self.agents = []
-        figures = dict(
-            zip((*METRICS[:-1], "lambda"), self.cell.figures[:, 0].tolist(), strict=True)
-        )
+        metrics = dict(zip(METRICS, self.cell.last_metrics[:, 0].tolist(), strict=True))
+        metrics["lambda"] = metrics.pop("lambda_mean")
         held, power = (part[0] for part in self.cell.granted)
         infos = {
-            agent: figures | {"subcarriers": int(held[group].sum()), "power": float(power[group])}
+            agent: metrics | {"subcarriers": int(held[group].sum()), "power": float(power[group])}
             for group, agent in enumerate(AGENTS)
         }
         rewards = dict(zip(AGENTS, step.reward[0].tolist(), strict=True))
-        ends = dict.fromkeys(AGENTS, False), dict.fromkeys(AGENTS, timed_out)
-        return _views(step.final_observation), rewards, *ends, infos
+        terminated, truncated = dict.fromkeys(AGENTS, False), dict.fromkeys(AGENTS, timed_out)
+        return _views(step.final_observation), rewards, terminated, truncated, infos
 
     def render(self) -> np.ndarray | None:
         return self.cell.render() if self.render_mode else None

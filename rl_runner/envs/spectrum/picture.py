@@ -6,11 +6,11 @@ from PIL import Image, ImageDraw
 from rl_runner.envs.spectrum.radio import AGENTS
 
 WIDTH, HEIGHT, MARGIN = 480, 240, 16
-FLOOR, TALLEST = 210, 120  # pixels: where the bars stand, and the most that one rises
+FLOOR, TALLEST = 210, 120  # Bars stand on the pixel row FLOOR, and are at most TALLEST high.
 COLOURS = ("darkorange", "steelblue")
 
 
-def draw(held: np.ndarray, power: np.ndarray, figures: dict[str, float]) -> np.ndarray:
+def draw(held: np.ndarray, power: np.ndarray, metrics: dict[str, float]) -> np.ndarray:
     """Draw held[2, C] and power[2]. A bar's height is the power on that subcarrier."""
     image = Image.new("RGB", (WIDTH, HEIGHT), "white")
     pen = ImageDraw.Draw(image)
@@ -22,10 +22,10 @@ def draw(held: np.ndarray, power: np.ndarray, figures: dict[str, float]) -> np.n
         for place in np.flatnonzero(held[group]):
             pen.rectangle((edges[place], FLOOR - height, edges[place + 1], FLOOR), colour, "white")
         grant = f"{count} subcarriers, {power[group]:.0%} of the power"
-        caption = f"{agent}: {grant}, QoE {figures[f'{agent}_qoe']:.2f}"
+        caption = f"{agent}: {grant}, QoE {metrics[f'{agent}_qoe']:.2f}"
         pen.text((MARGIN, 34 + 20 * group), caption, colour, font_size=14)
     pen.line((MARGIN, FLOOR, WIDTH - MARGIN, FLOOR), "black")
-    caption = f"system QoE {figures['system_qoe']:.2f}    fairness {figures['fairness']:.2f}"
+    caption = f"system QoE {metrics['system_qoe']:.2f}    fairness {metrics['fairness']:.2f}"
     pen.text((MARGIN, 10), caption, "black", font_size=14)
     pen.text((MARGIN, FLOOR + 6), f"subcarriers 1 to {total}", "gray", font_size=13)
     return np.array(image)

@@ -17,14 +17,14 @@ AGENTS = ("semantic", "bit")
 
 
 class Channel(NamedTuple):
-    loss: Tensor  # [N, 2] dB, the same for a whole episode
-    gain: Tensor  # [N, 2, U, C] the fading's power gain
-    load: Tensor  # [N, 2] 1 is the usual traffic
+    loss: Tensor  # [N, 2] is the path loss in dB, which lasts for a whole episode.
+    gain: Tensor  # [N, 2, U, C] is the fading's power gain.
+    load: Tensor  # [N, 2] is each group's traffic, where 1 is usual.
 
 
 class Grant(NamedTuple):
-    held: Tensor  # [N, 2, C] true for a group's subcarriers
-    power: Tensor  # [N, 2] share of the total
+    held: Tensor  # [N, 2, C] is true for the subcarriers that a group holds.
+    power: Tensor  # [N, 2] is each group's share of the total power.
 
 
 def decibels(ratio: Tensor) -> Tensor:
@@ -32,13 +32,13 @@ def decibels(ratio: Tensor) -> Tensor:
 
 
 def reference_snr(radio: SpectrumSettings, loss: Tensor) -> Tensor:
-    """In dB, with the power spread over every subcarrier and no fading."""
+    """Return the SNR in dB, with the power spread over every subcarrier and no fading."""
     noise = radio.noise_density + 10 * math.log10(1000 * radio.bandwidth)
     return radio.power - 10 * math.log10(radio.subcarriers) - noise - loss
 
 
 def preference(channel: Channel) -> Tensor:
-    """Subcarriers[N, C], from the one that most favours the semantic group to the least."""
+    """Order the subcarriers[N, C], with those that most favour the semantic group first."""
     semantic, bit = channel.gain.mean(2).unbind(1)
     return (semantic / bit).argsort(dim=-1, descending=True, stable=True)
 
@@ -72,7 +72,7 @@ def semantic_qoe(
 def bit_qoe(
     radio: SpectrumSettings, snr: Tensor, held: Tensor, coding: Tensor, load: Tensor
 ) -> Tensor:
-    """With the shapes of `semantic_qoe`."""
+    """Return the bit users' QoE. The shapes are those of `semantic_qoe`."""
     efficiency = _between(radio.efficiency, coding)
     margin = snr - decibels(2**efficiency - 1).unsqueeze(-1)
     successes = margin.mul_(radio.success_slope).sigmoid_().mul_(held).sum(-1)
@@ -90,13 +90,16 @@ def user_qoe(radio: SpectrumSettings, channel: Channel, granted: Grant, coding: 
     boost = torch.where(served, granted.power * radio.subcarriers / count, 1.0)
     level = reference_snr(radio, channel.loss) + decibels(boost)
     snr = level[..., None, None] + decibels(channel.gain)
-    parts = snr, granted.held.unsqueeze(2), coding.unsqueeze(2), channel.load.unsqueeze(2)
-    by_group = [qoe(radio, *(part[:, g] for part in parts)) for g, qoe in enumerate(GROUP_QOE)]
+    held, coding, load = granted.held.unsqueeze(2), coding.unsqueeze(2), channel.load.unsqueeze(2)
+    by_group = [
+        qoe(radio, snr=snr[:, g], held=held[:, g], coding=coding[:, g], load=load[:, g])
+        for g, qoe in enumerate(GROUP_QOE)
+    ]
     return torch.stack(by_group, dim=1) * served.unsqueeze(-1)
 
 
 def fairness(qoe: Tensor) -> Tensor:
-    """Jain's index[N] over qoe[N, 2, U], which is 1 where nobody is served."""
+    """Return Jain's index[N] over qoe[N, 2, U], which is 1 where nobody is served."""
     users = qoe.flatten(1).double()
     return (users.mean(1).square() / users.square().mean(1)).nan_to_num(1.0).float()
 

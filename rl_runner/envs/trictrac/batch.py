@@ -48,11 +48,11 @@ class TrictracBatch(TwoPlayerEnv):
         if not len(ended):
             return step
         self.deal(ended)
-        following, dealt = step.observation.map(torch.clone), self.observe(ended)
-        for part, new in zip(following, dealt, strict=True):
+        next_obs, dealt = step.observation.map(torch.clone), self.observe(ended)
+        for part, new in zip(next_obs, dealt, strict=True):
             if part is not None and new is not None:
                 part[ended] = new
-        return step._replace(observation=following)
+        return step._replace(observation=next_obs)
 
     def step_without_dealing(self, action: Tensor) -> Step:
         games, before = self.games, self._standing()
@@ -127,7 +127,7 @@ class TrictracBatch(TwoPlayerEnv):
         return actions
 
     def _standing(self) -> np.ndarray:
-        """The rewards of each game so far."""
+        """Return the sum of each game's rewards so far."""
         games, weights = self.games, self.settings
         earned = weights.point_reward * games["marked"] + weights.hole_reward * games["holes"]
         earned += weights.win_reward * (games["holes"] >= WINNING_HOLES)

@@ -7,12 +7,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from rl_runner.backends.kernels.jit import helper
 
-Checkers = tuple[int, int]  # fields 1 to 12, and 13 to 24
+Checkers = tuple[int, int]  # The first holds fields 1 to 12, and the second 13 to 24.
 
 FIELDS = 24
-OFF = 25  # a checker that reaches this is borne off
+OFF = 25  # A checker that reaches this field is borne off.
 TALON, CORNER, HIS_CORNER = 1, 12, 13
-SMALL_JAN, BIG_JAN, HIS_BIG_JAN, RETURN_JAN = 1, 7, 13, 19  # each quarter's first field
+SMALL_JAN, BIG_JAN, HIS_BIG_JAN, RETURN_JAN = 1, 7, 13, 19  # Each is a quarter's first field.
 ALL_CHECKERS = 15
 
 NO_CHECKERS = (0, 0)
@@ -21,7 +21,7 @@ START = (ALL_CHECKERS, 0)
 
 @helper
 def from_field(side: Checkers, field: int) -> int:
-    """The bits of `field`, and above them those of the later fields in its half of the board."""
+    """Return the bits of `field`, and above them those of the later fields in its half."""
     return side[0] >> 4 * (field - 1) if field <= CORNER else side[1] >> 4 * (field - HIS_CORNER)
 
 
@@ -51,7 +51,7 @@ def moved(side: Checkers, origin: int, target: int) -> Checkers:
 
 @helper
 def has_pair(side: Checkers, field: int, other: int) -> bool:
-    """A checker on `field`, and another on `other`."""
+    """Say whether there is a checker on `field`, and another on `other`."""
     return count(side, field) > 0 and count(side, other) > (field == other)
 
 
@@ -69,7 +69,7 @@ def is_full(side: Checkers, quarter: int) -> bool:
 
 @helper
 def full_quarter(side: Checkers) -> int:
-    """The one quarter that is full, or 0."""
+    """Return the one quarter that is full, or 0."""
     for quarter in (SMALL_JAN, BIG_JAN, RETURN_JAN):
         if is_full(side, quarter):
             return quarter
@@ -93,7 +93,7 @@ def all_home(side: Checkers) -> bool:
 
 @helper
 def next_occupied(side: Checkers, after: int) -> int:
-    """The first later field that holds a checker, or OFF."""
+    """Return the first later field that holds a checker, or OFF."""
     field = after + 1
     if field <= CORNER and from_field(side, field) == 0:
         field = HIS_CORNER

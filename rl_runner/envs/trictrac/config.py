@@ -25,12 +25,12 @@ from rl_runner.settings import setting
 class TrictracConfig(TrictracSettings, NativeTaskConfig):
     pool_size: int = setting(
         8,
-        "The number of frozen copies of the learner that self-play keeps.",
+        "Self-play keeps this many frozen copies of the learner.",
         low=1,
         training_only=True,
     )
     pool_every: int = setting(
-        20_000, "The steps between additions to that pool of copies.", low=1, training_only=True
+        20_000, "Self-play freezes a new copy after this many steps.", low=1, training_only=True
     )
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
@@ -50,5 +50,5 @@ class TrictracConfig(TrictracSettings, NativeTaskConfig):
         return BoardSpec(**values)
 
     def for_selection(self) -> TaskConfig:
-        """Against itself, every policy wins half its games."""
+        """Self-play is scored against `random`, since a policy beats itself half the time."""
         return replace(self, opponent="random") if self.opponent == SELF_PLAY else self

@@ -10,29 +10,29 @@ from rl_runner.envs.trictrac.checkers import NO_CHECKERS, START, Checkers
 from rl_runner.envs.trictrac.jans import count_jans, points_for
 from rl_runner.envs.trictrac.plays import GO, Plays, Roll, find_legal_plays, list_actions, result_of
 
-AGENT, OPPONENT = 0, 1  # the seats, which index each pair below
+AGENT, OPPONENT = 0, 1  # These are the seats, which index each pair below.
 WINNING_HOLES = 12
 POINTS_IN_A_HOLE = 12
-MOST_ACTIONS = 256  # 15 x 16 boards at most, and Go
+MOST_ACTIONS = 256  # There are at most 15 x 16 boards, and Go.
 
-Game = Any  # one record of this type
+Game = Any  # This is one record of the type GAME.
 GAME = np.dtype(
     [
         ("checkers", "i8", (2, 2)),
-        ("holes", "i8", 2),  # counted up to WINNING_HOLES
+        ("holes", "i8", 2),  # These stop at WINNING_HOLES.
         ("points", "i8", 2),
-        ("bredouille", "i1", 2),  # Numba has no arrays of booleans in a record
-        ("rolls", "i8", 2),  # in this setting
-        ("marked", "i8", 2),  # all the points ever marked, for the reward
-        ("seat", "i8"),  # whose decision it is
+        ("bredouille", "i1", 2),  # Numba has no arrays of booleans in a record.
+        ("rolls", "i8", 2),  # These count from when the checkers were last set up.
+        ("marked", "i8", 2),  # The reward reads this total of all points marked.
+        ("seat", "i8"),  # This side has the decision.
         ("high", "i8"),
         ("low", "i8"),
-        ("owed", "i8"),  # what the other side will mark from this roll
+        ("owed", "i8"),  # The other side will mark this many points from the roll.
         ("may_go", "?"),
-        ("actions", "i2", MOST_ACTIONS),  # the legal ones
+        ("actions", "i2", MOST_ACTIONS),  # The first action_count of these are legal.
         ("action_count", "i8"),
-        ("decisions", "i8"),  # the agent's
-        ("opponent", "i8"),  # one of players.py's, for this game
+        ("decisions", "i8"),  # This counts the agent's decisions only.
+        ("opponent", "i8"),  # This is the index of this game's player in PLAYERS.
         ("opponent_has_played", "?"),
         ("generator", "i8"),
     ],
@@ -99,7 +99,7 @@ def throw_dice(game: Game) -> None:
 
 @helper
 def begin_game(game: Game) -> None:
-    """Up to the first throw, which is never a doublet. `begin_turn` comes next."""
+    """Set up a game and make its first throw, which is no doublet. `begin_turn` comes next."""
     go(game)
     for seat in (AGENT, OPPONENT):
         game.holes[seat] = game.marked[seat] = 0
@@ -111,7 +111,7 @@ def begin_game(game: Game) -> None:
 
 @helper
 def begin_turn(game: Game, plays: Plays) -> None:
-    """With the dice thrown: I mark my points, and may then have to decide."""
+    """Once the dice are thrown, mark the roller's points and list its legal actions."""
     roll = roll_of(game)
     game.rolls[game.seat] += 1
     find_legal_plays(plays, roll)

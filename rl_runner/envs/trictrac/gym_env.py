@@ -15,7 +15,7 @@ from rl_runner.envs.trictrac.settings import TrictracSettings
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import Observation, Opponent
 
-Player = Callable[[np.ndarray, np.ndarray], int]  # (observation, mask) -> action
+Player = Callable[[np.ndarray, np.ndarray], int]  # It maps an observation and a mask to an action.
 
 
 class FunctionOpponent(Opponent):
@@ -27,7 +27,7 @@ class FunctionOpponent(Opponent):
 
 
 class TrictracEnv(gymnasium.Env[np.ndarray, int]):
-    """Takes the fields of `TrictracSettings`. `opponent` is a built-in player, or a function."""
+    """It takes the fields of `TrictracSettings`, but `opponent` may also be a function."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012 (Gymnasium's type)
 

@@ -20,7 +20,7 @@ from rl_runner.envs.trictrac.checkers import (
 from rl_runner.envs.trictrac.plays import Plays, Roll, play_at
 
 ME, HIM = 0, 1
-# In the order of `count_jans`: who scores, then the points for a simple roll and for a doublet.
+# Each has its scorer, and its points for a simple roll and for a doublet, in `count_jans`'s order.
 JANS = {
     "hit_small": (ME, 4, 6),
     "hit_big": (ME, 2, 4),
@@ -42,7 +42,7 @@ TARIFF = tuple(JANS.values())
 
 @helper
 def ways_to_hit(roll: Roll, target: int) -> tuple[int, int]:
-    """The true ways, and whether it is a false hit. Hits are imaginary: nothing moves."""
+    """Count the true ways to hit, and say whether it is a false hit. A hit moves no checker."""
     mine, his, high, low = roll
     direct = int(count(mine, target - high) > 0) + int(
         high != low and count(mine, target - low) > 0
@@ -55,7 +55,7 @@ def ways_to_hit(roll: Roll, target: int) -> tuple[int, int]:
 
 @helper
 def hits(roll: Roll) -> tuple[int, int, int, int]:
-    """True hits in the small jans and in the big ones, then false hits likewise."""
+    """Count the true hits in the small jans and in the big ones, and then the false hits."""
     small = big = false_small = false_big = 0
     for target in range(TALON, OFF):
         if his_count(roll.his, target) == 1:
@@ -95,7 +95,7 @@ def ways_to_fill(roll: Roll, plays: Plays) -> int:
 
 @helper
 def ways_to_cover(roll: Roll, plays: Plays, quarter: int, gap: int) -> int:
-    """By each die alone and by both in a chain, for a quarter that lacks one checker, on `gap`."""
+    """Count the ways to bring the one missing checker to `gap`: by each die, and by both."""
     by_high = by_low = by_chain = False
     for index in range(plays.count):
         _, first, first_die, second = play_at(plays, index)
@@ -137,7 +137,7 @@ def jan_or_contre(made: bool, roll: Roll) -> tuple[int, int]:
 
 @helper
 def count_jans(roll: Roll, roll_number: int, plays: Plays) -> tuple[int, ...]:
-    """How often the roll makes each of JANS, given its legal plays."""
+    """Count how often the roll makes each of JANS, given its legal plays."""
     return (
         *hits(roll),
         int(corner_hit(roll)),
@@ -153,7 +153,7 @@ def count_jans(roll: Roll, roll_number: int, plays: Plays) -> tuple[int, ...]:
 
 @helper
 def points_for(roll: Roll, jans: tuple[int, ...]) -> tuple[int, int]:
-    """My points, and his."""
+    """Return my points, and his."""
     mine = his = 0
     for jan in range(len(jans)):
         scorer, simple, doublet = TARIFF[jan]

@@ -6,10 +6,10 @@ from PIL import Image, ImageDraw
 from rl_runner.envs.trictrac import positions as at
 from rl_runner.envs.trictrac.checkers import CORNER, FIELDS
 
-FIELD = 80  # pixels across a field, before the picture is halved to smooth it
+FIELD = 80  # A field is this many pixels wide, before the picture is halved to smooth it.
 MARGIN, BAR, CAPTION = 40, 40, 70
 WIDTH, HEIGHT = 2 * MARGIN + 12 * FIELD + BAR, 960
-MOST_STACKED = 4  # a taller pile shows its number
+MOST_STACKED = 4  # A taller pile shows its number.
 WOOD, FELT, FLECHES = "saddlebrown", "darkgreen", ("tan", "seagreen")
 
 

@@ -8,7 +8,7 @@ from rl_runner.envs.trictrac.plays import GO, result_of
 
 PLAYERS = ("random", "heuristic", "random_go", "mix")
 RANDOM, HEURISTIC, RANDOM_GO, MIX = range(len(PLAYERS))
-OUTSIDE = -1  # a function that Python calls
+OUTSIDE = -1  # This marks an opponent that plays in Python, outside compiled code.
 
 
 @helper
@@ -33,7 +33,7 @@ def heuristic_action(game: Game) -> int:
     if game.may_go and covered_fields(roll.mine) <= covered_fields(roll.his):
         return GO
     chosen = best = ties = 0
-    for index in range(game.action_count - game.may_go):  # Go is listed last
+    for index in range(game.action_count - game.may_go):  # Go is listed last.
         value = merit(result_of(roll, game.actions[index]))
         if ties == 0 or value > best:
             best, ties = value, 0
@@ -55,5 +55,5 @@ def action_by(player: int, game: Game) -> int:
 
 @helper
 def draw_player(game: Game, player: int) -> int:
-    """Who plays one game: `mix` is `random` or `heuristic`, evenly."""
+    """Choose who plays one game. `mix` is `random` or `heuristic`, evenly."""
     return (RANDOM, HEURISTIC)[below(game, 2)] if player == MIX else player

@@ -29,9 +29,9 @@ from rl_runner.envs.trictrac.checkers import (
     rearmost,
 )
 
-GO = 625  # the actions below it are 25 x (the higher die's field) + (the lower die's field)
+GO = 625  # The actions below it are 25 x (the higher die's field) + (the lower die's field).
 ACTIONS = GO + 1
-MOST_PLAYS = 512  # 15 checkers give at most 2 x 15 x 15 sequences of two steps
+MOST_PLAYS = 512  # 15 checkers give at most 2 x 15 x 15 sequences of two steps.
 
 
 class Roll(NamedTuple):
@@ -50,7 +50,7 @@ class Play(NamedTuple):
     second: int
 
 
-Plays = Any  # one record of this type: the best candidates so far, and in the end the legal plays
+Plays = Any  # This record of PLAYS holds the best plays so far, and in the end the legal ones.
 PLAYS = np.dtype(
     [
         ("rank", "i8"),
@@ -115,7 +115,7 @@ def overflows(roll: Roll, play: Play) -> int:
 
 @helper
 def rank(roll: Roll, play: Play) -> int:
-    """The five filters in their order, as digits: only plays of the highest rank are legal."""
+    """Only the highest-ranked plays are legal. Each digit is one rule, the strongest first."""
     most_dice = dice_used(play)
     higher_die = most_dice == 1 and play.first_die == roll.high
     fills_or_conserves = full_quarter(play.result) > 0
@@ -208,7 +208,7 @@ def list_actions(plays: Plays, roll: Roll, actions: Array) -> int:
         for other in range(plays.count):
             if play_at(plays, other).result == play.result:
                 if other < index:
-                    break  # that one has listed this board
+                    break  # An earlier play has listed this board.
                 smallest = min(smallest, action_of(roll, play_at(plays, other)))
         else:
             actions[listed] = smallest

@@ -14,16 +14,16 @@ from rl_runner.envs.trictrac.checkers import ALL_CHECKERS, CORNER, FIELDS, HIS_C
 from rl_runner.envs.trictrac.plays import GO
 from rl_runner.interfaces import Positions
 
-# Where each part of a position starts.
-BOARD = 0  # my fields 1 to 24: my checkers are positive, and his negative
-HIGH, LOW = 24, 30  # the dice, one-hot
+# These give where each part of a position starts.
+BOARD = 0  # This is my fields 1 to 24, where my checkers are positive and his negative.
+HIGH, LOW = 24, 30  # The dice are one-hot.
 MY_MARKS, HIS_MARKS = 36, 40
-POINTS, HOLES, BREDOUILLE, ROLLS = range(4)  # within the marks
+POINTS, HOLES, BREDOUILLE, ROLLS = range(4)  # These are places within a side's marks.
 OWED, MAY_GO = 44, 45
 POSITION_SIZE = 46
-MOST_ROLLS, MOST_OWED = 3, 24  # what an observation tells apart
+MOST_ROLLS, MOST_OWED = 3, 24  # An observation shows any more as these.
 
-# For each entry of an observation: (its entry of the position, sign, shift, divisor).
+# Each entry of an observation is made from (an entry of the position, sign, shift, divisor).
 ENTRIES = [
     *(
         (BOARD + field, sign, shift, divisor)
@@ -45,11 +45,11 @@ WITHOUT_DICE = [i for i, (source, *_) in enumerate(ENTRIES) if not HIGH <= sourc
 
 
 class _Tables(NamedTuple):
-    observing: tuple[Tensor, Tensor]  # the bias and the weights
+    observing: tuple[Tensor, Tensor]  # These are the bias and the weights.
     observing_without_dice: tuple[Tensor, Tensor]
     recovering: Tensor
-    steps: Tensor  # [die - 1, origin, POSITION_SIZE] what a step adds to a position
-    puissance: Tensor  # what turns two checkers on his corner into two on mine
+    steps: Tensor  # [die - 1, origin, POSITION_SIZE] is what a step adds to a position.
+    puissance: Tensor  # Adding this turns two checkers on his corner into two on mine.
     after_going: Tensor
     kept_by_going: Tensor
 
@@ -63,7 +63,7 @@ def _tables(device: torch.device) -> _Tables:
         recovering[entry, source] = sign * divisor
 
     unit = torch.eye(POSITION_SIZE)
-    on_field = torch.zeros(OFF + 6, POSITION_SIZE)  # 0 is no step, and from OFF on is no field
+    on_field = torch.zeros(OFF + 6, POSITION_SIZE)  # Row 0 and those from OFF on stay zero.
     on_field[1:OFF] = unit[BOARD : BOARD + FIELDS]
     steps = torch.stack([on_field[die : OFF + die] - on_field[:OFF] for die in range(1, 7)])
     steps[:, 0] = 0
@@ -89,7 +89,7 @@ def compact(features: Tensor) -> Tensor:
 
 
 def afterstates(features: Tensor, rows: Tensor, actions: Tensor) -> Tensor:
-    """The observation after each action, with no dice. Its last entry says whether that was Go."""
+    """Return the observation after each action, without dice. Its last entry marks a Go."""
     tables, position = _tables(features.device), compact(features).float()
     position[:, MAY_GO] = 0
     high, low = (position[:, die : die + 6].argmax(1)[rows] for die in (HIGH, LOW))

@@ -32,7 +32,7 @@ class Verdict(NamedTuple):
 
 
 def legal_boards(board: Sequence[int], dice: Sequence[int]) -> list[list[int]]:
-    """Every distinct board that a legal play leads to, sorted. Just `board` if no die plays."""
+    """Return the distinct boards after a legal play, sorted, or just `board` if no die plays."""
     return judge(board, dice, roll_number=1).boards
 
 
@@ -87,7 +87,7 @@ def _whole_numbers(name: str, values: Any, length: int) -> list[int]:
 
 
 def _side(whose: str, counts: list[int]) -> Checkers:
-    """From the checkers on a side's own fields 1 to 24."""
+    """Pack the numbers of checkers on a side's own fields 1 to 24."""
     total = sum(counts)
     problem = f"The board is impossible: it has {total} of {whose} checkers"
     if not 1 <= total <= ALL_CHECKERS:

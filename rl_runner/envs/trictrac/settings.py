@@ -9,10 +9,11 @@ from rl_runner.settings import setting
 class TrictracSettings:
     opponent: str = setting(
         "mix",
-        "`random`, `random_go`, `heuristic`, `mix`, `self`, or a checkpoint's path.",
+        "The other side is played by `random`, `random_go`, `heuristic`, `mix`, `self`, or the "
+        "checkpoint at this path.",
         text=True,
     )
-    max_decisions: int = setting(2000, "The agent's decisions before a game is cut short.", low=1)
-    point_reward: float = setting(0.0, "For each point marked, less the opponent's.")
-    hole_reward: float = setting(0.1, "For each hole gained, less the opponent's.")
-    win_reward: float = setting(1.0, "For a win; a loss costs as much.")
+    max_decisions: int = setting(2000, "A game is cut after this many agent decisions.", low=1)
+    point_reward: float = setting(0.0, "Each point earns this, and each opposing one costs it.")
+    hole_reward: float = setting(0.1, "Each hole earns this, and each opposing one costs it.")
+    win_reward: float = setting(1.0, "A win earns this, and a loss costs it.")

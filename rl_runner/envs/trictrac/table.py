@@ -20,7 +20,7 @@ from rl_runner.envs.trictrac.game import (
 from rl_runner.envs.trictrac.players import OUTSIDE, action_by, draw_player
 from rl_runner.envs.trictrac.plays import ACTIONS, PLAYS, Plays
 
-NEW_GAME = -1  # in place of an action
+NEW_GAME = -1  # In place of an action, this begins a new game.
 
 
 @helper
@@ -55,7 +55,7 @@ def advance(games: Array, chosen: Array, actions: Array, opponent: int) -> Array
 
 @compiled
 def choose(games: Array, player: int) -> Array:
-    """What a built-in player would do in each game."""
+    """Return what a built-in player would do in each game."""
     actions = np.empty(len(games), np.int64)
     for i in range(len(games)):
         actions[i] = action_by(player, games[i])
@@ -64,7 +64,7 @@ def choose(games: Array, player: int) -> Array:
 
 @compiled
 def first_illegal(games: Array, chosen: Array, actions: Array) -> int:
-    """The index of the first of actions[K] that games[chosen] forbid, or -1."""
+    """Return the index of the first of actions[K] that games[chosen] forbid, or -1."""
     for i in range(len(chosen)):
         game = games[chosen[i]]
         for index in range(game.action_count):
@@ -92,7 +92,7 @@ def write_position(game: Game, me: int, position: Array) -> None:
 
 @compiled
 def view(games: Array, chosen: Array, seat: int) -> tuple[Array, Array]:
-    """The positions and masks of games[chosen]. A game that is over allows action 0 alone."""
+    """Return the positions and masks of games[chosen]. A finished game allows only action 0."""
     positions = np.zeros((len(chosen), at.POSITION_SIZE), np.int8)
     masks = np.zeros((len(chosen), ACTIONS), np.bool_)
     for i in range(len(chosen)):

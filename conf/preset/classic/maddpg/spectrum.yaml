@@ -1,4 +1,4 @@
-# The large critics and the one update for every two steps of an Independent DDPG baseline.
+# This has the large critics of an Independent DDPG baseline, and one update for every two steps.
 steps: 15000
 env:
   num_envs: 2

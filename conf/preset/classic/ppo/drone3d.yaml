@@ -1,4 +1,4 @@
-# The set-up that is usual with Stable-Baselines3.
+# This is the usual set-up with Stable-Baselines3.
 steps: 1e6
 env:
   num_envs: 4

@@ -1,4 +1,4 @@
-# The defaults of mmai/trictrac, whose 1,000 games hold about this many decisions of the agent.
+# These are the defaults of mmai/trictrac. Its 1,000 games hold about as many decisions as `steps`.
 # The masks and the entropy target are ours.
 steps: 4e4
 env:

@@ -1,4 +1,4 @@
-# The authors' defaults, but for the value range, which they set by hand for each task.
+# These are the authors' defaults, except for the value range, which they set for each task.
 steps: 5e7
 env:
   num_envs: 1024

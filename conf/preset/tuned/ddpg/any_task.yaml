@@ -1,6 +1,6 @@
 eval:
   budget: null # Its updates cost so much more than its steps that evaluation is cheap.
-# SB3's own layer sizes for this algorithm.
+# These are SB3's own layer sizes for this algorithm.
 by_network:
   mlp:
     network:

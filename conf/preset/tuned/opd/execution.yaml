@@ -15,4 +15,4 @@ algo:
   ent_coef: 0.01
   vf_coef: 1.0
   learning_rate: 2e-3
-  normalize_observation: false # the task standardises its own
+  normalize_observation: false # The task standardises its own observations.

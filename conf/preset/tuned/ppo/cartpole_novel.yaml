@@ -13,7 +13,7 @@ algo:
 
 by_network:
   ltc:
-    # A critic that misjudges the cart's speed teaches it to sway, so long real returns replace it.
+    # A critic that misjudges the cart's speed teaches it to sway, so these rely on real returns.
     env:
       num_envs: 32
     algo:

@@ -15,7 +15,7 @@ algo:
   log_std_init: 0
 
 by_network:
-  ltc: # the best found, though it does not master the task
+  ltc: # These are the best settings found, though they do not master the task.
     network:
       motor_units: 8
       slowest: 3

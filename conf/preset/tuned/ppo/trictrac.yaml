@@ -13,4 +13,4 @@ algo:
   gamma: 0.9
   gae_lambda: 0.8
   ent_coef: 0.01
-  normalize_observation: false # they already run from 0 to 1
+  normalize_observation: false # Observations already run from 0 to 1.

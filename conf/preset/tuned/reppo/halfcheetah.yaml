@@ -6,4 +6,4 @@ eval:
 algo:
   gamma: 0.96
   gae_lambda: 0.9
-  target_entropy: 0 # with less, it settles on a poor gait
+  target_entropy: 0 # With less entropy, the agent settles on a poor gait.

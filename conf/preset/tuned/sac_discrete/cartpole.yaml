@@ -5,7 +5,7 @@ env:
 algo:
   learning_rate: 2e-3
   ent_coef: 0.5
-  target_entropy_share: 0.8 # at 0.3 it learns the task, and then loses it
+  target_entropy_share: 0.8 # At 0.3 the agent learns the task, and then forgets it.
 
 by_network:
   mlp:

@@ -11,7 +11,7 @@ algo:
   learning_starts: 2000
   ent_coef: 0.02
   target_entropy_share: 0.3
-  normalize_observation: false # they already run from 0 to 1
+  normalize_observation: false # Observations already run from 0 to 1.
 
 by_network:
   mlp:

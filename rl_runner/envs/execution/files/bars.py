@@ -20,8 +20,8 @@ from rl_runner.envs.execution.settings import FileSettings
 from rl_runner.errors import UserError
 
 FEATURES = (*PRICES, "average", "volume")
-LEAST_TO_JUDGE_INTERVAL = 10  # bars
-MOST_LISTED = 10  # names
+LEAST_TO_JUDGE_INTERVAL = 10  # Fewer bars than this say nothing of their interval.
+MOST_LISTED = 10  # A message lists at most this many names.
 
 
 class File(NamedTuple):
@@ -170,7 +170,7 @@ def _explain_conflict(pair: pl.DataFrame, files: list[File]) -> str:
 
 
 def _follow_one_another(table: pl.DataFrame) -> bool:
-    """Whether there are several instruments, and each ends before the next begins."""
+    """Say whether there are several instruments, and each ends before the next begins."""
     minute = pl.col("minute")
     spans = table.group_by("symbol").agg(first=minute.min(), last=minute.max()).sort("first")
     return len(spans) > 1 and (spans["first"][1:] > spans["last"][:-1]).all()

@@ -47,7 +47,7 @@ class Layout(NamedTuple):
     places: dict[str, int]  # This gives each role's column, counted from 0.
     names: list[str]  # With no header, they are the columns' numbers.
     separator: str = ""
-    skipped: int = 0  # So many lines lie above the first bar.
+    skipped: int = 0  # This many lines lie above the first bar.
 
     @property
     def unused(self) -> list[int]:
@@ -57,7 +57,7 @@ class Layout(NamedTuple):
         return f"column {self.names[self.places[role]].strip() or self.places[role] + 1}"
 
     def key(self, role: str, place: int) -> str:
-        """The override for that choice. It has a number, since a name might need quoting."""
+        """Write the override for that choice. It has a number, as a name may need quotes."""
         return f"+env.columns.{role}={place + 1}"
 
     def choices(self, role: str) -> str:
@@ -155,7 +155,7 @@ def _by_position(path: Path, cells: list[str], settings: FileSettings) -> Layout
 
 
 def _chosen(path: Path, names: list[str], settings: FileSettings) -> dict[str, int]:
-    """The places that env.columns gives. A null there says that no column has the role."""
+    """Return the places that env.columns gives. A null there says that no column has the role."""
     places, plain = {}, list(map(_plain, names))
     for role, column in settings.columns.items():
         if role not in NAMES:
@@ -177,5 +177,5 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _plain(name: str) -> str:
-    """The name in lower case, without spaces, signs, or a unit in brackets."""
+    """Return the name in lower case, without spaces, signs, or a unit in brackets."""
     return re.sub(r"\(.*\)|[\W_]", "", name.lower())

@@ -20,7 +20,7 @@ FILLER = (
 
 
 def instrument_name(path: Path, root: Path, years: Sequence[int]) -> str:
-    """The path below `root`, without its dates and filler. Its bars begin and end in `years`.
+    """Return the path below `root`, less dates and filler. Its bars begin and end in `years`.
 
     So AAPL/2024-03.csv, bars_1min_AAPL.csv and AAPL_2024.csv all hold AAPL. But SZ_2001.csv holds
     SZ_2001, unless its bars begin or end in 2001.

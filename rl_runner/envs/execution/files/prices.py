@@ -51,7 +51,7 @@ def read_prices(
 
 
 def _impossibilities(settings: FileSettings) -> list[tuple[str, str, pl.Expr]]:
-    """Each has the role to blame, what to say of it, and which rows have it."""
+    """List the faults, each as the role to blame, its message, and the rows that have it."""
     rules = [
         (role, "is impossible", ~pl.col(role).is_between(0, LARGEST, "right")) for role in PRICES
     ]

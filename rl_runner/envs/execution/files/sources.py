@@ -108,7 +108,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def _unpacked_bytes(path: Path) -> int:
-    """The size that a zip or gzip file states, or else its own. Reading checks that again."""
+    """Return the unpacked size that a zip or gzip file states, or else the file's own size."""
     size, suffix = path.stat().st_size, path.suffix.lower()
     with reading(path), path.open("rb") as file:
         if suffix == ".zip":

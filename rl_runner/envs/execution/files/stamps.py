@@ -30,7 +30,7 @@ CLOCK = re.compile(
 )
 ZONE_NAME = re.compile(r"[\s\[]([A-Za-z]+/[-+\w/]+|Japan|Hongkong|Singapore|Israel)\]?$")
 COMPACT = r"^((?:19|20)\d{6})[-T_ ]?(\d\d)(\d\d)(?:\d\d(?:\.?\d{3}|\.\d+)?)?(\D.*)?$"
-SPREADSHEET_EPOCH = 25569  # So many days lie between 1899-12-30 and 1970-01-01.
+SPREADSHEET_EPOCH = 25569  # This many days lie between 1899-12-30 and 1970-01-01.
 
 
 class Clock(NamedTuple):
@@ -88,18 +88,18 @@ def read_stamps(
 
 
 def _is_whole(time: str) -> bool:
-    """Whether a cell of the time column holds the date too."""
+    """Say whether a cell of the time column holds the date too."""
     return _read_clock(time) is None and len(time) > 6
 
 
 def _first_rows(table: pl.DataFrame, column: str) -> dict[str, int]:
-    """The row where each distinct text of that column first comes."""
+    """Return the row where each distinct text of that column first comes."""
     firsts = table.select(column, "row").drop_nulls().unique(column, maintain_order=True)
     return dict(firsts.iter_rows())
 
 
 def _from_numbers(path: Path, cells: pl.Series, rows: pl.Series) -> pl.DataFrame:
-    """The unit shows in the size: a spreadsheet's days, or seconds down to nanoseconds."""
+    """A number's size shows its unit: a spreadsheet's days, or seconds down to nanoseconds."""
     numbers = cells.str.replace(",", ".").cast(pl.Float64, strict=False)
     readable = (numbers.is_between(1e4, 1e5) | numbers.is_between(1e8, 1e19)).fill_null(False)
     if not readable.all():

@@ -47,7 +47,7 @@ def with_offsets(zone: str, path: Path, table: pl.DataFrame, where: pl.Expr) -> 
 
 
 def autumn_zone(minute: int) -> str | None:
-    """A zone whose clocks show that minute twice."""
+    """Find a zone whose clocks show that minute twice."""
     written = pl.Series([minute * MINUTE]).cast(pl.Datetime("ms"))
     for zone in (*SUMMER_TIME_ZONES, "Europe/Berlin", "Europe/Athens"):
         if written.dt.replace_time_zone(zone, ambiguous="null", non_existent="null").has_nulls():
@@ -56,7 +56,7 @@ def autumn_zone(minute: int) -> str | None:
 
 
 def local_minutes(zone: str | None) -> pl.Expr:
-    """Each bar's minute on that zone's clock. One with no offset stays as it was written."""
+    """Return each bar's minute in that zone. A stamp with no offset stays as it was written."""
     minute = pl.col("minute")
     return _on_clock(minute - pl.col("offset"), zone).fill_null(minute) if zone else minute
 
@@ -80,7 +80,7 @@ def choose_zone(table: pl.DataFrame, settings: FileSettings) -> tuple[str | None
 
 
 def _better_zone(table: pl.DataFrame, settings: FileSettings) -> str | None:
-    """A zone in which the bars keep steadier hours, if stamps with no offset are taken for UTC."""
+    """Find a zone in which the bars keep steadier hours, if stamps with no offset are in UTC."""
     stamps = table.group_by("minute", "offset").len()
     utc = pl.col("minute") - pl.col("offset").fill_null(0)
 
