@@ -1,5 +1,6 @@
 """Gymnasium spaces as this package meets them: flat observations, exact actions, and JSON."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from rl_runner.errors import UserError
 
 DISCRETE_SPACES = (Discrete, MultiDiscrete, MultiBinary)
 SIMPLE_SPACES = (Box, *DISCRETE_SPACES)
+COMPOSITE_SPACES = (Dict, Tuple)
 SIMPLE_NAMES = "Box, Discrete, MultiDiscrete or MultiBinary"
 
 Path = tuple[str | int, ...]  # These keys lead to one part of a Dict or Tuple.
@@ -97,18 +99,45 @@ class Flattener:
         return np.concatenate(rows, axis=-1, dtype=self.dtype, casting="unsafe")
 
 
+def can_act_in(space: Space[Any]) -> bool:
+    """Return whether a space is simple, or is made of Dicts and Tuples of simple ones."""
+    if isinstance(space, COMPOSITE_SPACES):
+        parts = list(space.values() if isinstance(space, Dict) else space)
+        return bool(parts) and all(map(can_act_in, parts))
+    return isinstance(space, SIMPLE_SPACES)
+
+
+def action_parts(space: Space[Any], rows: Any) -> list[Any]:
+    """Split rows[N, total], an array or a tensor, into a batch[N, *shape] for each leaf.
+
+    A Dict or Tuple action travels as one row of floats, which holds each leaf's entries in turn.
+    """
+    parts, start = [], 0
+    for _, leaf in leaves(space):
+        size = math.prod(leaf.shape)
+        parts.append(rows[:, start : start + size].reshape(-1, *leaf.shape))
+        start += size
+    return parts
+
+
+def each_action(space: Space[Any], rows: np.ndarray) -> list[Any]:
+    """Turn rows[N, total] into N actions of a Dict or Tuple space."""
+    parts = _typed_parts(space, rows)
+    return [nest(space, iter(action)) for action in zip(*parts, strict=True)]
+
+
+def _typed_parts(space: Space[Any], rows: np.ndarray) -> list[np.ndarray]:
+    pieces = zip(leaves(space), action_parts(space, rows), strict=True)
+    return [to_actions(leaf, piece) for (_, leaf), piece in pieces]
+
+
 def to_actions(space: Any, actions: np.ndarray) -> Any:
     """Give a batch of actions the space's own type, undoing any rounding past its bounds.
 
-    Those of several agents come joined, and leave as a dictionary.
+    Those of a Dict or a Tuple come as rows, and leave as a dictionary or a tuple of batches.
     """
-    if isinstance(space, Dict):
-        parts: Any = space.values()
-        pieces = np.split(actions, np.cumsum([part.low.size for part in parts])[:-1], axis=1)
-        return {
-            agent: to_actions(part, piece.reshape(-1, *part.shape))
-            for agent, part, piece in zip(space.keys(), parts, pieces, strict=True)
-        }
+    if isinstance(space, COMPOSITE_SPACES):
+        return nest(space, iter(_typed_parts(space, actions)))
     if isinstance(space, Box):
         actions = actions if space.dtype.kind == "f" else actions.round()
         actions = actions.clip(space.low, space.high)
@@ -146,6 +175,11 @@ def from_json(described: dict[str, Any]) -> Space[Any]:
     if kind == "Discrete":
         return Discrete(int(counts), start=int(starts), dtype=dtype)
     return MultiDiscrete(counts, dtype, start=starts)
+
+
+def as_stored(space: Space[Any]) -> Space[Any]:
+    """Return the form to compare, since Gymnasium tells MultiBinary(2) from MultiBinary([2])."""
+    return from_json(to_json(space))
 
 
 def _bound(values: np.ndarray) -> Any:

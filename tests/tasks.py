@@ -47,6 +47,7 @@ ACTIONS = {
     "multi_binary": (MultiBinary(3), [[1, 0, 1], [0, 1, 1]]),
     "unbounded": (Box(-np.inf, np.inf, (1,)), [[0], [1]]),
     "dict": (Dict(turn=Discrete(2)), [None, None]),
+    "words": (Dict(say=Text(3)), [None, None]),
 }
 
 

@@ -21,6 +21,7 @@ from rl_runner.backends.machine import using_threads
 from rl_runner.errors import RunError, UserError, require_extra
 from rl_runner.export.stand_in import StandIn
 from rl_runner.interfaces import BatchedEnv, Core, Observation, Policy, TaskSpec
+from rl_runner.interfaces.actions import typed_parts
 from rl_runner.run.checkpoints.trust import UNUSED_IN_PLAY, check_trust
 from rl_runner.run.checkpoints.weights import check_same_task, restore_policy
 from rl_runner.run.config import RunConfig
@@ -55,6 +56,8 @@ class Deployed(nn.Module):
     def __init__(self, policy: Policy, spec: TaskSpec) -> None:
         super().__init__()
         self.policy, self.view = policy, spec.observation_space
+        self.action_space = spec.action_space
+        self.in_parts = isinstance(spec.action_space, spaces.COMPOSITE_SPACES) and not spec.agents
         cores = [core for core in policy.modules() if isinstance(core, Core) and core.state_size]
         self.timed = any(core.uses_elapsed for core in cores)
 
@@ -75,7 +78,23 @@ class Deployed(nn.Module):
         seen = Observation(features, inputs.get("action_mask"), None, inputs.get("elapsed"))
         state = inputs.get("state", features[:, :0])
         action, state = self.policy.act(seen, state, torch.zeros(count, dtype=torch.bool), True)
-        return {"action": action} | ({"next_state": state} if self.policy.state_size else {})
+        return self.named(action) | ({"next_state": state} if self.policy.state_size else {})
+
+    def named(self, action: Tensor) -> Tensors:
+        """A Dict or a Tuple has an output for each part, such as action.turn or action.0."""
+        if not self.in_parts:
+            return {"action": action}
+        names = [
+            ".".join(["action", *map(str, path)]) for path, _ in spaces.leaves(self.action_space)
+        ]
+        return dict(zip(names, typed_parts(self.action_space, action), strict=True))
+
+    def joined(self, outputs: Tensors) -> Tensor:
+        """Undo `named`, to give the task its action."""
+        if not self.in_parts:
+            return outputs["action"]
+        parts = [part for name, part in outputs.items() if name != "next_state"]
+        return torch.cat([part.reshape(len(part), -1).float() for part in parts], dim=1)
 
 
 @anchored_paths()
@@ -112,7 +131,7 @@ def export(request: ExportConfig) -> str:
 
     return (
         f"Wrote {request.out}. In ONNX Runtime it is within {error:.1e} of the policy at each of "
-        f"an episode's {len(outputs['action'])} steps.\n"
+        f"an episode's {len(inputs['observation'])} steps.\n"
         f"inputs:  {listed(inputs)}\noutputs: {listed(outputs)}"
     )
 
@@ -124,7 +143,7 @@ def _play_episode(deployed: Deployed, env: BatchedEnv) -> tuple[Tensors, Tensors
     for _ in range(MOST_CHECKED_STEPS):
         given.append(deployed.inputs(seen.map(Tensor.cpu), state))
         taken.append(deployed(given[-1]))
-        step = env.step(taken[-1]["action"].to(env.device))
+        step = env.step(deployed.joined(taken[-1]).to(env.device))
         seen, state = step.observation, taken[-1].get("next_state", state)
         if step.terminated or step.truncated:
             break
@@ -185,9 +204,9 @@ def _check(content: bytes, inputs: Tensors, expected: Tensors) -> float:
     arrays = {name: values.numpy() for name, values in inputs.items()}
     together, steps = session.run(None, arrays), []
     carried: dict[str, np.ndarray] = {}
-    for t in range(len(expected["action"])):
+    for t in range(len(inputs["observation"])):
         steps.append(session.run(None, {k: v[t : t + 1] for k, v in arrays.items()} | carried))
-        carried = dict(zip(["state"], steps[-1][1:], strict=False))
+        carried = {"state": steps[-1][-1]} if "state" in arrays else {}
     worst = 0.0
     for results in (together, map(np.concatenate, zip(*steps, strict=True))):
         for result, (name, wanted) in zip(results, expected.items(), strict=True):

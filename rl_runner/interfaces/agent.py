@@ -59,6 +59,7 @@ class Accepts(NamedTuple):
     masks: bool = False
     multi_agent: bool = False
     needs_privileged: bool = False
+    unbounded: bool = False  # It can act in a Box that lacks a bound.
 
 
 @dataclass

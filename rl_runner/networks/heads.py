@@ -43,24 +43,38 @@ class Head(nn.Module, ABC):
 
 
 def build_head(input_size: int, space: Space[Any], log_std_init: float) -> Head:
+    if isinstance(space, spaces.COMPOSITE_SPACES):
+        return MixedHead(input_size, space, log_std_init)
     if isinstance(space, Box):
         return GaussianHead(input_size, space, log_std_init)
     return CategoricalHead(input_size, space)
 
 
 class Bounds(nn.Module):
-    """Maps [-1, 1] onto a Box, clipping what lies outside."""
+    """Maps [-1, 1] onto a Box, clipping what lies outside.
+
+    An entry that lacks a bound keeps the task's own scale, and 0 maps to its value nearest to 0.
+    """
 
     middle: Tensor
     half_range: Tensor
+    low: Tensor
+    high: Tensor
 
     def __init__(self, space: Box) -> None:
         super().__init__()
         low, high = space.low.astype(np.float64), space.high.astype(np.float64)
-        for name, value in (("middle", (high + low) / 2), ("half_range", (high - low) / 2)):
+        self.is_bounded, bounded = space.is_bounded(), np.isfinite(low) & np.isfinite(high)
+        nearest = np.clip(0, low, high)
+        start, end = np.where(bounded, low, nearest - 1), np.where(bounded, high, nearest + 1)
+        values = {"middle": (end + start) / 2, "half_range": (end - start) / 2}
+        for name, value in (values | {"low": low, "high": high}).items():
             self.register_buffer(name, torch.tensor(value, dtype=torch.float32), persistent=False)
 
     def forward(self, unit: Tensor) -> Tensor:
+        if not self.is_bounded:
+            action = self.middle + self.half_range * unit.view(-1, *self.middle.shape)
+            return action.maximum(self.low).minimum(self.high)
         return self.middle + self.half_range * unit.clamp(-1, 1).view(-1, *self.middle.shape)
 
 
@@ -144,3 +158,46 @@ class CategoricalHead(Head):
 
     def _by_choice(self, flat: Tensor) -> Tensor:
         return flat.index_select(-1, self.columns.flatten()).unflatten(-1, self.columns.shape)
+
+
+class MixedHead(Head):
+    """An independent head for each simple space inside a Dict or a Tuple.
+
+    Parameters, samples and actions are each one row of floats, which joins those of the parts.
+    """
+
+    def __init__(self, input_size: int, space: Space[Any], log_std_init: float) -> None:
+        super().__init__()
+        leaves = [leaf for _, leaf in spaces.leaves(space)]
+        self.heads: Any = nn.ModuleList(build_head(input_size, s, log_std_init) for s in leaves)
+        self.sample_sizes = [math.prod(leaf.shape) for leaf in leaves]
+        self.shapes = [head(torch.zeros(1, input_size), None).shape[1:] for head in self.heads]
+
+    def forward(self, y: Tensor, mask: Tensor | None) -> Tensor:
+        return torch.cat([head(y, None).flatten(y.dim() - 1) for head in self.heads], dim=-1)
+
+    def sample(self, parameters: Tensor, deterministic: bool = False) -> Tensor:
+        parts = zip(self.heads, self._parameters_by_part(parameters), strict=True)
+        return torch.cat([head.sample(own, deterministic).float() for head, own in parts], dim=-1)
+
+    def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        own = self._parameters_by_part(parameters), self._samples_by_part(sample)
+        parts = zip(self.heads, *own, strict=True)
+        return torch.stack([head.log_prob(*given) for head, *given in parts]).sum(0)
+
+    def entropy(self, parameters: Tensor) -> Tensor:
+        parts = zip(self.heads, self._parameters_by_part(parameters), strict=True)
+        return torch.stack([head.entropy(own) for head, own in parts]).sum()
+
+    def to_action(self, sample: Tensor) -> Tensor:
+        parts = zip(self.heads, self._samples_by_part(sample), self.sample_sizes, strict=True)
+        rows = [head.to_action(own).reshape(-1, size).float() for head, own, size in parts]
+        return torch.cat(rows, dim=-1)
+
+    def _parameters_by_part(self, parameters: Tensor) -> list[Tensor]:
+        pieces = parameters.split([math.prod(shape) for shape in self.shapes], dim=-1)
+        return [own.unflatten(-1, shape) for own, shape in zip(pieces, self.shapes, strict=True)]
+
+    def _samples_by_part(self, sample: Tensor) -> list[Tensor]:
+        parts = zip(self.heads, sample.split(self.sample_sizes, dim=-1), strict=True)
+        return [own.long() if isinstance(head, CategoricalHead) else own for head, own in parts]

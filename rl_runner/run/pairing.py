@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from gymnasium.spaces import Box, Dict
 
+from rl_runner import spaces
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Accepts, TaskSpec
 from rl_runner.run.config import SCHEMAS, RunConfig
@@ -20,8 +20,11 @@ def _objection(accepts: Accepts, spec: TaskSpec) -> str | None:
     if bool(spec.agents) != accepts.multi_agent:
         return "this task has several agents" if spec.agents else "this task has one agent"
     for space in _action_spaces(spec):
-        if not isinstance(space, accepts.actions):
+        if not (isinstance(space, accepts.actions) and spaces.can_act_in(space)):
             return f"it cannot act in {space}"
+        boxes = [leaf for _, leaf in spaces.leaves(space) if isinstance(leaf, Box)]
+        if not accepts.unbounded and not all(box.is_bounded() for box in boxes):
+            return f"the action space {space} has no finite bounds"
     if spec.masked and not accepts.masks:
         return "it would ignore the task's action mask"
     if accepts.needs_privileged and not spec.privileged_size:
@@ -55,9 +58,3 @@ def check_pairing(config: RunConfig, spec: TaskSpec) -> None:
     algo = config.algo
     if objection := _objection(algo.accepts, spec):
         raise UserError(f"algo={algo.kind} does not fit the task: {objection}. {_advice(spec)}.")
-    for space in _action_spaces(spec):
-        if isinstance(space, Box) and not np.isfinite([space.low, space.high]).all():
-            raise UserError(
-                f"The action space {space} has no finite bounds. Give it some, in the task or "
-                "with a wrapper (env.wrappers)."
-            )

@@ -89,8 +89,9 @@ TRAINING_MISTAKES = {
     "env=trictrac env.opponent=heuristc": "Did you mean heuristic?",
     f"algo=dqn {toy('Masked')}": "action mask. Use algo=ppo or algo=sac_discrete.",
     toy("Match", observation="text"): "Text space",
-    toy("Match", action="dict"): "cannot act in Dict",
-    toy("Match", action="unbounded"): "no finite bounds",
+    f"algo=a2c {toy('Match', action='dict')}": "Discrete(2)). Use algo=ppo.",
+    f"algo=sac {toy('Match', action='unbounded')}": "no finite bounds. Use algo=ppo.",
+    toy("Match", action="words"): "cannot act in Dict('say': Text",
     toy("Match", observation="mismatched"): "The observation['speed'] has the shape (3,)",
 }
 EVALUATION_MISTAKES = {

@@ -17,7 +17,9 @@ from rl_runner.settings import setting
 
 @dataclass
 class PpoConfig(OnPolicyConfig):
-    accepts: ClassVar[Accepts] = Accepts(spaces.SIMPLE_SPACES, recurrent=True, masks=True)
+    accepts: ClassVar[Accepts] = Accepts(
+        spaces.SIMPLE_SPACES + spaces.COMPOSITE_SPACES, recurrent=True, masks=True, unbounded=True
+    )
 
     learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
     sequence_length: int | None = setting(

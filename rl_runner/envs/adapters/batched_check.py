@@ -48,7 +48,7 @@ def check_batched_env(env: BatchedEnv) -> None:
     check_action_bounds(env.spec.action_space, findings)
     check_pictures(env.spec.observation_space, findings)
     env.notes = [*env.notes, *findings.take().values()]
-    if not env.spec.agents and not isinstance(env.spec.action_space, spaces.SIMPLE_SPACES):
+    if not env.spec.agents and not spaces.can_act_in(env.spec.action_space):
         return  # No algorithm acts in such a space, as `check_pairing` will say.
     with forked_generators(0):
         expect_observation(first := env.reset(0))

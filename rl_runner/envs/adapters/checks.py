@@ -12,7 +12,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict, flatdim, flatten_space
+from gymnasium.spaces import Box, Dict, flatten_space
 from gymnasium.utils.env_checker import data_equivalence
 
 from rl_runner import spaces
@@ -131,8 +131,8 @@ def form_of(result: Any) -> str:
 
 
 def check_action_bounds(action_space: gymnasium.Space[Any], findings: Findings) -> None:
-    """Infinite bounds and unsupported spaces are refused later, for every kind of task."""
-    for space in action_space.values() if isinstance(action_space, Dict) else [action_space]:
+    """What the algorithm cannot act in is refused later, for every kind of task."""
+    for _, space in spaces.leaves(action_space) if spaces.can_act_in(action_space) else ():
         if not isinstance(space, Box) or not space.is_bounded():
             continue
         low, high = space.low.astype(np.float64), space.high.astype(np.float64)
@@ -291,7 +291,11 @@ def _play_briefly(env: Env) -> tuple[list[Any], list[Any]]:
         read_mask, seen, steps = find_mask(env, info), [deepcopy(obs)], []
         for _ in range(TRIAL_STEPS):
             mask = flat_mask(read_mask(env, obs, info)) if read_mask else None
-            result = env.step(plain_action(env.action_space, mask))
+            action = plain_action(space := env.action_space, mask)
+            # A team takes the row itself apart.
+            if isinstance(space, spaces.COMPOSITE_SPACES) and not hasattr(env, "agent_names"):
+                action = spaces.each_action(space, action[None])[0]
+            result = env.step(action)
             obs, reward, terminated, truncated, info = check_step_result(env, result)
             seen += [deepcopy(obs), np.array(reward)]
             steps.append((terminated, dict(info)))
@@ -302,8 +306,9 @@ def _play_briefly(env: Env) -> tuple[list[Any], list[Any]]:
 
 def plain_action(space: Any, mask: np.ndarray | None) -> Any:
     """Return the action nearest to zero, or the first legal option of each choice."""
-    if isinstance(space, Dict):  # A team takes all its agents' actions in one row.
-        return np.zeros(flatdim(space), np.float32)
+    if isinstance(space, spaces.COMPOSITE_SPACES):  # Its parts are joined in one row.
+        parts = [np.ravel(plain_action(leaf, None)) for _, leaf in spaces.leaves(space)]
+        return np.concatenate(parts, dtype=np.float32)
     if isinstance(space, Box):
         return spaces.to_actions(space, np.zeros((1, *space.shape)))[0]
     counts, starts = spaces.choices(space)

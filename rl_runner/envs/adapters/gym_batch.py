@@ -116,7 +116,8 @@ class GymBatch(BatchedEnv):
 
     def step(self, action: Tensor) -> Step:
         actions = action.numpy(force=True)
-        if not self.spec.agents:  # A `Team` shares out its actions itself.
+        # The rows of a Dict or a Tuple, such as a team's, are taken apart beside the envs.
+        if not isinstance(self.spec.action_space, spaces.COMPOSITE_SPACES):
             actions = spaces.to_actions(self.spec.action_space, actions)
         if len(actions) != self.num_envs:
             raise ValueError(f"There are {len(actions)} actions for {self.num_envs} envs.")

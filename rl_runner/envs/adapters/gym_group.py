@@ -66,6 +66,9 @@ class GymGroup:
     def _get_to_know(self, env: gymnasium.Env[Any, Any]) -> None:
         legacy, findings, space = self.recipe.legacy, self.findings, env.observation_space
         self.agents = env.agent_names if isinstance(env, Team) else ()
+        self.acts_in_parts = (
+            isinstance(env.action_space, spaces.COMPOSITE_SPACES) and not self.agents
+        )
         self.keepers = [None if legacy else keep_score(each) for each in self.envs]
         own_scores = () if legacy or self.agents else ("return", "length")
         self.metric_names = (*self.recipe.metrics, *own_scores)
@@ -119,7 +122,7 @@ class GymGroup:
     def try_out(self) -> dict[str, str]:
         """Find what only a step can show, and return the warnings."""
         env = self.envs[0]
-        if self.agents or isinstance(env.action_space, spaces.SIMPLE_SPACES):
+        if self.agents or spaces.can_act_in(env.action_space):
             for terminated, info in checks.try_out(env, self.findings):
                 if not terminated:
                     self._check_keys(info)
@@ -153,9 +156,10 @@ class GymGroup:
         watched = self.steps % PRECISION_EVERY == 0 or self.steps * count < checks.FEWEST_SAMPLES
         self.steps += 1
         rewards, exact, restarts = [], [], {}
+        given = spaces.each_action(envs[0].action_space, actions) if self.acts_in_parts else actions
         for i in self.playing:
             env = envs[i]
-            result = env.step(actions[i])
+            result = env.step(given[i])
             try:
                 obs, reward, terminated, truncated, info = result
                 is_row = type(obs) is np.ndarray and obs.shape == flat_shape

@@ -15,6 +15,7 @@ from rl_runner.envs.adapters.vector_reader import Info, VectorReader, choose
 from rl_runner.envs.seeding import env_seeds
 from rl_runner.errors import UserError
 from rl_runner.interfaces import BatchedEnv, Observation, Step, TaskSpec
+from rl_runner.interfaces.actions import typed_parts
 
 log = logging.getLogger(__name__)
 
@@ -170,9 +171,11 @@ class VectorBatch(BatchedEnv):
         return metrics
 
     def _to_actions(self, action: Tensor) -> Any:
+        space = self.spec.action_space
         if self.read.in_torch:
-            return action
-        return spaces.to_actions(self.spec.action_space, action.numpy(force=True))
+            is_joined = isinstance(space, spaces.COMPOSITE_SPACES)
+            return spaces.nest(space, iter(typed_parts(space, action))) if is_joined else action
+        return spaces.to_actions(space, action.numpy(force=True))
 
     def _mask_method(self) -> Callable[[], Any] | None:
         """Find sb3-contrib's `action_masks`, on each env or on the simulator as a whole."""

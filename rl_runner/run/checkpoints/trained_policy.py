@@ -57,7 +57,11 @@ class TrainedPolicy:
         elif self._masked:
             raise UserError("This policy was trained with action masks, so pass action_masks=.")
         actions, state = self._act(seen, state, episode_start, deterministic)
-        return actions if batch else actions[0], state
+        if batch:
+            return spaces.to_actions(self.action_space, actions), state
+        if isinstance(self.action_space, spaces.COMPOSITE_SPACES):
+            return spaces.each_action(self.action_space, actions)[0], state
+        return spaces.to_actions(self.action_space, actions)[0], state
 
     def _act(
         self, seen: Observation, state: Any = None, first: Any = None, deterministic: bool = True
@@ -70,8 +74,7 @@ class TrainedPolicy:
         memory = self._tensor("state", 0 if state is None else state, (count, size), np.float32)
         first = self._tensor("episode_start", first, (count,), np.bool_)
         action, memory = self._policy.act(seen, memory, first, deterministic)
-        actions = spaces.to_actions(self.action_space, action.numpy(force=True))
-        return actions, memory.numpy(force=True) if size else None
+        return action.numpy(force=True), memory.numpy(force=True) if size else None
 
     def _mask(self, masks: Any, count: int) -> Tensor:
         if not isinstance(self.action_space, spaces.DISCRETE_SPACES):
@@ -136,7 +139,8 @@ class TrainedTeam(TrainedPolicy):
             for name, view in self._views.items()
         ]
         features = np.atleast_2d(np.concatenate(rows, axis=-1, dtype=np.float32))
-        actions, _ = self._act(Observation(torch.from_numpy(features).to(self._device)))
+        rows, _ = self._act(Observation(torch.from_numpy(features).to(self._device)))
+        actions = spaces.to_actions(self.action_space, rows)
         return {
             agent: actions[name][slice(None) if batch else 0] for name, agent in given.items()
         }, None

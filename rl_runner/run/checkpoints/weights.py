@@ -12,7 +12,7 @@ from rl_runner.interfaces import Policy, TaskSpec
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import RunConfig
 from rl_runner.run.policies import build_policy
-from rl_runner.spaces import leaves, observes_mask
+from rl_runner.spaces import as_stored, leaves, observes_mask
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +40,13 @@ def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path, spec: TaskS
         )
     policy.load_state_dict(stored)
     trained = checkpoint.spec
-    if trained.action_space != spec.action_space:
+    if trained.action_space != as_stored(spec.action_space):
         log.warning(
             f"{path} was trained to act in {trained.action_space}, and this task acts in "
             f"{spec.action_space}. Its actions are mapped onto the new bounds, so the same "
             "weights now give other actions."
         )
-    if trained.observation_space != spec.observation_space:
+    if trained.observation_space != as_stored(spec.observation_space):
         log.warning(
             f"{path} was trained to observe {trained.observation_space}, and this task gives "
             f"{spec.observation_space}. The weights will read it as if nothing had changed."
@@ -82,7 +82,7 @@ def check_same_task(checkpoint: Checkpoint, now: TaskSpec, path: Path) -> None:
 
     def form(spec: TaskSpec) -> Any:
         parts = [(key, type(leaf), flatdim(leaf)) for key, leaf in leaves(spec.observation_space)]
-        return parts, spec.action_space
+        return parts, as_stored(spec.action_space)
 
     trained = checkpoint.spec
     if form(trained) != form(now):
