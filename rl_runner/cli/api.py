@@ -17,6 +17,7 @@ from rl_runner.cli.hydra_keys import check_hydra_keys
 from rl_runner.cli.interpolation import current_hydra_config
 from rl_runner.cli.overrides import as_nested, read_overrides
 from rl_runner.errors import UserError, suggest
+from rl_runner.run.callback import Callback, check_callback
 from rl_runner.run.config import SCHEMAS, RunConfig, changed
 from rl_runner.run.evaluation.scoring import ScoringConfig, score_checkpoint
 from rl_runner.run.output.folder import open_checkpoint
@@ -32,20 +33,24 @@ def train(
     overrides: Settings = (),
     *,
     env: Any = None,
+    callback: Callback | None = None,
     config_dir: str | Path | None = None,
 ) -> dict[str, Any]:
     """Do what `rl-train` does, quietly. Return summary.json's fields, and the folder as "out".
 
     overrides: The settings, as a dictionary, a list of KEY=VALUE, or one string of those.
     env: The task, as an environment, or as a function or a class that makes one.
+    callback: A function that is given a `RunView` after each iteration.
     """
+    if callback is not None:
+        check_callback(callback)
     arguments, maker = as_arguments(overrides), maker_of(env)
     arguments = _with_task(arguments, env) if maker else arguments
     plan = plan_training(arguments, os.fspath(config_dir) if config_dir else None)
     if maker and not is_handed(getattr(plan.config.env, "id", None)):
         raise UserError("This run makes its own task, so leave out env=.")
     with env_override(plan.environment), handing(maker):
-        return run_training(plan) | {"out": str(plan.folder.path)}
+        return run_training(plan, callback=callback) | {"out": str(plan.folder.path)}
 
 
 def evaluate(

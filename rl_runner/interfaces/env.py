@@ -10,6 +10,7 @@ import torch
 from gymnasium import Space
 from torch import Tensor
 
+from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces.encoder import EncoderConfig
 from rl_runner.interfaces.state import State
 from rl_runner.settings import setting
@@ -101,6 +102,21 @@ class BatchedEnv(ABC):
 
     def before_iteration(self, steps: int) -> None:  # noqa: B027 (optional)
         """Training calls this with the steps that it has taken so far."""
+
+    def call(self, name: str, /, *args: Any) -> list[Any]:
+        """Call a method of the task, or read an attribute. Separate envs give a result each."""
+        found = self._attribute(name)
+        return [found(*args) if callable(found) else found]
+
+    def set(self, name: str, value: Any) -> None:
+        """Change an attribute of the task, as a curriculum or a callback does."""
+        self._attribute(name)
+        setattr(self, name, value)
+
+    def _attribute(self, name: str) -> Any:
+        if not hasattr(self, name):
+            raise UserError(f"The task has no attribute {name!r}.{suggest(name, dir(self))}")
+        return getattr(self, name)
 
     def reset_to(self, first_episode: int, seed: int) -> Observation:
         """Reset for an evaluation. With a fixed list, env i starts on `first_episode + i`."""

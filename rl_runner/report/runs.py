@@ -140,6 +140,8 @@ def _task_and_setting(config: RunConfig) -> tuple[Keys, Keys]:
     env = {key: value for key, value in values.pop("env").items() if key not in incidental}
     for_training = marked(config.env, "training_only")
     training = {key: env.pop(key) for key in list(env) if key in for_training}
+    for key in marked(config.eval, "incidental"):
+        del values["eval"][key]
     setting = {key: values[key] for key in values if key not in marked(config, "incidental")}
     return _spelt(flatten({"env": env})), _spelt(flatten(setting | {"env": training}))
 

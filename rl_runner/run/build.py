@@ -1,6 +1,7 @@
 """From a config to a ready task and agent. Whatever cannot work is refused here."""
 
 import logging
+from collections.abc import Callable
 from contextlib import ExitStack
 
 import torch
@@ -25,14 +26,22 @@ MOST_UNCHECKED_ENVS = 1024  # More than this many are made only once they are kn
 
 
 def build_learner(
-    config: RunConfig, device: torch.device, cleanup: ExitStack, from_step: int | None
+    config: RunConfig,
+    device: torch.device,
+    cleanup: ExitStack,
+    from_step: int | None,
+    adjust: Callable[[BatchedEnv], None],
 ) -> tuple[BatchedEnv, Agent, Runtime]:
-    """`from_step` is None for a new run. `cleanup` is given whatever must be closed."""
+    """`from_step` is None for a new run. `cleanup` is given whatever must be closed.
+
+    `adjust` is given the task before its first episodes begin.
+    """
     config.env.prepare()
     num_envs = config.env.num_envs
     env = config.env.build(num_envs if num_envs <= MOST_UNCHECKED_ENVS else 1, training=True)
     cleanup.callback(env.close)
     check_pairing(config, env.spec)
+    adjust(env)
     # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
     seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0)
     cleanup.enter_context(forked_generators(seed))
@@ -50,6 +59,7 @@ def build_learner(
     if env.num_envs != num_envs:
         env = config.env.build(num_envs, training=True)
         cleanup.callback(env.close)
+        adjust(env)
     seat_opponent(env, policy, config.trust)
     agent = config.algo.build_agent(policy.to(device), env, runtime)
     if from_step is None:

@@ -28,6 +28,7 @@ from rl_runner.networks.ltc import LtcConfig
 from rl_runner.networks.mlp import MlpConfig
 from rl_runner.networks.normed_mlp import NormedMlpConfig
 from rl_runner.networks.recurrent import GruConfig, LstmConfig
+from rl_runner.run.curriculum import check_curriculum
 from rl_runner.run.custom import (
     CustomCoreConfig,
     CustomEncoderConfig,
@@ -135,6 +136,12 @@ class EvalConfig:
         low=1,
         fixed=True,
     )
+    video: bool = setting(
+        False, "Film one episode at each evaluation, into the run's videos folder.", incidental=True
+    )
+    video_format: str = setting(
+        "gif", "The kind of file that eval.video writes.", choices=("gif", "mp4"), incidental=True
+    )
 
 
 @dataclass
@@ -158,7 +165,15 @@ class RunConfig:
     encoder: EncoderConfig = setting(encoders.AutoConfig(kind="auto"), "")
     eval: EvalConfig = setting(EvalConfig(), "")
     stop: StopConfig = setting(StopConfig(), "")
+    curriculum: dict[str, Any] = setting(
+        {},
+        "The parameters of the task that move with the steps, in training only. Each has a list "
+        "of [STEP, VALUE] points, as in curriculum.wind_scale=[[0,2],[1e6,10]].",
+    )
     checkpoint: CheckpointConfig = setting(CheckpointConfig(), "", incidental=True)
+    log_episodes: bool = setting(
+        False, "Write a row for each training episode to training_episodes.csv.", incidental=True
+    )
     writer: Target | None = setting(
         None,
         "A log writer of your own, which receives every row of metrics.",
@@ -212,6 +227,9 @@ class RunConfig:
     )
 
     def __post_init__(self) -> None:
+        check_curriculum(self.curriculum)
+        if self.eval.video and not self.eval.episodes:
+            raise UserError("eval.video films each evaluation, so set eval.episodes above 0.")
         if self.stop.score is not None and 0 in (self.eval.episodes, self.eval.every):
             raise UserError(
                 "stop.score is checked at each evaluation, and this run makes none while it "

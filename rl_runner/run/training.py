@@ -7,18 +7,23 @@ import time
 import traceback
 from collections import deque
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import Any, Protocol
 
 from rl_runner.backends import machine
 from rl_runner.errors import RunError, UserError
 from rl_runner.interfaces import Iteration, Stateful
 from rl_runner.run.build import build_learner
+from rl_runner.run.callback import Callback, RunView, call_back
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.checkpoints.weights import check_same_task
 from rl_runner.run.clock import Clock
+from rl_runner.run.curriculum import Curriculum
 from rl_runner.run.evaluation.episodes import task_metrics
 from rl_runner.run.evaluation.schedule import evaluation_interval
 from rl_runner.run.evaluation.selection import Selection
+from rl_runner.run.evaluation.video import EvaluationVideos, prepare_drawing
+from rl_runner.run.output.episodes_csv import EpisodeLog
 from rl_runner.run.output.logs import Row, TensorBoardWriter, Writer, logging_to
 from rl_runner.run.output.metrics_csv import CsvWriter
 from rl_runner.run.paths import anchored_paths
@@ -39,13 +44,15 @@ class Display(Protocol):
 
 
 @anchored_paths()
-def run_training(plan: Plan, display: Display | None = None) -> dict[str, Any]:
+def run_training(
+    plan: Plan, display: Display | None = None, callback: Callback | None = None
+) -> dict[str, Any]:
     """Carry out a plan, and return its summary. A mistake is found before any file is written."""
     with ExitStack() as cleanup:
         cleanup.enter_context(machine.using_threads(plan.config.threads))
         if plan.checkpoint:
             cleanup.enter_context(plan.folder.locked())
-        run = Run(plan, cleanup, display)
+        run = Run(plan, cleanup, display, callback)
         stop = cleanup.enter_context(StopRequest(plan.folder.path))
         if not plan.checkpoint:
             cleanup.enter_context(plan.folder.locked())
@@ -64,20 +71,31 @@ def run_training(plan: Plan, display: Display | None = None) -> dict[str, Any]:
 
 
 class Run:
-    def __init__(self, plan: Plan, cleanup: ExitStack, display: Display | None) -> None:
+    def __init__(
+        self, plan: Plan, cleanup: ExitStack, display: Display | None, callback: Callback | None
+    ) -> None:
         self.plan, self.config, self.folder = plan, plan.config, plan.folder
-        self.display = display
+        self.display, self.callback = display, callback
         self.clock = Clock()
         git = machine.git_state()  # It is read first, because a task may change folder.
         device = machine.choose_device(self.config.device)
         from_step = plan.checkpoint.steps if plan.checkpoint else None
-        self.env, self.agent, self.runtime = build_learner(self.config, device, cleanup, from_step)
+        if self.config.eval.video:
+            prepare_drawing(f".{self.config.eval.video_format}")
+        self.curriculum = Curriculum(self.config.curriculum)
+        adjust = partial(self.curriculum.begin, steps=from_step or 0)
+        self.env, self.agent, self.runtime = build_learner(
+            self.config, device, cleanup, from_step, adjust
+        )
         device = self.runtime.device
         self.selection = None
         if self.config.eval.episodes:
             self.selection = cleanup.enter_context(
                 closing(Selection(self.config, self.folder, self.agent.policy))
             )
+        self.videos = None
+        if self.config.eval.video:
+            self.videos = EvaluationVideos(self.config, self.folder.videos, self.agent.policy)
         self.parts: dict[str, Stateful] = {
             "policy": self.agent.policy,
             "agent": self.agent,
@@ -104,6 +122,7 @@ class Run:
         writer = self.config.writer
         self.make_own_writer = writer.load("folder", "config") if writer else None
         self.writers: list[Writer] = []
+        self.episode_log: EpisodeLog | None = None
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.saved_steps, self.saved_seconds = -1, 0.0
         self.stopped_by: str | None = None
@@ -119,13 +138,17 @@ class Run:
             cleanup.enter_context(closing(CsvWriter(folder.metrics, steps))),
             cleanup.enter_context(closing(TensorBoardWriter(folder.tensorboard, steps))),
         ]
+        if self.config.log_episodes:
+            self.episode_log = EpisodeLog(folder.episodes, steps)
+        if self.videos:
+            self.videos.drop_after(steps)
         if self.make_own_writer:
             writer = self.make_own_writer(folder=folder.path, config=self.config.to_dict())
             self.writers.append(cleanup.enter_context(closing(writer)))
         if self.display:
             self.display.begin(plan)
         log.info("Command: %s", plan.command)
-        for note in (*self.env.notes, *self.runtime.notes):
+        for note in (*self.env.notes, *self.curriculum.notes, *self.runtime.notes):
             log.warning("%s", note)
         if plan.checkpoint:
             log.info("Resuming from step %d.", steps)
@@ -147,6 +170,7 @@ class Run:
             before, began = self.clock.steps, time.perf_counter()
             if self.runtime.awaiting_capture():  # A capture that fails ends the process.
                 self.save()
+            self.curriculum.advance(before)
             self.env.before_iteration(before)
             iteration = self.agent.iterate(progress=before / self.config.steps)
             self.check_numbers(iteration)
@@ -154,22 +178,14 @@ class Run:
 
             self.log_backend()
             row = self.describe(iteration)
-            if iteration.trains_policy:
-                self.recent_returns.extend(iteration.episodes["return"][-RECENT_EPISODES:])
-                self.clock.episodes += len(iteration.episodes["return"])
+            self.count_episodes(iteration)
             self.check_stop_rules()
-            if (
-                self.selection
-                and iteration.trains_policy
-                and self.is_due(evaluation_interval(self.config, self.env.spec), before)
-            ):
-                result = self.selection.consider(self.agent.policy, self.checkpoint("policy"))
-                log.info("Step %d: %s", self.clock.steps, json.dumps(result))
-                metrics = {name: result[name] for name in ("score", "return_mean", "length_mean")}
-                row |= _section("eval", metrics | result["metrics"])
-                self.check_stop_rules()
-            for writer in self.writers:
-                writer.write(self.clock.steps, row)
+            row |= self.evaluate_if_due(iteration, before)
+            try:
+                row |= self.consult_callback(row, iteration, before)
+            finally:
+                for writer in self.writers:
+                    writer.write(self.clock.steps, row)
             if self.display:
                 self.display.write(self.clock.steps, row, iteration.label)
 
@@ -182,13 +198,52 @@ class Run:
             self.save()
         stop.raise_if_made()
 
+    def count_episodes(self, iteration: Iteration) -> None:
+        returns = iteration.episodes["return"]
+        if iteration.trains_policy and len(returns):
+            self.recent_returns.extend(returns[-RECENT_EPISODES:])
+            self.clock.episodes += len(returns)
+            if self.episode_log:
+                table = self.env.tabulate(iteration.episodes)
+                self.episode_log.write(self.clock.steps, self.clock.seconds, table)
+
+    def evaluate_if_due(self, iteration: Iteration, before: int) -> dict[str, float]:
+        if not (self.selection and iteration.trains_policy):
+            return {}
+        if not self.is_due(evaluation_interval(self.config, self.env.spec), before):
+            return {}
+        result = self.selection.consider(self.agent.policy, self.checkpoint("policy"))
+        log.info("Step %d: %s", self.clock.steps, json.dumps(result))
+        if self.videos:
+            self.videos.film(self.clock.steps)
+        self.check_stop_rules()
+        metrics = {name: result[name] for name in ("score", "return_mean", "length_mean")}
+        return _section("eval", metrics | result["metrics"])
+
+    def consult_callback(self, row: Row, iteration: Iteration, before: int) -> Row:
+        """Return the metrics that the callback adds, and those of an evaluation if it stops."""
+        if self.callback is None:
+            return {}
+        view = RunView(self.clock.steps, dict(row), self.env, self.folder.path)
+        try:
+            call_back(self.callback, view)
+        except RunError:
+            self.save()  # The learner is sound, so a resume need lose nothing.
+            raise
+        if view.is_stopped and not self.stopped_by:
+            self.stopped_by = "callback"
+            if "eval/return_mean" not in row:
+                return view.metrics | self.evaluate_if_due(iteration, before)
+        return view.metrics
+
     @property
     def is_over(self) -> bool:
         return self.clock.steps >= self.config.steps or self.stopped_by is not None
 
     def check_stop_rules(self) -> None:
         best = self.selection.best if self.selection else None
-        self.stopped_by = self.config.stop.rule_met(self.clock, best.score if best else None)
+        met = self.config.stop.rule_met(self.clock, best.score if best else None)
+        self.stopped_by = self.stopped_by or met
 
     def log_backend(self) -> None:
         if (backend := self.runtime.report()) != self.backend:
@@ -251,6 +306,7 @@ class Run:
                 iteration.label, played | iteration.statistics
             )
         learnt = _section("train", iteration.statistics)
+        learnt |= _section("curriculum", self.curriculum.values)
         return _section("time", timing) | _section("rollout", played) | learnt
 
     def checkpoint(self, *part_names: str) -> Checkpoint:

@@ -229,7 +229,8 @@ if __name__ == "__main__":
     workers = SMALL | {{"env.vectorize": "subproc", "env.workers": 1}}
     for env in (Doubled, Doubled(5), lambda: Doubled(FACTOR)):
         print(rl_runner.train(workers, env=env)["eval"]["score"])
-    print(rl_runner.train(workers | {{"env": "gym", "env.id": "__main__:Doubled"}})["eval"]["score"])
+    named = {{"env": "gym", "env.id": "__main__:Doubled"}}
+    print(rl_runner.train(workers | named)["eval"]["score"])
 """
 
 

@@ -75,7 +75,7 @@ TRAINING_MISTAKES = {
     "env=gym env.id=nowhere:Task-v0": "No module named 'nowhere'",
     "env=cartpole +env.kwargs.colour=red": "unexpected keyword argument 'colour'",
     "env=cartpole env.wrappers=[gymnasium.wrappers.Nothing]": "gymnasium.wrappers.Nothing",
-    "algo=sac env=cartpole": "Use algo=ppo or algo=sac_discrete or algo=dqn",
+    "algo=sac env=cartpole": "Use algo=ppo or algo=pqn or algo=sac_discrete",
     "algo=dqn": "algo=reppo or algo=sac or algo=td3",
     "algo=reppo env=cartpole": "cannot act in Discrete(2). Use algo=ppo",
     "algo=reppo network=gru": "is recurrent. Use network=mlp, or algo=ppo",

@@ -10,17 +10,22 @@ from rl_runner.envs import records
 from rl_runner.envs.drone import task
 from rl_runner.envs.drone.gym_env import action_space, observation_space
 from rl_runner.envs.drone.picture import Camera
-from rl_runner.envs.drone.settings import DroneSettings
+from rl_runner.envs.drone.settings import MOVABLE, DroneSettings
 from rl_runner.envs.drone.state import DRONE
 from rl_runner.envs.drone.tensor_batch import TensorDrones
+from rl_runner.envs.movable import MovableKeys
 from rl_runner.envs.seeding import env_seeds
+from rl_runner.errors import UserError
 from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskSpec
 
 
-class DroneBatch(BatchedEnv):
+class DroneBatch(MovableKeys):
     """With `stagger`, first episodes start part-way through, so time limits do not coincide."""
 
     frames_per_second = 1 / task.CONTROL_INTERVAL
+    movable = MOVABLE
+    has_moved = False
+    is_on_gpu = False  # Its twin sets this as it takes over.
 
     def __init__(self, settings: DroneSettings, num_envs: int, stagger: bool = False) -> None:
         self.spec = TaskSpec(
@@ -30,7 +35,7 @@ class DroneBatch(BatchedEnv):
             time_limit=task.EPISODE_STEPS,
         )
         self.num_envs = num_envs
-        self.task = settings.task()
+        self.settings, self.task = settings, settings.task()
         self.stagger = stagger
         self.drones = np.zeros(num_envs, DRONE)
         self.camera = Camera()
@@ -67,8 +72,19 @@ class DroneBatch(BatchedEnv):
             partial=torch.from_numpy(partial),
         )
 
+    def set(self, name: str, value: Any) -> None:
+        if self.is_on_gpu:
+            raise UserError(
+                f"The drones are on the GPU, where {name} is compiled into their step. Move it "
+                "with a curriculum, or set env.vectorize=sync; both keep them on the CPU."
+            )
+        super().set(name, value)
+        self.task, self.has_moved = self.settings.task(), True
+
     def on(self, device: torch.device) -> BatchedEnv:
-        return self if device.type == "cpu" else TensorDrones(self, self.task, device)
+        """A CUDA graph would keep the settings that it first saw, so moving ones stay here."""
+        stays = device.type == "cpu" or self.has_moved
+        return self if stays else TensorDrones(self, self.task, device)
 
     def render(self) -> np.ndarray:
         return self.camera.draw(self.drones[0])

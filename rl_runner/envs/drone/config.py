@@ -3,13 +3,13 @@
 from dataclasses import dataclass, fields
 from functools import partial
 
-from rl_runner.envs.adapters.gym_batch import GymBatch, VectorizedConfig
+from rl_runner.envs.adapters.gym_batch import VectorizedConfig
 from rl_runner.envs.adapters.gym_group import Recipe
 from rl_runner.envs.drone.batch import DroneBatch
 from rl_runner.envs.drone.gym_env import INFO_METRICS, DroneEnv
 from rl_runner.envs.drone.settings import DroneSettings
 from rl_runner.envs.drone.task import EPISODE_STEPS
-from rl_runner.envs.drone.workers import DronesInWorkers
+from rl_runner.envs.drone.workers import DronesInWorkers, SeparateDrones
 from rl_runner.interfaces import BatchedEnv, NativeTaskConfig
 from rl_runner.settings import setting
 
@@ -36,5 +36,5 @@ class DroneConfig(DroneSettings, VectorizedConfig, NativeTaskConfig):
             time_limit=EPISODE_STEPS,
             has_snapshots=True,
         )
-        batch_type = DronesInWorkers if self.vectorize == "subproc" else GymBatch
+        batch_type = DronesInWorkers if self.vectorize == "subproc" else SeparateDrones
         return batch_type(recipe, num_envs, self)

@@ -6,6 +6,17 @@ from rl_runner.envs.drone.airframes import AIRFRAMES
 from rl_runner.envs.drone.task import Task
 from rl_runner.settings import setting
 
+# These may change while the drones train.
+MOVABLE = (
+    "wind_scale",
+    "wind_speed",
+    "interval_jitter",
+    "sensor_noise",
+    "mass_spread",
+    "thrust_spread",
+    "target_speed",
+)
+
 
 @dataclass
 class DroneSettings:

@@ -25,7 +25,7 @@ START_DRAWS = (6, 1, 2, 1, 1, 1, 1, 1, 15 * WAVES)  # `task.begin_episode` draws
 class TensorDrones(BatchedEnv):
     capturable = True
 
-    def __init__(self, compiled: BatchedEnv, settings: task.Task, device: torch.device) -> None:
+    def __init__(self, compiled: Any, settings: task.Task, device: torch.device) -> None:
         self.compiled, self.task, self.device = compiled, settings, device
         self.spec, self.num_envs = compiled.spec, compiled.num_envs
         self.frame = TensorFrame(settings.frame, device)
@@ -33,6 +33,7 @@ class TensorDrones(BatchedEnv):
         self.fused = Compiled(self._stepped) if device.type == "cuda" else self._stepped
 
     def reset(self, seed: int) -> Observation:
+        self.compiled.is_on_gpu = True
         observation = self.compiled.reset(seed)
         self.load_state_dict(self.compiled.state_dict())
         return observation.map(lambda part: part.to(self.device))

@@ -1,4 +1,6 @@
-"""The drone in worker processes, each of which steps its share as one compiled batch."""
+"""The drone as separate envs, and in workers that each step their share as one compiled batch."""
+
+from typing import Any
 
 import numpy as np
 
@@ -6,7 +8,9 @@ from rl_runner.envs.adapters.gym_batch import GymBatch
 from rl_runner.envs.adapters.gym_group import GymGroup, Recipe
 from rl_runner.envs.adapters.hosts import Arrays, Results
 from rl_runner.envs.drone import task
+from rl_runner.envs.drone.settings import MOVABLE
 from rl_runner.envs.drone.state import DRONE
+from rl_runner.envs.movable import MovableKeys
 
 
 class DroneGroup(GymGroup):
@@ -37,5 +41,17 @@ class DroneGroup(GymGroup):
         return {"features": features, "privileged": privileged, "elapsed": elapsed}
 
 
-class DronesInWorkers(GymBatch):
+class SeparateDrones(MovableKeys, GymBatch):
+    movable = MOVABLE
+
+    def __init__(self, recipe: Recipe, num_envs: int, config: Any) -> None:
+        super().__init__(recipe, num_envs, config)
+        self.settings = config
+
+    def set(self, name: str, value: Any) -> None:
+        super().set(name, value)
+        GymBatch.set(self, "task", self.settings.task())
+
+
+class DronesInWorkers(SeparateDrones):
     group_type = DroneGroup

@@ -13,17 +13,20 @@ from rl_runner.envs import records
 from rl_runner.envs.execution import outcomes, picture, schedules
 from rl_runner.envs.execution.market import CLIP, Market, RecordedMarket, standardize
 from rl_runner.envs.execution.settings import AVERAGE, STEP_BARS, VOLUME, ExecutionSettings
-from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, State, Step, TaskSpec
+from rl_runner.envs.movable import MovableKeys
+from rl_runner.interfaces import Episodes, Metrics, Observation, State, Step, TaskSpec
 
 QUARTERS = 4
 NOTHING = 1e-9  # Rounding may leave this share of an order.
 
 
-class ExecutionBatch(BatchedEnv):
+class ExecutionBatch(MovableKeys):
     """Fills and what remains are shares of the order. The privileged view shows the whole day.
 
     A day's arrays are padded with zeros to a whole number of steps.
     """
+
+    movable = ("impact", "size_log_mean", "size_log_std")
 
     def __init__(
         self, settings: ExecutionSettings, market: Market, num_envs: int, notes: Sequence[str] = ()

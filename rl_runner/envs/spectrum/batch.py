@@ -7,16 +7,19 @@ import torch
 from gymnasium.spaces import Box, Dict
 from torch import Tensor
 
+from rl_runner.envs.movable import MovableKeys
 from rl_runner.envs.spectrum import baselines, picture, radio
 from rl_runner.envs.spectrum.radio import AGENTS, Channel, Grant, decibels
 from rl_runner.envs.spectrum.settings import SpectrumSettings
-from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskSpec
+from rl_runner.interfaces import Observation, State, Step, TaskSpec
 
 METRICS = ("system_qoe", "semantic_qoe", "bit_qoe", "fairness", "lambda_mean")
 
 
-class SpectrumBatch(BatchedEnv):
+class SpectrumBatch(MovableKeys):
     """Only the time limit ends an episode, so all the cells restart together."""
+
+    movable = ("fixed_lambda", "power", "cell_radius", "shadowing", "semantic_need", "bit_need")
 
     channel: Channel  # The next action will meet this channel.
     steps: int

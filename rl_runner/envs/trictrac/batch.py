@@ -8,6 +8,7 @@ from gymnasium.spaces import Box, Discrete
 from torch import Tensor
 
 from rl_runner.envs import records
+from rl_runner.envs.movable import MovableKeys
 from rl_runner.envs.seeding import env_seeds
 from rl_runner.envs.trictrac import table
 from rl_runner.envs.trictrac.game import AGENT, GAME, OPPONENT, WINNING_HOLES
@@ -20,8 +21,10 @@ from rl_runner.errors import UserError
 from rl_runner.interfaces import BoardSpec, Observation, State, Step, TwoPlayerEnv
 
 
-class TrictracBatch(TwoPlayerEnv):
+class TrictracBatch(MovableKeys, TwoPlayerEnv):
     """Unless the settings name a built-in player, `opponent` must be set before the first reset."""
+
+    movable = ("point_reward", "hole_reward", "win_reward")
 
     def __init__(self, settings: TrictracSettings, num_envs: int) -> None:
         self.spec = BoardSpec(

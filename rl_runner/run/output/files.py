@@ -37,9 +37,9 @@ def check_output(key: str, path: Path, *suffixes: str) -> None:
         writable = False
     if not writable:
         raise UserError(f"Cannot write {path}. Name a file in a folder that you can write to.")
-    # No other file of a run has a suffix that an output can have.
+    # A run's videos can be filmed again, and no other file of it has an output's suffix.
     in_run = any((target.parent / name).exists() for name in ("summary.json", "checkpoints"))
-    if in_run and target.name.lower() == "metrics.csv":
+    if in_run and target.name.lower() in ("metrics.csv", "training_episodes.csv"):
         raise UserError(f"{key} names the log of the run in {target.parent}. Choose another file.")
 
 

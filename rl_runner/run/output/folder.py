@@ -39,6 +39,8 @@ class RunFolder:
         self.config = path / "config.yaml"
         self.summary = path / "summary.json"
         self.metrics = path / "metrics.csv"
+        self.episodes = path / "training_episodes.csv"
+        self.videos = path / "videos"
         self.tensorboard = path / "tensorboard"
         self.log = path / "train.log"
         self.checkpoints = path / "checkpoints"
