@@ -1,3 +1,3 @@
 # @package _global_
-# Only metrics.csv and TensorBoard; add your own through --config-dir (default)
+# Only metrics.csv and TensorBoard (default)
 writer: null

@@ -176,7 +176,7 @@ class RunConfig:
     )
     writer: Target | None = setting(
         None,
-        "A log writer of your own, which receives every row of metrics.",
+        "A further log writer, which receives every row of metrics: `mlflow`, `wandb` or your own.",
         fixed=True,
         incidental=True,
     )

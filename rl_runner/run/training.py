@@ -19,6 +19,7 @@ from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.checkpoints.weights import check_same_task
 from rl_runner.run.clock import Clock
 from rl_runner.run.curriculum import Curriculum
+from rl_runner.run.custom import Target
 from rl_runner.run.evaluation.episodes import task_metrics
 from rl_runner.run.evaluation.schedule import evaluation_interval
 from rl_runner.run.evaluation.selection import Selection
@@ -26,6 +27,7 @@ from rl_runner.run.evaluation.video import EvaluationVideos, prepare_drawing
 from rl_runner.run.output.episodes_csv import EpisodeLog
 from rl_runner.run.output.logs import Row, TensorBoardWriter, Writer, logging_to
 from rl_runner.run.output.metrics_csv import CsvWriter
+from rl_runner.run.output.trackers import Tracker
 from rl_runner.run.paths import anchored_paths
 from rl_runner.run.plan import Plan
 from rl_runner.run.randomness import TorchGenerators
@@ -119,8 +121,7 @@ class Run:
             "versions": machine.versions(),
             "hardware": machine.hardware(device),
         }
-        writer = self.config.writer
-        self.make_own_writer = writer.load("folder", "config") if writer else None
+        self.make_own_writer = _load_writer(self.config.writer)
         self.writers: list[Writer] = []
         self.episode_log: EpisodeLog | None = None
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
@@ -340,6 +341,13 @@ class Run:
         }
         self.folder.write_summary(summary)
         return summary
+
+
+def _load_writer(writer: Target | None) -> Any:
+    make: Any = writer.load("folder", "config") if writer else None
+    if make and isinstance(make.func, type) and issubclass(make.func, Tracker):
+        make.func.check(**make.keywords)
+    return make
 
 
 def _earlier_scores(summary: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from rl_runner.user_code import is_handed
 UNUSED_IN_PLAY = ("writer", "out", "init_from")
 UNUSED_BY_POLICY = (*UNUSED_IN_PLAY, "env")
 
+OUR_WRITERS = [f"rl_runner.run.output.trackers.{name}Writer" for name in ("Mlflow", "Wandb")]
+
 
 def check_trust(
     path: Path,
@@ -53,6 +55,8 @@ def text_values(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _names_code(key: str, value: str) -> bool:
+    if key == "writer._target_" and value in OUR_WRITERS:
+        return False
     is_import = key.endswith("_target_") or key.startswith("env.wrappers.")
     names_module = key == "env.id" and ":" in value and not is_handed(value)
     return is_import or names_module or "${" in value
