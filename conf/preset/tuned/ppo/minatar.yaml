@@ -1,4 +1,4 @@
-steps: 1.5e6
+steps: 1.2e6
 threads: 1
 env:
   num_envs: 32

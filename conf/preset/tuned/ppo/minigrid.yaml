@@ -1,4 +1,4 @@
-steps: 1e5
+steps: 8e4
 threads: 1
 env:
   num_envs: 16
