@@ -53,7 +53,9 @@ class OnPolicyAgent(Driver):
         self, config: OnPolicyConfig, policy: Any, env: BatchedEnv, runtime: Runtime
     ) -> None:
         super().__init__(config, policy, env, runtime)
-        self.rollout = Rollout(config.n_steps, env.num_envs, runtime.device)
+        self.rollout = Rollout(
+            config.n_steps, env.num_envs, runtime.device, env.spec.observation_space
+        )
         if config.normalize_observation:
             self.observe(self.collector.observation)
 
@@ -69,7 +71,7 @@ class OnPolicyAgent(Driver):
         rollout.restart()
         self.collector.collect(self.fast_act, rollout, config.n_steps)
         if config.normalize_observation and self.observes_before_update:
-            self.observe(rollout.observation)
+            self._observe_rollout()
         with torch.no_grad():
             targets, metrics = self.targets(rollout)
         rollout.attach(targets)
@@ -79,5 +81,9 @@ class OnPolicyAgent(Driver):
             if not all(self.update(places, updates) for places in minibatches):
                 break
         if config.normalize_observation and not self.observes_before_update:
-            self.observe(rollout.observation)
+            self._observe_rollout()
         return config.n_steps * rollout.num_envs
+
+    def _observe_rollout(self) -> None:
+        for observation in self.rollout.observations_in_pieces():
+            self.observe(observation)

@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
+from rl_runner.experience.packing import Packer
 from rl_runner.experience.store import Batch, Columns, Store, step_bytes
-from rl_runner.interfaces import Observation, TaskSpec
+from rl_runner.interfaces import Observation, State, TaskSpec
 from rl_runner.spaces import Flattener, choices
 
 UNUSED = ("privileged", "elapsed", "first", "state")  # No off-policy agent reads these.
@@ -13,14 +14,17 @@ UNUSED = ("privileged", "elapsed", "first", "state")  # No off-policy agent read
 def replay_bytes(spec: TaskSpec, capacity: int, num_envs: int) -> int:
     flatten = Flattener(spec.observation_space)
     features = torch.from_numpy(np.zeros((1, flatten.size), flatten.dtype))
-    return (capacity + 2 * num_envs) * step_bytes(spec, spec.pack(features).nbytes, mask_bits=1)
+    packed = Packer(spec.observation_space).pack(spec.pack(features))
+    return (capacity + 2 * num_envs) * step_bytes(spec, packed.nbytes, mask_bits=1)
 
 
 class Replay(Store):
     """It holds `capacity` steps, rounded up to whole rows. Masks are stored as bits."""
 
     def __init__(self, spec: TaskSpec, capacity: int, num_envs: int) -> None:
-        super().__init__(-(-capacity // num_envs), num_envs, torch.device("cpu"))
+        super().__init__(
+            -(-capacity // num_envs), num_envs, torch.device("cpu"), spec.observation_space
+        )
         self.spec = spec
         self.mask_size = int(choices(spec.action_space)[0].sum()) if spec.masked else 0
 
@@ -50,10 +54,22 @@ class Replay(Store):
         return self.to_batch(drawn[0])._replace(next_obs=self.unpack(drawn[1]))
 
     def pack(self, observation: Observation) -> Columns:
-        packed = {"features": self.spec.pack(observation.features)}
+        packed = {"features": self.packer.pack(self.spec.pack(observation.features))}
         if observation.mask is not None:
             packed["mask"] = torch.from_numpy(np.packbits(observation.mask.numpy(force=True), 1))
         return packed
 
     def unpack(self, columns: Columns) -> Observation:
-        return Observation(self.spec.unpack(columns["features"]), columns.get("mask"))
+        features = self.spec.unpack(self.packer.unpack(columns["features"]))
+        return Observation(features, columns.get("mask"))
+
+    def load_state_dict(self, state: State) -> None:
+        """An older replay holds floats for a Box of bools, and for a picture beside a vector."""
+        in_bytes = self.packer.is_needed or Flattener(self.spec.observation_space).dtype == np.uint8
+        for name in ("columns", "finals"):
+            features = state[name].get("features")
+            if in_bytes and features is not None and features.is_floating_point():
+                state = state | {
+                    name: state[name] | {"features": self.packer.pack(features).byte()}
+                }
+        super().load_state_dict(state)

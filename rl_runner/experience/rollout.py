@@ -1,6 +1,6 @@
 """A store that holds the newest T steps, and deals them out in minibatches."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import torch
 from torch import Tensor
@@ -21,6 +21,14 @@ class Rollout(Store):
     @property
     def observation(self) -> Observation:
         return self.unpack(self.columns).at(slice(-1))
+
+    def observations_in_pieces(self) -> Iterator[Observation]:
+        """Yield `observation`, a step at a time if unpacking it all would take far more memory."""
+        if not self.packer.is_needed:
+            yield self.observation
+            return
+        for row in range(self.rows):
+            yield self.unpack({name: column[row] for name, column in self.columns.items()})
 
     def next_obs(self) -> Observation:
         """Return what each action truly led to, before any reset, as [T, N, ...]."""

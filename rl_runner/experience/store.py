@@ -1,13 +1,14 @@
 """The one store of experience, which serves rollouts and replays. T counts steps, and N envs."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from gymnasium.spaces import flatdim
+from gymnasium.spaces import Space, flatdim
 from torch import Tensor
 
 from rl_runner.backends.nested import map_leaves
+from rl_runner.experience.packing import Packer
 from rl_runner.interfaces import Observation, State, TaskSpec
 from rl_runner.spaces import Flattener, choices
 
@@ -34,10 +35,14 @@ class Store:
 
     An observation is held once: a step's next one is in the next row, and the spare row holds the
     one that awaits its action. Where a time limit cut an episode, the next row begins another, so
-    the true last observation goes to `finals`, and the column "final" says where.
+    the true last observation goes to `finals`, and the column "final" says where. Given
+    the observation's `space`, it keeps pictures as bytes even beside floats.
     """
 
-    def __init__(self, rows: int, num_envs: int, device: torch.device) -> None:
+    def __init__(
+        self, rows: int, num_envs: int, device: torch.device, space: Space[Any] | None = None
+    ) -> None:
+        self.packer = Packer(space)
         self.rows, self.num_envs, self.device = rows, num_envs, device
         self.added = 0  # This counts rows, including those since overwritten.
         self.columns: Columns = {}
@@ -111,10 +116,12 @@ class Store:
         return following
 
     def pack(self, observation: Observation) -> Columns:
-        return {name: part for name, part in observation._asdict().items() if part is not None}
+        parts = observation._replace(features=self.packer.pack(observation.features))._asdict()
+        return {name: part for name, part in parts.items() if part is not None}
 
     def unpack(self, columns: Columns) -> Observation:
-        return Observation._make(columns.get(name) for name in Observation._fields)
+        packed = Observation._make(columns.get(name) for name in Observation._fields)
+        return packed._replace(features=self.packer.unpack(packed.features))
 
     def to_batch(self, columns: Columns) -> Batch:
         extras = {k.removeprefix("extra."): v for k, v in columns.items() if k.startswith("extra.")}

@@ -34,12 +34,14 @@ class Layout(NamedTuple):
             return Layout(first, middle, last, frames, channels_last=True)
         return Layout(middle, last, first, frames, channels_last=False)
 
-    def as_pixels(self, flat: Tensor) -> Tensor:
-        """Return a view[N, height, width, frames, channels] of flat[..., D]."""
+    def as_batch(self, flat: Tensor) -> Tensor:
+        """Turn flat[..., D] into [N, frames * channels, height, width], channels last in memory."""
         height, width, channels, frames, channels_last = self
         if channels_last:
-            return flat.reshape(-1, frames, height, width, channels).permute(0, 2, 3, 1, 4)
-        return flat.reshape(-1, frames, channels, height, width).permute(0, 3, 4, 1, 2)
+            pixels = flat.reshape(-1, frames, height, width, channels).permute(0, 2, 3, 1, 4)
+        else:
+            pixels = flat.reshape(-1, frames * channels, height, width).permute(0, 2, 3, 1)
+        return pixels.flatten(3).contiguous().permute(0, 3, 1, 2)
 
 
 def could_be_one(space: Space[Any]) -> bool:
@@ -81,11 +83,14 @@ class Cnn(Encoder):
         self.summary = orthogonal(nn.Linear(height * width * inputs, units), RELU_GAIN)
 
     def forward(self, features: Tensor) -> Tensor:
-        pixels = self.layout.as_pixels(features)
-        x = pixels.to(torch.float32, memory_format=torch.contiguous_format, copy=True).flatten(3)
-        x = x.mul_(self.scale) if self.normalizer is None else self.normalizer(x)
-        x = self.convolutions(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1)
+        x = self.convolutions(self.layout.as_batch(self._scaled(features)))
+        x = x.permute(0, 2, 3, 1).flatten(1)
         return self.summary(x).relu().view(*features.shape[:-1], self.output_size)
+
+    def _scaled(self, features: Tensor) -> Tensor:
+        if self.normalizer is not None:
+            return self.normalizer(features)
+        return features.to(torch.float32, copy=True).mul_(self.scale)
 
     def update(self, features: Tensor) -> None:
         if self.normalizer is not None:
