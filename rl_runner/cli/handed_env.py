@@ -16,7 +16,7 @@ from gymnasium.vector import VectorEnv
 from pettingzoo import ParallelEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_runner.envs.adapters.unregistered import OF_MAKE, call_maker, not_an_env
+from rl_runner.envs.adapters.unregistered import OF_MAKE, KeptOpen, call_maker, not_an_env
 from rl_runner.envs.seeding import forked_generators
 from rl_runner.errors import UserError
 from rl_runner.interfaces import BatchedEnv
@@ -96,12 +96,7 @@ class Copier:
                 "and eval.episodes=0"
             )
         self.lent = True
-        return _KeptOpen(self.env) if isinstance(self.env, gymnasium.Env) else self.env
-
-
-class _KeptOpen(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def close(self) -> None:
-        """The env is the caller's, who may still need it."""
+        return KeptOpen(self.env) if isinstance(self.env, gymnasium.Env) else self.env
 
 
 def _name_of(env: Any) -> str:

@@ -11,6 +11,7 @@ usage: rl-train [--multirun] [--cfg job] [--config-dir DIR] [GROUP=CHOICE ...] [
 Common keys:
   steps=2e6  seed=0  out=FOLDER  threads=1  env.num_envs=64  env.vectorize=subproc
   algo.learning_rate=3e-4  eval.every=1e5  checkpoint.every=1e5
+  stop.score=475  stop.seconds=600  eval.video=true  log_episodes=true
   `--cfg job` prints every key of a command with its value, and trains nothing.
 
 Examples:
@@ -21,7 +22,8 @@ Examples:
   rl-train algo=co_maddpg env=spectrum
   rl-train algo=opd env=execution env.data=bars.csv
   rl-train algo=sac_discrete env=trictrac
-  rl-train algo=ppo network=cfc env=gym env.id=my_module:MyTask-v0 +env.kwargs.size=3
+  rl-train algo=ppo network=cfc env=gym env.id=my_module:MyTask env.kwargs.size=3
+  rl-train env=drone3d 'curriculum.wind_scale=[[0,2],[1e6,10]]'
   rl-train --multirun seed=0,1,2 algo.learning_rate=3e-3,1e-2
   rl-train --multirun hydra/sweeper=optuna hydra/launcher=joblib algo=ppo env=pendulum
   rl-train resume=RUN steps=8e6

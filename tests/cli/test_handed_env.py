@@ -173,6 +173,7 @@ def test_a_pettingzoo_env_is_known_by_its_class():
         (named("Wage"), Wage, "leave env.id out"),
         ({"env": "drone3d"}, Wage, "env=drone3d makes its own task"),
         ({}, "CartPole-v1", "Give a name in the settings"),
+        ({}, lambda only=Wage(): only, "an env that it had returned before"),  # noqa: B008
         ({}, lambda: 1 / 0, "ZeroDivisionError"),
         ({"env.kwargs.wage": object()}, Wage, "env.kwargs.wage holds an object of the type object"),
         ({"env.kwargs.wage": 2}, Wage(), "is made already"),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from inspect import signature
 from typing import Any
+from weakref import WeakValueDictionary
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -13,6 +14,13 @@ from rl_runner.errors import UserError
 
 OF_MAKE = ("max_episode_steps", "render_mode")  # These work even if the maker does not take them.
 
+_made: WeakValueDictionary[int, Any] = WeakValueDictionary()  # An env need not be hashable.
+
+
+class KeptOpen(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def close(self) -> None:
+        """The env is the caller's, who may still need it."""
+
 
 def make_unregistered(
     name: str, maker: Callable[..., Any], kwargs: Mapping[str, Any]
@@ -20,6 +28,13 @@ def make_unregistered(
     env = call_maker(maker, kwargs)
     if not isinstance(env, gymnasium.Env):
         raise not_an_env(name, env)
+    if id(env.unwrapped) in _made and not isinstance(env, KeptOpen):
+        raise UserError(
+            f"The function that makes {name} returned an env that it had returned before, so "
+            "several envs would share one state. Make a new one at each call, or pass the env "
+            "itself to rl_runner.train as env=."
+        )
+    _made[id(env.unwrapped)] = env.unwrapped
     if kwargs.get("render_mode") and env.render_mode is None:
         env.unwrapped.render_mode = kwargs["render_mode"]
     if env.unwrapped.spec is None:  # A time limit can be read only from an env that has a spec.

@@ -9,8 +9,12 @@ import re
 import secrets
 import time
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+
+from filelock import FileLock
 
 from rl_runner.errors import UserError, require_extra
 from rl_runner.run.output.files import write_atomically
@@ -72,9 +76,12 @@ class MlflowWriter(Tracker):
         super().check()
         if not (isinstance(experiment, str) and experiment):
             raise UserError(f"writer.experiment must be a name, not {experiment!r}.")
-        from mlflow import MlflowClient
+        from mlflow import MlflowClient, get_tracking_uri
 
-        with blaming("Cannot open MLflow's store. Check MLFLOW_TRACKING_URI"):
+        # The first client makes a SQLite file's tables, and jobs that do so at once would collide.
+        scheme, _, file = get_tracking_uri().partition("?")[0].partition(":///")
+        lock = FileLock(f"{unquote(file)}.lock") if scheme == "sqlite" else nullcontext()
+        with blaming("Cannot open MLflow's store. Check MLFLOW_TRACKING_URI"), lock:
             found = MlflowClient().get_experiment_by_name(experiment)
         if found and found.lifecycle_stage != "active":
             raise UserError(
