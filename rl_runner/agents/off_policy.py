@@ -42,7 +42,7 @@ class OffPolicyAgent(Driver):
         self, config: OffPolicyConfig, policy: Any, env: BatchedEnv, runtime: Runtime
     ) -> None:
         super().__init__(config, policy, env, runtime)
-        self.replay = Replay(env.spec, config.buffer_size, env.num_envs)
+        self.replay = Replay(env.spec, config.buffer_size, env.num_envs, env.has_idle_steps)
 
     @abstractmethod
     def act_at_random(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
@@ -60,15 +60,17 @@ class OffPolicyAgent(Driver):
         targets, online = (list(network.parameters()) for network in self.target_networks())
         steps = 0
         while steps < LEAST_ITERATION_STEPS:
-            is_early = replay.added * replay.num_envs < config.learning_starts
+            act = self.act_at_random if replay.steps < config.learning_starts else self.fast_act
             seen = []
             for _ in range(config.train_freq):
-                seen.append(collector.observation.features.clone())
-                collector.collect(self.act_at_random if is_early else self.fast_act, replay, 1)
-            steps += config.train_freq * replay.num_envs
+                features = collector.observation.features.clone()
+                steps += collector.collect(act, replay, 1)
+                seen.append(collector.without_idle(features))
+            if not any(map(len, seen)):
+                continue  # Every env only reset.
             if config.normalize_observation:
-                self.observe(Observation(torch.stack(seen)))
-            if replay.added * replay.num_envs > config.learning_starts:
+                self.observe(Observation(torch.cat(seen)))
+            if replay.steps > config.learning_starts:
                 for _ in range(config.gradient_steps):
                     drawn = replay.sample(config.batch_size)
                     self.update(to_device(drawn, self.runtime.device), updates)

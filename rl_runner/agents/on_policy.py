@@ -69,7 +69,7 @@ class OnPolicyAgent(Driver):
     def play_and_learn(self, updates: Updates) -> int:
         config, rollout = self.config, self.rollout
         rollout.restart()
-        self.collector.collect(self.fast_act, rollout, config.n_steps)
+        steps = self.collector.collect(self.fast_act, rollout, config.n_steps)
         if config.normalize_observation and self.observes_before_update:
             self._observe_rollout()
         with torch.no_grad():
@@ -82,7 +82,7 @@ class OnPolicyAgent(Driver):
                 break
         if config.normalize_observation and not self.observes_before_update:
             self._observe_rollout()
-        return config.n_steps * rollout.num_envs
+        return steps
 
     def _observe_rollout(self) -> None:
         for observation in self.rollout.observations_in_pieces():

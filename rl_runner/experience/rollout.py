@@ -51,9 +51,19 @@ class Rollout(Store):
         next_values[unseen] = value_of(self.unpack(self.take_next(places)), state)
         return next_values
 
-    def restart(self) -> None:
-        self.added = self.final_count = 0
-        self.columns["final"].fill_(NONE)
+    def take_true_steps(self, source: Store) -> None:
+        """Fill the rollout with each env's first steps in `source`, leaving out the idle ones."""
+        idle, num_envs = source.columns["idle"][: source.added], self.num_envs
+        rows = idle.byte().argsort(dim=0, stable=True)[: self.rows]
+        places = rows * num_envs + torch.arange(num_envs, device=self.device)
+        names = [name for name in source.columns if name not in ("idle", "state")]
+        columns = source.take(names, torch.cat([places, places[-1:] + num_envs]))
+        # The state after a time limit values the final observation, so an idle step's is no use.
+        columns |= source.take(["state"], torch.cat([places[:1], places + num_envs]))
+        columns["final"][-1] = NONE
+        for name, values in columns.items():
+            self.column(name, values[0]).copy_(values)
+        self.added, self.finals, self.final_count = self.rows, source.finals, source.final_count
 
     def attach(self, extras: Mapping[str, Tensor]) -> None:
         """Keep more columns[T, N, ...]. Their memory is reused, as a recorded function needs."""

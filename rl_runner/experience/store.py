@@ -55,6 +55,10 @@ class Store:
         """The row whose observation awaits its action."""
         return self.added % (self.rows + 1)
 
+    def restart(self) -> None:
+        self.added = self.final_count = 0
+        self.columns["final"].fill_(NONE)
+
     def column(self, name: str, like: Tensor) -> Tensor:
         """Return a column, making it at first use for entries like `like[0]`."""
         if name not in self.columns:

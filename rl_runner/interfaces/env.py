@@ -42,7 +42,8 @@ class Step(NamedTuple):
     final_observation: Observation  # what the action truly led to, before any reset
     metrics: Mapping[str, Tensor] = {}  # each [N], read where an episode ended; NaN for no value
     partial: Tensor | None = None  # [N] what ended was only part of an episode, so it is not logged
-    # [N] The env only reset, ignoring its action. Such a step is also terminated and partial.
+    # [N] The env only reset, and ignored its action, so nothing learns from the step or counts it.
+    # Such a step is also terminated and partial. An env is never idle three times in a row.
     idle: Tensor | None = None
 
 

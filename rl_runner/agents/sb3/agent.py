@@ -16,6 +16,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
 from rl_runner import spaces
+from rl_runner.agents.sb3.buffers import buffer_arguments
 from rl_runner.backends.runtime import Runtime
 from rl_runner.experience.collector import Collector
 from rl_runner.interfaces import (
@@ -97,7 +98,7 @@ class CollectorVecEnv(VecEnv):
 
     def __init__(self, collector: Collector, policy: Sb3Policy) -> None:
         self.collector, self.policy = collector, policy
-        self.seen: list[Tensor] = []
+        self.seen: list[Tensor] = []  # These are the features of each step that was not idle.
         stock = policy.stock
         super().__init__(collector.env.num_envs, stock.observation_space, stock.action_space)
 
@@ -108,8 +109,9 @@ class CollectorVecEnv(VecEnv):
         self.action = self.policy.to_action(torch.as_tensor(actions, device=self.collector.device))
 
     def step_wait(self) -> Any:
-        self.seen.append(self.collector.observation.features)
+        features = self.collector.observation.features
         step = self.collector.advance(self.action)
+        self.seen.append(self.collector.without_idle(features))
         ended = (step.terminated | step.truncated).numpy(force=True)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for env in np.flatnonzero(ended):
@@ -152,6 +154,8 @@ class Sb3Agent(Agent):
         self.normalize_observation = normalize_observation
         if normalize_observation:
             update_statistics(policy, self.collector.observation)
+        if env.has_idle_steps:
+            arguments |= buffer_arguments(self.collector, arguments)
         self.model = algorithm(
             lambda *_, **__: policy.stock, self.env, seed=seed, device=device, **arguments
         )
@@ -165,9 +169,11 @@ class Sb3Agent(Agent):
         model, before = self.model, self.model.num_timesteps
         model._current_progress_remaining = 1 - progress
         model.set_logger(Logger(None, []))
-        model.learn(LEAST_ITERATION_STEPS, log_interval=None, reset_num_timesteps=False)
+        model.learn(
+            LEAST_ITERATION_STEPS, self._count_step, log_interval=None, reset_num_timesteps=False
+        )
         if self.normalize_observation:
-            update_statistics(self.policy, Observation(torch.stack(self.env.seen)))
+            update_statistics(self.policy, Observation(torch.cat(self.env.seen)))
         self.env.seen.clear()
 
         logged = {
@@ -176,6 +182,11 @@ class Sb3Agent(Agent):
         if math.isnan(logged.get("explained_variance", 0.0)):  # SB3's word for constant returns
             del logged["explained_variance"]
         return Iteration(model.num_timesteps - before, self.collector.episodes.take(), logged)
+
+    def _count_step(self, *_scopes: Any) -> bool:
+        """SB3 has just counted a step for every env, even those that were idle."""
+        self.model.num_timesteps -= self.env.num_envs - len(self.env.seen[-1])
+        return True
 
     def state_dict(self) -> State:
         model = self.model
