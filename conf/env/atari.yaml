@@ -1,4 +1,4 @@
-# An Atari game of ale-py: give env.id, such as Pong
+# An Atari game (the atari extra): give env.id, such as Pong
 defaults:
   - /schema/env/atari@_here_
 

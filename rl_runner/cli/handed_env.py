@@ -17,6 +17,7 @@ from pettingzoo import ParallelEnv
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_runner.envs.adapters.unregistered import OF_MAKE, KeptOpen, call_maker, not_an_env
+from rl_runner.envs.adapters.vector_task import Lent
 from rl_runner.envs.seeding import forked_generators
 from rl_runner.errors import UserError
 from rl_runner.interfaces import BatchedEnv
@@ -37,6 +38,8 @@ def maker_of(env: Any) -> Callable[..., Any] | None:
     """Return a function that makes `env`, which may be such a function already, or None."""
     if isinstance(env, BatchedEnv) or (isinstance(env, type) and issubclass(env, BatchedEnv)):
         raise UserError("env= takes no BatchedEnv. Name its class with a _target_ in a YAML file.")
+    if isinstance(env, VectorEnv | VecEnv):
+        return Lent(env)
     if isinstance(env, ENVS):
         return Copier(env)
     if env is None or callable(env):

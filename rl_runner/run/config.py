@@ -13,8 +13,10 @@ from rl_runner.agents.reppo.config import ReppoConfig
 from rl_runner.agents.sac_discrete.config import SacDiscreteConfig
 from rl_runner.agents.sb3 import config as sb3
 from rl_runner.envs.adapters.atari import AtariConfig
+from rl_runner.envs.adapters.envpool_task import EnvPoolConfig
 from rl_runner.envs.adapters.gym_task import GymConfig
 from rl_runner.envs.adapters.pettingzoo_task import PettingZooConfig
+from rl_runner.envs.adapters.vector_task import VectorConfig
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.envs.execution.config import ExecutionConfig
 from rl_runner.envs.spectrum.config import SpectrumConfig
@@ -81,6 +83,8 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "execution": ExecutionConfig,
         "gym": GymConfig,
         "pettingzoo": PettingZooConfig,
+        "vector": VectorConfig,
+        "envpool": EnvPoolConfig,
         "atari": AtariConfig,
     },
 }

@@ -64,6 +64,7 @@ class AtariConfig(TaskConfig):
         aided = TrainingAids(made, training and self.clip_rewards, training and self.episodic_life)
         limit = -(-kwargs["max_num_frames_per_episode"] // kwargs["frameskip"])
         batch = AtariBatch(aided, mode, time_limit=limit)
+        batch.cleanup.callback(made.close)
         batch.frames_per_second = 60 / kwargs["frameskip"]
         return batch
 

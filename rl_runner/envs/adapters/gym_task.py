@@ -17,6 +17,7 @@ from rl_runner.envs.adapters.gym_group import Recipe
 from rl_runner.envs.adapters.scorekeeper import Scorekeeper
 from rl_runner.envs.adapters.script import registered_specs, script_definitions
 from rl_runner.envs.adapters.unregistered import make_unregistered
+from rl_runner.envs.adapters.vector_task import native_batch
 from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.interfaces import BatchedEnv, Episodes, Metrics
 from rl_runner.settings import setting
@@ -45,6 +46,13 @@ class GymConfig(OutsideTaskConfig):
         "A registered id, or MODULE:NAME, where the name is a class or a function that makes one "
         "env, or an id that the module registers.",
     )
+    vectorize: str = setting(
+        "sync",
+        "`sync` steps the envs in the training process, `subproc` in worker processes, and "
+        "`native` by the task's own vector form.",
+        choices=("sync", "subproc", "native"),
+        incidental=True,
+    )
     wrappers: list[Any] = setting(
         [],
         "The wrappers to apply, innermost first. Each is a dotted name, or a mapping of a _target_ "
@@ -69,6 +77,12 @@ class GymConfig(OutsideTaskConfig):
             )
         if taken := {"return", "length"} & set(self.info_metrics):
             raise UserError(f"env.info_metrics cannot hold {taken.pop()}: that name is our own.")
+        for key in ("wrappers", "hidden_entries", "stagger") if self.vectorize == "native" else ():
+            if getattr(self, key):
+                raise UserError(
+                    f"env.{key} acts on single envs, and env.vectorize=native has none. Leave out "
+                    "one of the two, or wrap the vector form in a function for env=vector."
+                )
         for wrapper in self._wrappers():
             if not isinstance(wrapper.get("_target_"), str):
                 raise UserError(
@@ -92,6 +106,8 @@ class GymConfig(OutsideTaskConfig):
                 )
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
+        if self.vectorize == "native":
+            return native_batch(self.id, num_envs, self.kwargs, self.info_metrics)
         recipe = Recipe(
             partial(self.make_one, training),
             {"success_rate" if key == "is_success" else key: key for key in self.info_metrics},

@@ -47,19 +47,23 @@ class VectorReader:
         """Read all the envs. A part that `info` lacks comes from `otherwise`, if that is given."""
         parts = self._observed(obs, (self.num_envs,))
         if self.ask_masks:
-            parts["mask"] = self._mask(self.ask_masks()) if otherwise is None else otherwise.mask
+            parts["mask"] = self._mask(self.ask_masks())
         return Observation(**parts | self._told(info, otherwise))
 
-    def final(self, obs: Any, info: Info, ended: Tensor, following: Observation) -> Observation:
-        """Read the last observations of the envs that ended, and have since been reset."""
-        if not (isinstance(obs, np.ndarray) and obs.dtype == object):
-            return choose(ended, self.observation(obs, info, following), following)
+    def final(self, obs: Any, info: Info, ended: Tensor, previous: Observation) -> Observation:
+        """Read the last observations of the envs that ended, and have since been reset.
+
+        A part that is not given comes from `previous`. The rows of other envs mean nothing.
+        """
+        told = self._told(info, previous)
+        if not isinstance(obs, np.ndarray) or _is_numeric(obs):
+            return previous._replace(**self._observed(obs, (self.num_envs,)) | told)
         # Gymnasium and SB3 give them one by one, with None for the other envs.
-        final = following._replace(**self._told(info, following)).map(torch.clone)
+        final = previous.map(torch.clone)
         for env in np.flatnonzero(ended.numpy(force=True)):
             for part, values in self._observed(obs[env], ()).items():
                 getattr(final, part)[env] = values
-        return choose(ended, final, following)
+        return final._replace(**told)
 
     def column(self, name: str, values: Any, dtype: torch.dtype = torch.float32) -> Tensor:
         """Return one number for each env, as [N]."""
@@ -72,7 +76,7 @@ class VectorReader:
 
     def metric(self, info: Info, key: str) -> Tensor:
         """Return info[key] as [N]. It is NaN where Gymnasium's mask, info["_key"], is false."""
-        values = self.column(f"info[{key!r}]", info[key])
+        values = self.column(f"info[{key!r}]", _filled(info[key], np.nan))
         if (given := info.get(f"_{key}")) is None:
             return values
         return values.where(self._tensor(given, torch.bool), torch.nan)
@@ -103,15 +107,13 @@ class VectorReader:
         return parts
 
     def _mask(self, masks: Any) -> Tensor:
-        if not isinstance(masks, Tensor) and getattr(masks, "dtype", object) == object:
-            given = [None if mask is None else flat_mask(mask) for mask in masks]
-            like = next(mask for mask in given if mask is not None)
-            masks = [np.ones_like(like) if mask is None else mask for mask in given]
+        if not _is_numeric(masks):
+            masks = _filled([None if mask is None else flat_mask(mask) for mask in masks], 1)
         return self._tensor(masks, torch.bool).view(self.num_envs, -1)
 
     def _tensor(self, values: Any, dtype: torch.dtype) -> Tensor:
         if not isinstance(values, Tensor):
-            return torch.from_numpy(np.array(values, order="C")).to(self.device, dtype)
+            return torch.from_numpy(np.array(_filled(values, 0), order="C")).to(self.device, dtype)
         contiguous = torch.contiguous_format
         return values.detach().to(self.device, dtype, copy=True, memory_format=contiguous)
 
@@ -139,6 +141,21 @@ class VectorReader:
             else:
                 rows.append(value)
         return torch.cat([row.to(getattr(torch, flatten.dtype.name)) for row in rows], dim=-1)
+
+
+def _is_numeric(values: Any) -> bool:
+    """Return whether `values` is one array, and not a collection with an entry for each env."""
+    if isinstance(values, np.ndarray):
+        return not values.dtype.hasobject
+    return not isinstance(values, list | tuple)
+
+
+def _filled(values: Any, blank: float) -> Any:
+    """Put `blank` in place of each None, in the shape of the other envs' entries."""
+    if _is_numeric(values):
+        return values
+    shape = next((np.shape(value) for value in values if value is not None), ())
+    return [np.full(shape, blank) if value is None else value for value in values]
 
 
 def choose(envs: Tensor, these: Observation, others: Observation) -> Observation:

@@ -40,9 +40,10 @@ class Selection:
         try:
             self.env = evaluation_env(task, config.eval)
         except UserError as error:
+            mend = "eval.episodes=0 and use rl-eval afterwards"
             raise UserError(
-                f"{error}. That env was for evaluation: if the simulator allows only one "
-                "instance, set eval.episodes=0 and use rl-eval afterwards."
+                f"{error}. That env was for evaluation: if the simulator allows only one instance, "
+                f"set {'env.single_instance=true' if hasattr(task, 'single_instance') else mend}."
             ) from error
         seat_opponent(self.env, policy, config.trust)
         self.best: Checkpoint | None = None
