@@ -49,6 +49,8 @@ def _spelt(key: str, value: Any) -> str:
         return f"[{','.join(_spelt(key, item) for item in value)}]"
     if isinstance(value, Mapping):
         return f"{{{','.join(f'{name}:{_spelt(key, v)}' for name, v in value.items())}}}"
+    if key in ("env", "callback"):
+        raise UserError(f"Pass this {key} beside the settings, as in train(settings, {key}=...).")
     raise UserError(
         f"{key} holds an object of the type {type(value).__name__}. Settings are stored, so "
         "they must be numbers, text, lists or dictionaries. To use any other object, pass a "

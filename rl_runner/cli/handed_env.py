@@ -16,7 +16,7 @@ from gymnasium.vector import VectorEnv
 from pettingzoo import ParallelEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_runner.envs.adapters.unregistered import OF_MAKE, KeptOpen, call_maker, not_an_env
+from rl_runner.envs.adapters.unregistered import NO_ID, OF_MAKE, KeptOpen, call_maker, not_an_env
 from rl_runner.envs.adapters.vector_task import Lent
 from rl_runner.envs.seeding import forked_generators
 from rl_runner.errors import UserError
@@ -106,5 +106,6 @@ def _name_of(env: Any) -> str:
     if isinstance(env, partial):
         return _name_of(env.func)
     inner = env if isinstance(env, type) else getattr(env, "unwrapped", env)
-    name = getattr(getattr(inner, "spec", None), "id", None) or getattr(inner, "__name__", None)
+    name = getattr(getattr(inner, "spec", None), "id", NO_ID)
+    name = getattr(inner, "__name__", None) if name == NO_ID else name
     return re.sub(r"[^\w./-]", "", str(name or type(inner).__name__))

@@ -313,6 +313,8 @@ def _schema(group: str, section: Any) -> type:
 
 
 def _nearest_key(unknown: str, schemas: Mapping[str, type]) -> str:
+    if unknown == "env.id":
+        return " This task has no id. To name a Gymnasium task by its id, add env=gym."
     sections = {**schemas, "eval": EvalConfig, "stop": StopConfig, "checkpoint": CheckpointConfig}
     keys = [f"{name}.{key.name}" for name, schema in sections.items() for key in fields(schema)]
     keys += [*RunConfig.__dataclass_fields__, "resume"]

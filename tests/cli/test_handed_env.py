@@ -148,7 +148,7 @@ def test_a_built_in_task_s_policy_is_scored_on_any_env_that_fits(drone_run):
 def test_an_env_that_cannot_be_copied_is_lent_and_left_open():
     env = Wage()
     env.lock = threading.Lock()
-    with pytest.raises(UserError, match="cannot be copied"):
+    with pytest.raises(UserError, match="Wage cannot be copied"):
         train(env=env)
     out = train({"env.num_envs": 1, "algo.batch_size": 8, "eval.episodes": 0}, env=env)["out"]
     assert rl_runner.evaluate(out, env=env, episodes=3)["score"] == 3
@@ -172,6 +172,8 @@ def test_a_pettingzoo_env_is_known_by_its_class():
         (named("Wage", wage={"_target_": "numpy.nothing"}), None, "Cannot make numpy.nothing"),
         (named("Wage"), Wage, "leave env.id out"),
         ({"env": "drone3d"}, Wage, "env=drone3d makes its own task"),
+        ({"env.id": "CartPole-v1"}, None, "add env=gym"),
+        ({"env": Wage}, None, "Pass this env beside the settings"),
         ({}, "CartPole-v1", "Give a name in the settings"),
         ({}, lambda only=Wage(): only, "an env that it had returned before"),  # noqa: B008
         ({}, lambda: 1 / 0, "ZeroDivisionError"),

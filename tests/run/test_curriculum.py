@@ -95,6 +95,24 @@ def test_setting_a_key_of_our_own_task_is_like_starting_with_it(kind, others):
         assert getattr(config, name) == before
 
 
+@pytest.mark.slow
+def test_trictrac_s_rewards_can_move():
+    def rewards(env):
+        seen, earned = env.reset(0), []
+        for _ in range(50):
+            seen, reward, *_ = env.step(seen.mask.byte().argmax(1))
+            earned.append(reward)
+        return torch.stack(earned)
+
+    moved, fresh, plain = (
+        SCHEMAS["env"]["trictrac"](point_reward=value).build(4, training=True)
+        for value in (0.0, 0.5, 0.0)
+    )
+    moved.set("point_reward", 0.5)
+    assert torch.equal(rewards(moved), rewards(fresh))
+    assert not torch.equal(rewards(moved), rewards(plain))
+
+
 def test_drones_whose_keys_move_stay_off_the_gpu():
     env = SCHEMAS["env"]["drone3d"]().build(2, training=True)
     env.set("wind_scale", 1)

@@ -13,6 +13,7 @@ from gymnasium.wrappers import TimeLimit
 from rl_runner.errors import UserError
 
 OF_MAKE = ("max_episode_steps", "render_mode")  # These work even if the maker does not take them.
+NO_ID = "Unregistered"
 
 _made: WeakValueDictionary[int, Any] = WeakValueDictionary()  # An env need not be hashable.
 
@@ -38,7 +39,7 @@ def make_unregistered(
     if kwargs.get("render_mode") and env.render_mode is None:
         env.unwrapped.render_mode = kwargs["render_mode"]
     if env.unwrapped.spec is None:  # A time limit can be read only from an env that has a spec.
-        env.unwrapped.spec = EnvSpec("Unregistered")
+        env.unwrapped.spec = EnvSpec(NO_ID)
     limit = kwargs.get("max_episode_steps")
     return TimeLimit(env, limit) if limit else env
 
