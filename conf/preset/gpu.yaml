@@ -1,3 +1,3 @@
 # @package _global_
-# Thousands of copies, for a GPU
+# Thousands of envs, for a GPU. On one, `tuned` takes these by itself
 preset: gpu

@@ -11,6 +11,7 @@ from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
 from hydra import version
 from hydra.core.config_store import ConfigStore
@@ -72,8 +73,9 @@ def complete(loader: Loader, composed: DictConfig, hydra: DictConfig) -> dict[st
             OmegaConf.select(composed, key) for key in keys
         )
         tasks = [*tuned_task(task, task_kind, OmegaConf.select(composed, "env.id")), str(task)]
+        network = "custom" if own_core else network
         tuned = preset_settings(
-            loader.folders, str(preset), str(algo), tasks, "custom" if own_core else network
+            loader.folders, str(preset), str(algo), tasks, network, _steps_on_gpu(composed)
         )
         tuned["encoder"] = encoder_settings(tuned.get("encoder"), said.get("encoder"))
         # An algorithm's file may ask something of one kind of task, and of no other.
@@ -127,6 +129,15 @@ def forced(override: Override) -> str:
     argument, key = str(override.input_line), override.key_or_group
     as_typed = key in GROUPS or key.startswith("hydra") or argument.startswith(("+", "~"))
     return argument if as_typed or "/" in key or override.package else f"++{argument}"
+
+
+def _steps_on_gpu(composed: DictConfig) -> bool:
+    """Whether a task that is able to step on a GPU would do so in this run."""
+    device, vectorize, fused = (
+        OmegaConf.select(composed, key) for key in ("device", "env.vectorize", "algo.fused")
+    )
+    may = device != "cpu" and vectorize in (None, "native") and fused is not False
+    return may and torch.cuda.is_available()
 
 
 def _sweep_folder(out: str | None) -> str:

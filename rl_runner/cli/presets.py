@@ -51,14 +51,20 @@ def encoder_settings(tuned: Any, said: Any) -> dict[str, Any]:
 
 
 def preset_settings(
-    folders: Sequence[Path], preset: str, algo: str, tasks: Sequence[str], network: str | None
+    folders: Sequence[Path],
+    preset: str,
+    algo: str,
+    tasks: Sequence[str],
+    network: str | None,
+    on_gpu: bool,
 ) -> dict[str, Any]:
     """Lay the tasks' files in turn over any_task.yaml, and each one's `by_network` over it.
 
     The files of a later folder lie over those of an earlier one. If no network was chosen, it is
-    the files' `default_network`, or else an MLP.
+    the files' `default_network`, or else an MLP. On a GPU, `gpu` lies over `tuned`.
     """
-    homes = [folder / "preset" / preset for folder in folders]
+    names = [preset, "gpu"] if on_gpu and preset == "tuned" else [preset]
+    homes = [folder / "preset" / name for folder in folders for name in names]
     paths = [home / algo / f"{name}.yaml" for home in homes for name in ("any_task", *tasks)]
     files = [_read(path) for path in paths if path.is_file()]
     if not files and preset not in OPTIONAL:

@@ -156,7 +156,7 @@ class Owner:
         return x * random.random()
 
     def is_large(self, x):
-        return x.new_ones(1024, 256) @ x.new_ones(256, 256)
+        return x.new_ones(2048, 256) @ x.new_ones(256, 256)
 
 
 @pytest.mark.parametrize(

@@ -140,3 +140,12 @@ def test_help_does_not_wait_for_torch(module):
 def test_help_lists_every_choice(command):
     listed = set(command("rl-train", "--help").out.split())
     assert {path.stem for group in GROUPS for path in (CONF / group).glob("*.yaml")} <= listed
+
+
+def test_on_a_gpu_the_main_job_takes_the_sizes_of_preset_gpu(monkeypatch):
+    usual, large = (config(f"preset={name}").env.num_envs for name in ("tuned", "gpu"))
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    assert config("").env.num_envs == config("device=cuda").env.num_envs == large > usual
+    assert config("env.num_envs=64").env.num_envs == 64
+    for on_cpu in ("device=cpu", "env.vectorize=subproc", "algo.fused=false"):
+        assert config(on_cpu).env.num_envs == usual

@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
+import stable_baselines3 as sb3
 import torch
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space, flatdim
 from stable_baselines3.common.logger import Logger
@@ -53,7 +54,7 @@ class Features(BaseFeaturesExtractor):
 class Sb3Policy(Policy):
     starts: Tensor
 
-    def __init__(self, algorithm: Any, spec: TaskSpec, network: CoreConfig, **options: Any) -> None:
+    def __init__(self, algorithm: str, spec: TaskSpec, network: CoreConfig, **options: Any) -> None:
         super().__init__()
         self.state_size = 0
         self.action_shape = spec.action_space.shape or ()
@@ -73,7 +74,7 @@ class Sb3Policy(Policy):
             network = MlpConfig(hidden_sizes=[])
         dtype: Any = spaces.Flattener(spec.observation_space).dtype
         low, high = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
-        self.stock = algorithm.policy_aliases["MlpPolicy"](
+        self.stock = getattr(sb3, algorithm).policy_aliases["MlpPolicy"](
             Box(low, high, (flatdim(spec.observation_space),), dtype),
             actions,
             lambda _: 1.0,  # the algorithm sets the learning rate before each update
@@ -140,7 +141,7 @@ class Sb3Agent(Agent):
 
     def __init__(
         self,
-        algorithm: Any,
+        algorithm: str,
         policy: Sb3Policy,
         env: BatchedEnv,
         runtime: Runtime,
@@ -156,7 +157,7 @@ class Sb3Agent(Agent):
             update_statistics(policy, self.collector.observation)
         if env.has_idle_steps:
             arguments |= buffer_arguments(self.collector, arguments)
-        self.model = algorithm(
+        self.model = getattr(sb3, algorithm)(
             lambda *_, **__: policy.stock, self.env, seed=seed, device=device, **arguments
         )
         # Each learn() would take its own stretch for the whole run, and restart the schedules.

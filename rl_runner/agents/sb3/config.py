@@ -1,16 +1,16 @@
-"""The settings of the stock Stable-Baselines3 algorithms. Names and defaults are SB3's own."""
+"""The settings of the stock Stable-Baselines3 algorithms. Names and defaults are SB3's own.
+
+SB3 is slow to import, so it is imported only by a run that uses it.
+"""
 
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import stable_baselines3 as sb3
 import torch
 from gymnasium.spaces import Box, Discrete, flatdim
-from stable_baselines3.common.noise import NormalActionNoise
 
 from rl_runner import spaces
-from rl_runner.agents.sb3.agent import Sb3Agent, Sb3Policy
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.backends.runtime import Runtime
 from rl_runner.errors import UserError
@@ -38,7 +38,7 @@ TRAIN_FREQ = "The steps that each env takes between updates."
 @dataclass
 class Sb3Config(AgentConfig):
     stores_on_host: ClassVar[bool] = True
-    algorithm: ClassVar[type]
+    algorithm: ClassVar[str]  # This is the name of SB3's class.
     policy_options: ClassVar[dict[str, Any]] = {}
 
     learning_rate: float = setting(3e-4, LEARNING_RATE, above=0)
@@ -51,9 +51,13 @@ class Sb3Config(AgentConfig):
     )
 
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
+        from rl_runner.agents.sb3.agent import Sb3Policy
+
         return Sb3Policy(self.algorithm, spec, network, **self.policy_options)
 
-    def build_agent(self, policy: Sb3Policy, env: BatchedEnv, runtime: Runtime) -> Agent:
+    def build_agent(self, policy: Any, env: BatchedEnv, runtime: Runtime) -> Agent:
+        from rl_runner.agents.sb3.agent import Sb3Agent
+
         return Sb3Agent(self.algorithm, policy, env, runtime, **self.arguments(env))
 
     def arguments(self, env: BatchedEnv) -> dict[str, Any]:
@@ -79,7 +83,7 @@ class OnPolicyConfig(Sb3Config):
 
 @dataclass
 class Sb3PpoConfig(OnPolicyConfig):
-    algorithm: ClassVar[type] = sb3.PPO
+    algorithm: ClassVar[str] = "PPO"
 
     batch_size: int = setting(64, BATCH_SIZE, low=2)
     n_epochs: int = setting(10, "The passes over each rollout.", low=1)
@@ -98,7 +102,7 @@ class Sb3PpoConfig(OnPolicyConfig):
 
 @dataclass
 class A2cConfig(OnPolicyConfig):
-    algorithm: ClassVar[type] = sb3.A2C
+    algorithm: ClassVar[str] = "A2C"
     policy_options: ClassVar[dict[str, Any]] = {
         "optimizer_class": torch.optim.RMSprop,
         "optimizer_kwargs": {"alpha": 0.99, "eps": 1e-5},
@@ -134,7 +138,7 @@ class OffPolicyConfig(Sb3Config):
 
 @dataclass
 class SacConfig(OffPolicyConfig):
-    algorithm: ClassVar[type] = sb3.SAC
+    algorithm: ClassVar[str] = "SAC"
 
     ent_coef: float | None = setting(
         None, "The entropy's temperature. Null learns it.", low=0, fixed=True
@@ -146,7 +150,7 @@ class SacConfig(OffPolicyConfig):
 
 @dataclass
 class DdpgConfig(OffPolicyConfig):
-    algorithm: ClassVar[type] = sb3.DDPG
+    algorithm: ClassVar[str] = "DDPG"
     policy_options: ClassVar[dict[str, Any]] = {"n_critics": 1}
 
     learning_rate: float = setting(1e-3, LEARNING_RATE, above=0)
@@ -155,6 +159,8 @@ class DdpgConfig(OffPolicyConfig):
     )
 
     def arguments(self, env: BatchedEnv) -> dict[str, Any]:
+        from stable_baselines3.common.noise import NormalActionNoise
+
         ones = np.ones(flatdim(env.spec.action_space))
         noise = NormalActionNoise(0 * ones, self.action_noise * ones)
         return super().arguments(env) | {"action_noise": noise}
@@ -162,7 +168,7 @@ class DdpgConfig(OffPolicyConfig):
 
 @dataclass
 class Td3Config(DdpgConfig):
-    algorithm: ClassVar[type] = sb3.TD3
+    algorithm: ClassVar[str] = "TD3"
     policy_options: ClassVar[dict[str, Any]] = {"n_critics": 2}
 
     policy_delay: int = setting(2, "The critic's updates for each of the actor's.", low=1)
@@ -173,7 +179,7 @@ class Td3Config(DdpgConfig):
 @dataclass
 class DqnConfig(OffPolicyConfig):
     accepts: ClassVar[Accepts] = Accepts((Discrete,))
-    algorithm: ClassVar[type] = sb3.DQN
+    algorithm: ClassVar[str] = "DQN"
     steps_per_update: ClassVar[int] = 4
 
     learning_rate: float = setting(1e-4, LEARNING_RATE, above=0)

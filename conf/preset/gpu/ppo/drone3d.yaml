@@ -24,4 +24,6 @@ by_network:
     network:
       slowest: 1
     algo:
-      learning_rate: 2e-2
+      gamma: 0.97
+      gae_lambda: 0.95
+      ent_coef: 0.01
