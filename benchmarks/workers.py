@@ -7,22 +7,24 @@
 import json
 import math
 import statistics
-import subprocess
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import Any
 from unittest.mock import patch
 
 import rl_runner
 from benchmarks.release import RELEASE, REPOSITORY, environment, released_code
-from benchmarks.runs import command, new_folder, print_table, verdict
+from benchmarks.runs import new_folder, print_table, verdict
 from rl_runner.run.evaluation.schedule import evaluation_interval
 from rl_runner.run.evaluation.selection import Selection
 
-TURNS = 2
+TURNS = 3
 MOST_SHARE = 0.15
 TRIAL_SECONDS = 5
 # An MLP trains fastest, so evaluation's share is largest with it. The drone keeps its default.
@@ -35,16 +37,34 @@ DEFAULT_RUNS = {
 }
 
 
-def steps_per_second(code: Path, overrides: str) -> float:
-    folder = new_folder()
-    arguments = command("train", f"device=cpu eval.episodes=0 {overrides} out={folder}")
-    subprocess.run(arguments, env=environment(code), stdout=subprocess.DEVNULL, check=True)
-    return json.loads((folder / "summary.json").read_text())["steps_per_second"]
+# One process serves all the turns of a version, so that its imports are paid for once.
+TRAINER = """
+import sys, rl_runner
+for line in sys.stdin:
+    print(rl_runner.train(line.split())["steps_per_second"], flush=True)
+"""
 
 
-def in_turns(work: str, against: str, target: float, *contenders: tuple[Path, str]) -> list[object]:
+@contextmanager
+def trainer(code: Path) -> Iterator[Callable[[str], float]]:
+    """Yield a function that trains with the code in that folder, and returns its steps a second."""
+
+    def steps_per_second(overrides: str) -> float:
+        keys = f"device=cpu eval.episodes=0 {overrides} out={new_folder()}"
+        print(keys, file=process.stdin, flush=True)
+        # MuJoCo prints its warnings among the answers.
+        return float(next(line for line in process.stdout if line[0].isdigit()))
+
+    process: Any
+    with Popen(
+        [sys.executable, "-c", TRAINER], stdin=PIPE, stdout=PIPE, text=True, env=environment(code)
+    ) as process:
+        yield steps_per_second
+
+
+def in_turns(work: str, against: str, target: float, *contenders: Callable[[], float]) -> list[Any]:
     """Return a table's row for two contenders, of which the first is measured by the second."""
-    turns = [[steps_per_second(*each) for each in contenders] for _ in range(TURNS)]
+    turns = [[each() for each in contenders] for _ in range(TURNS)]
     ratios = [ours / theirs for ours, theirs in turns]
     rates = [f"{statistics.mean(own):,.0f}" for own in zip(*turns, strict=True)]
     ratio = statistics.mean(ratios)
@@ -54,19 +74,20 @@ def in_turns(work: str, against: str, target: float, *contenders: tuple[Path, st
 
 def workers() -> None:
     drones = {
-        4: "preset=classic algo.n_steps=512 steps=6144",
-        256: "env.vectorize=subproc env.num_envs=256 steps=40960",
+        4: "preset=classic algo.n_steps=256 steps=4096",
+        256: "env.vectorize=subproc env.num_envs=256 steps=32768",
     }
-    with released_code() as release:
-        rows = [
-            in_turns(
-                f"The drone in workers, {n} envs", RELEASE, 2, (REPOSITORY, own), (release, own)
-            )
-            for n, own in drones.items()
-        ]
-    cheetah = "algo=ppo env=halfcheetah steps=20480"
-    ways = (REPOSITORY, f"{cheetah} env.vectorize=subproc env.workers=2"), (REPOSITORY, cheetah)
-    rows.append(in_turns("HalfCheetah in two workers", "`sync`", 1.4, *ways))
+    cheetah = "algo=ppo env=halfcheetah steps=10240"
+    rows = []
+    with released_code() as release, trainer(REPOSITORY) as ours, trainer(release) as theirs:
+        for count, keys in drones.items():
+            work = f"The drone in workers, {count} envs"
+            rows.append(in_turns(work, RELEASE, 2, partial(ours, keys), partial(theirs, keys)))
+        ways = (
+            partial(ours, f"{cheetah} env.vectorize=subproc env.workers=2"),
+            partial(ours, cheetah),
+        )
+        rows.append(in_turns("HalfCheetah in two workers", "`sync`", 1.4, *ways))
     print_table(["Work", "Against", "Steps a second", "Theirs", "Ratio", "Target", ""], rows)
 
 

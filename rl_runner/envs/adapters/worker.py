@@ -8,6 +8,7 @@ import sys
 import threading
 from contextlib import suppress
 from multiprocessing.util import Finalize
+from socket import socket
 from typing import Any
 
 import cloudpickle
@@ -21,6 +22,9 @@ from rl_runner.errors import UserError
 
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2")
 POSIX = os.name == "posix"  # Windows has no process groups, and fewer signals.
+# A step costs one byte each way, on a socket that is called the bell. The trainer sends one of the
+# first two. The worker answers DONE, or NEWS if it has a failure or a warning to hand over.
+STEP, STOP, DONE, NEWS = b"s", b"x", b"d", b"n"
 
 
 def pack(value: Any) -> bytes:
@@ -65,19 +69,27 @@ class Worker(gymnasium.Env[Any, Any]):
     def call(self, method: str, arguments: bytes) -> Failure | bytes:
         return attempt(lambda: pack(getattr(self.group, method)(*pickle.loads(arguments))))
 
-    def share(self, memory: Tensor, layout: np.dtype[Any], envs: slice) -> None:
+    def share(self, memory: Tensor, layout: np.dtype[Any], envs: slice, bell: socket) -> None:
         self.actions, self.parts = views(memory, layout, envs)
+        self.bell = bell
+        if POSIX:  # The trainer knows that this worker has died when no process holds the bell.
+            bell.set_inheritable(False)
+            os.register_at_fork(after_in_child=bell.close)
 
-    def step_shared(self) -> Failure | dict[str, str]:
-        """Take a step through the shared memory, and return only its warnings."""
-        return attempt(self._step_shared)
+    def keep_stepping(self) -> Failure | dict[str, str]:
+        """Step through the shared memory until told to stop, and return the last step's news."""
+        news: Failure | dict[str, str] = {}
+        while self.bell.recv(1) == STEP:
+            news = attempt(self._step)
+            self.bell.send(NEWS if news else DONE)
+        return news
 
     def close(self) -> None:
         if self.group and isinstance(failure := attempt(self.group.close), Failure):
             print(failure.error("Closing an env"), file=sys.stderr, flush=True)
         sys.stdout.flush()
 
-    def _step_shared(self) -> dict[str, str]:
+    def _step(self) -> dict[str, str]:
         *parts, warnings = self.group.step(self.actions.copy())  # An env may keep its action.
         for shared, part in zip(self.parts, parts, strict=True):
             for name, values in part.items():

@@ -7,6 +7,7 @@ deadlocks once a worker has died.
 import multiprocessing
 import pickle
 import signal
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +21,7 @@ import numpy as np
 import torch
 
 from rl_runner.envs.adapters.hosts import Failure, Results, copy, join
-from rl_runner.envs.adapters.worker import Worker, kill_with_children, pack, views
+from rl_runner.envs.adapters.worker import DONE, STEP, STOP, Worker, kill_with_children, pack, views
 from rl_runner.errors import RunError
 
 START_SECONDS = 120.0  # Imports, and making and trying the envs, may always take this long.
@@ -31,9 +32,6 @@ CLOSE_SECONDS = 2.0
 def _request(method: str, *arguments: Any) -> bytes:
     """Return the message with which SubprocVecEnv's `env_method` calls a method of a `Worker`."""
     return bytes(ForkingPickler.dumps(("env_method", (method, arguments, {}))))
-
-
-STEP = _request("step_shared")
 
 
 class Workers:
@@ -49,6 +47,8 @@ class Workers:
         self.shares, self.timeout = shares, timeout
         self.patience = max(START_TIMEOUTS * timeout, START_SECONDS)
         self.actions = np.empty(0)  # This is in shared memory after the first step.
+        self.bells: list[socket.socket] = []
+        self.is_stepping = False  # While this is true, the workers heed only their bells.
         # Workers are forked from a server. With these imported there, they start at once.
         multiprocessing.set_forkserver_preload(
             [SubprocVecEnv.__module__, f"{__package__}.gym_task"]
@@ -57,7 +57,7 @@ class Workers:
         self.pool: Any = SubprocVecEnv.__new__(SubprocVecEnv)
         self.pool.remotes = self.pool.processes = ()
         # With a priority, this also runs at exit, before multiprocessing waits for the workers.
-        self.close = Finalize(self, _shut_down, (self.pool,), exitpriority=0)
+        self.close = Finalize(self, _shut_down, (self.pool, self.bells), exitpriority=0)
         try:
             self._start()
             self._ask(requests, self.patience)
@@ -69,6 +69,7 @@ class Workers:
         self, method: str, arguments: Sequence[tuple[Any, ...]], patient: bool = False
     ) -> list[Any]:
         """Call `method` of the first groups, one for each item of `arguments`."""
+        self._stop_stepping()
         requests = [_request("call", method, pack(own)) for own in arguments]
         answers = self._ask(requests, self.patience if patient else self.timeout)
         return [pickle.loads(answer) for answer in answers]
@@ -77,11 +78,39 @@ class Workers:
         if (actions.shape, actions.dtype) != (self.actions.shape, self.actions.dtype):
             return self._first_step(actions)
         self.actions[...] = actions
-        warnings = self._ask([STEP] * len(self.shares), self.timeout)
+        warnings = {} if self._ring() else _merge(self._stop_stepping())
         final, outcome, metrics = map(copy, self.parts[1:])
         any_ended = np.count_nonzero(outcome["terminated"] | outcome["truncated"])
         following = copy(self.parts[0]) if any_ended else final
-        return Results(following, final, outcome, metrics, _merge(warnings))
+        return Results(following, final, outcome, metrics, warnings)
+
+    def _ring(self) -> bool:
+        """Have every worker take a step, and return whether all did so with no news."""
+        is_quiet = True
+        try:
+            if not self.is_stepping:
+                self.is_stepping = True
+                for pipe in self.pool.remotes:
+                    pipe.send_bytes(_request("keep_stepping"))
+            for bell in self.bells:
+                bell.send(STEP)
+            for bell in self.bells:
+                if not (answer := bell.recv(1)):
+                    raise self._death()
+                is_quiet &= answer == DONE
+        except TimeoutError:
+            raise _silence(self.bells.index(bell), self.timeout) from None
+        except ConnectionError:
+            raise self._death() from None
+        return is_quiet
+
+    def _stop_stepping(self) -> list[dict[str, str]]:
+        """Bring the workers back to their pipes, and return each one's warnings."""
+        if not self.is_stepping:
+            return []
+        self.is_stepping = False
+        _tell_to_stop(self.bells)
+        return self._answers(self.pool.remotes, self.timeout)
 
     def _first_step(self, actions: np.ndarray) -> Results:
         """This one goes through the pipes, and shows what the shared memory must hold."""
@@ -95,7 +124,13 @@ class Workers:
             fields.append((name, np.dtype(columns, align=True), ()))
         layout = np.dtype(fields, align=True)
         memory = torch.zeros(len(actions) * layout.itemsize, dtype=torch.uint8).share_memory_()
-        self._ask([_request("share", memory, layout, own) for own in self.shares], self.timeout)
+        pairs = [socket.socketpair() for _ in self.shares]
+        self.bells[:], requests = [ours for ours, _ in pairs], []
+        for (ours, theirs), share in zip(pairs, self.shares, strict=True):
+            ours.settimeout(self.timeout)
+            with theirs:
+                requests.append(_request("share", memory, layout, share, theirs))
+        self._ask(requests, self.timeout)
         self.actions, self.parts = views(memory, layout, slice(None))
         return Results._make([*joined, _merge(warnings)])
 
@@ -120,17 +155,18 @@ class Workers:
     def _ask(self, requests: list[bytes], seconds: float) -> list[Any]:
         """Send each of the first workers its request, and return all their answers."""
         pipes = self.pool.remotes[: len(requests)]
+        for pipe, request in zip(pipes, requests, strict=True):
+            with suppress(ConnectionError):  # The missing answer will show which worker died.
+                pipe.send_bytes(request)
+        return self._answers(pipes, seconds)
+
+    def _answers(self, pipes: Sequence[Any], seconds: float) -> list[Any]:
         answers: dict[Any, Any] = {}
         deadline = time.monotonic() + seconds
         try:
-            for pipe, request in zip(pipes, requests, strict=True):
-                pipe.send_bytes(request)
             while silent := [pipe for pipe in pipes if pipe not in answers]:
                 if not (ready := wait(silent, deadline - time.monotonic())):
-                    raise RunError(
-                        f"Worker {pipes.index(silent[0])} said nothing for {seconds:g} s. If the "
-                        "task is that slow, raise env.timeout."
-                    )
+                    raise _silence(pipes.index(silent[0]), seconds)
                 answers |= {pipe: pipe.recv() for pipe in ready}
         except (EOFError, ConnectionError):
             raise self._death() from None
@@ -149,14 +185,28 @@ class Workers:
         return RunError("A worker closed its connection.")
 
 
+def _silence(worker: int, seconds: float) -> RunError:
+    return RunError(
+        f"Worker {worker} said nothing for {seconds:g} s. If the task is that slow, raise "
+        "env.timeout."
+    )
+
+
+def _tell_to_stop(bells: list[socket.socket]) -> None:
+    for bell in bells:
+        with suppress(OSError):  # Its worker may have died.
+            bell.send(STOP)
+
+
 def _merge(warnings: Iterable[dict[str, str]]) -> dict[str, str]:
     return {topic: message for found in warnings for topic, message in found.items()}
 
 
-def _shut_down(pool: Any) -> None:
+def _shut_down(pool: Any, bells: list[socket.socket]) -> None:
     """Give the envs a moment to close, and then end whatever is left."""
     pipes, processes = pool.remotes, pool.processes
     try:
+        _tell_to_stop(bells)
         for pipe in pipes:
             with suppress(OSError):
                 pipe.send(("close", None))
@@ -170,5 +220,5 @@ def _shut_down(pool: Any) -> None:
         for process in processes:
             kill_with_children(process.pid)
             process.kill()  # It may not have formed its group yet.
-        for pipe in pipes:
-            pipe.close()
+        for connection in (*pipes, *bells):
+            connection.close()

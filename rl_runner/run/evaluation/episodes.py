@@ -27,7 +27,7 @@ from rl_runner.run.randomness import Stream, derive_seed
 log = logging.getLogger(__name__)
 
 SCORING_SEED = 1
-PLAIN_STEPS = 16  # An evaluation that is this short would not repay the cost of a recording.
+PLAIN_STEPS = 32  # An evaluation that is this short would not repay the cost of a recording.
 
 Act = Callable[[Observation, Tensor], Tensor]  # It maps (observation, first) to an action.
 

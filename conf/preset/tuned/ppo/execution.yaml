@@ -5,6 +5,7 @@ env:
   num_envs: 256
 eval:
   episodes: 2000
+  every: 4e4 # Ten evaluations would take a quarter of the run.
 algo:
   n_steps: 8
   n_minibatches: 4

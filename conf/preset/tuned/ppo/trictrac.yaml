@@ -6,6 +6,7 @@ env:
   point_reward: 0.05
 eval:
   episodes: 200
+  every: 1e5 # Ten evaluations would take a quarter of the run.
 algo:
   n_steps: 16
   n_minibatches: 8
