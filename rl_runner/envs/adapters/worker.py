@@ -42,7 +42,7 @@ def views(memory: Tensor, layout: np.dtype[Any], envs: slice) -> tuple[np.ndarra
     """Shared memory holds one record for each env. Return its actions and its parts of a step."""
     records = memory.numpy().view(layout)[envs]
     actions, *parts = (records[name] for name in layout.names or ())
-    return actions, [{name: part[name] for name in part.dtype.names} for part in parts]
+    return actions, [{name: part[name] for name in part.dtype.names or ()} for part in parts]
 
 
 class Worker(gymnasium.Env[Any, Any]):

@@ -55,7 +55,7 @@ class Workers:
         )
         # The pool exists before it starts, so that a start that fails can be cleared away.
         self.pool: Any = SubprocVecEnv.__new__(SubprocVecEnv)
-        self.pool.remotes = self.pool.processes = ()
+        vars(self.pool).update(remotes=(), processes=())
         # With a priority, this also runs at exit, before multiprocessing waits for the workers.
         self.close = Finalize(self, _shut_down, (self.pool, self.bells), exitpriority=0)
         try:
@@ -167,7 +167,7 @@ class Workers:
             while silent := [pipe for pipe in pipes if pipe not in answers]:
                 if not (ready := wait(silent, deadline - time.monotonic())):
                     raise _silence(pipes.index(silent[0]), seconds)
-                answers |= {pipe: pipe.recv() for pipe in ready}
+                answers |= {pipe: pipe.recv() for pipe in silent if pipe in ready}
         except (EOFError, ConnectionError):
             raise self._death() from None
         for number, pipe in enumerate(pipes):
