@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from gymnasium.spaces import Box, Space
 from torch import Tensor, nn
+from torch.nn.functional import conv2d, pixel_unshuffle
 
 from rl_runner import spaces
 from rl_runner.interfaces import Encoder
@@ -13,6 +14,7 @@ from rl_runner.networks.normalizers import Normalizer
 
 SMALLEST_GRID = 5  # A Box with a shorter side than this is taken for a vector.
 SMALLEST_GRAY = 8  # So is one of two axes with a shorter side than this, such as a game's board.
+TILE = 4  # This is the Nature CNN's first stride, and the number of bytes in an int32.
 RELU_GAIN = 2**0.5
 
 
@@ -43,6 +45,17 @@ class Layout(NamedTuple):
             pixels = flat.reshape(-1, frames * channels, height, width).permute(0, 2, 3, 1)
         return pixels.flatten(3).contiguous().permute(0, 3, 1, 2)
 
+    def as_tiles(self, flat: Tensor) -> Tensor:
+        """Turn bytes[..., D] with channels first into what `pixel_unshuffle` makes of their floats.
+
+        A tile's row is moved as one int32, which is much faster than moving its four pixels.
+        """
+        rows, columns = self.height // TILE, self.width // TILE
+        words = flat.reshape(-1).clone().view(torch.int32)  # The copy aligns them.
+        words = words.view(-1, self.frames * self.channels, rows, TILE, columns)
+        tiles = words.permute(0, 2, 4, 1, 3).contiguous().flatten(3).view(torch.uint8)
+        return tiles.float().permute(0, 3, 1, 2)
+
 
 def could_be_one(space: Space[Any]) -> bool:
     return isinstance(space, Box) and 2 <= len(space.shape) <= 4
@@ -72,7 +85,10 @@ class Cnn(Encoder):
         self.scale = 1 / max(int(space.high.max()), 1) if spaces.is_bytes(space) else 1.0
         has_known_scale = spaces.is_bytes(space) and not standardize
         self.normalizer = None if has_known_scale else Normalizer(1, self.scale)
-        height, width, inputs, frames, _ = self.layout
+        height, width, inputs, frames, channels_last = self.layout
+        _, kernel_size, stride = layers[0]
+        is_whole = not any(size % TILE for size in (height, width, kernel_size))
+        self.has_tiles = stride == TILE and is_whole and not channels_last
         inputs *= frames
         self.convolutions = nn.Sequential()
         for outputs, kernel_size, stride in layers:
@@ -83,14 +99,21 @@ class Cnn(Encoder):
         self.summary = orthogonal(nn.Linear(height * width * inputs, units), RELU_GAIN)
 
     def forward(self, features: Tensor) -> Tensor:
-        x = self.convolutions(self.layout.as_batch(self._scaled(features)))
+        x = self._first_convolution(features)
+        for layer in list(self.convolutions)[1:]:
+            x = layer(x)
         x = x.permute(0, 2, 3, 1).flatten(1)
         return self.summary(x).relu().view(*features.shape[:-1], self.output_size)
 
-    def _scaled(self, features: Tensor) -> Tensor:
+    def _first_convolution(self, features: Tensor) -> Tensor:
+        first: Any = self.convolutions[0]
         if self.normalizer is not None:
-            return self.normalizer(features)
-        return features.to(torch.float32, copy=True).mul_(self.scale)
+            return first(self.layout.as_batch(self.normalizer(features)))
+        weight = first.weight * self.scale  # There are far fewer weights to scale than pixels.
+        if self.has_tiles and features.dtype == torch.uint8:
+            # A stride of one tile over tiles gives the same sums, and is faster to train.
+            return conv2d(self.layout.as_tiles(features), pixel_unshuffle(weight, TILE), first.bias)
+        return conv2d(self.layout.as_batch(features.float()), weight, first.bias, first.stride)
 
     def update(self, features: Tensor) -> None:
         if self.normalizer is not None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -64,12 +65,14 @@ def test_the_axes_of_a_picture_are_told_apart(shape, expected):
     assert Layout.of(shape) == expected
 
 
-def test_the_nature_cnn_gives_what_its_plain_form_gives_for_stacked_colour_frames():
-    cnn = AutoConfig().build(pixels(2, 40, 44, 3)).parts[0]
-    frames = torch.randint(256, (5, 2, 40, 44, 3), dtype=torch.uint8)
-    joined = torch.cat([frames[:, 0], frames[:, 1]], dim=-1).permute(0, 3, 1, 2).contiguous() / 255
+@pytest.mark.parametrize("shape", [(2, 40, 44, 3), (2, 3, 40, 44), (2, 3, 41, 44)])
+def test_the_nature_cnn_gives_what_its_plain_form_gives_for_stacked_colour_frames(shape):
+    cnn = AutoConfig().build(pixels(*shape)).parts[0]
+    frames = torch.randint(256, (5, *shape), dtype=torch.uint8)
+    joined = (frames.movedim(4, 2) if shape[-1] == 3 else frames).flatten(1, 2).contiguous() / 255
     expected = cnn.summary(cnn.convolutions(joined).permute(0, 2, 3, 1).flatten(1)).relu()
     torch.testing.assert_close(cnn(frames.flatten(1)), expected)
+    torch.testing.assert_close(cnn(frames.flatten(1).float()), expected)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +132,7 @@ def test_an_own_module_learns_and_needs_trust_afterwards():
         train("resume=run trust=true encoder.width=5")
 
 
-def test_a_run_on_a_picture_and_vectors_resumes_exactly():
+def test_a_run_on_a_picture_and_vectors_repeats_and_resumes():
     run = f"algo=ppo {toy('Match', observation='nested')} {SMALL_PPO} eval.episodes=0"
     train(f"{run} out=run")
     before = tensors_of("run")
@@ -168,3 +171,43 @@ def test_an_encoder_that_does_not_fit_is_refused_before_a_folder_is_made(mistake
 def test_an_algorithm_that_reads_no_encoder_refuses_one():
     with pytest.raises(rl_runner.UserError, match=r"algo=maddpg .* cannot use encoder=grid"):
         train("algo=maddpg env=spectrum encoder=grid")
+
+
+class Camera(gymnasium.Env):
+    """It shows four grey frames of noise, and its speed."""
+
+    observation_space = Dict(frames=pixels(4, 36, 36), speed=Box(-1, 1, (1,)))
+
+    def __init__(self, continuous):
+        self.action_space = Box(-1, 1, (1,)) if continuous else Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 1.0, self.np_random.random() < 0.3, False, {}
+
+
+OFF_POLICY = "algo.buffer_size=600 algo.batch_size=4 algo.learning_starts=100 algo.train_freq=8"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("algo", "continuous"),
+    [
+        (f"ppo network=gru encoder=nature encoder.units=16 {SMALL_PPO}", False),
+        (f"pqn {SMALL_PPO}", False),
+        (f"reppo encoder=grid encoder.strides=[4] {SMALL_PPO}", True),
+        (f"sac_discrete {OFF_POLICY} algo.gradient_steps=1", False),
+        (f"sac {OFF_POLICY} algo.gradient_steps=1", True),
+    ],
+    ids=lambda value: str(value).split()[0],
+)
+def test_each_family_trains_resumes_and_exports_on_a_camera(command, algo, continuous):
+    pytest.importorskip("onnxruntime")
+    task = f"env=gym env.id={__name__}:Camera +env.kwargs.continuous={continuous} env.num_envs=8"
+    train(f"algo={algo} {task} steps=200 eval.episodes=1 out=run")
+    assert train("resume=run trust=true steps=600")["status"] == "finished"
+    assert any("convolutions" in name for name in tensors_of("run"))
+    assert command("rl-export", "checkpoint=run", "trust=true").code == 0
