@@ -30,6 +30,8 @@ def transition(time, length):
 class Countdown(VectorEnv):
     """It shows [time, length], pays 1, 2, 3, ... whatever is done, and reuses its buffers."""
 
+    pay = 1
+
     def __init__(self, num_envs, mode="same_step", box=False, device=None, final=True, extra=False):
         self.num_envs, self.mode, self.device = num_envs, mode, device
         self.gives_final, self.extra = final, extra
@@ -59,7 +61,7 @@ class Countdown(VectorEnv):
             last = {"final_obs": self.obs.copy(), "final_info": info} if self.gives_final else info
             self.restart(self.over)
             self.over, info = np.zeros(self.num_envs, bool), last | self.info()
-        return self.shown((self.obs, reward, terminated, truncated, info))
+        return self.shown((self.obs, self.pay * reward, terminated, truncated, info))
 
     def restart(self, chosen):
         self.episodes += chosen

@@ -158,6 +158,14 @@ def test_a_borrowed_simulator_restarts_with_an_idle_step():
         assert training.step(action).reward.tolist() == [1, 1]
 
 
+def test_a_curriculum_on_a_single_instance_applies_to_training_only():
+    made = Countdown(8)
+    summary = train(f"{PPO} eval.every=128 curriculum.pay=[[0,3]] out=run", env=made)
+    assert summary["eval"]["return_mean"] == MEAN_RETURN
+    assert all(row["rollout/return_mean"] > 2 * MEAN_RETURN for row in rows_of("run"))
+    assert made.pay == 1
+
+
 def test_a_simulator_that_is_handed_over_is_used_itself_and_left_open():
     made = Countdown(4, "next_step")
     settings = PPO.replace("env.num_envs=8", "")

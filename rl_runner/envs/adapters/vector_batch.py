@@ -78,7 +78,7 @@ class VectorBatch(BatchedEnv):
             time_limit=time_limit,
         )
         self.notes = list(findings.take().values())
-        if isinstance(action_space, spaces.SIMPLE_SPACES):
+        if isinstance(action_space, spaces.SIMPLE_SPACES + spaces.COMPOSITE_SPACES):
             plain = torch.as_tensor(np.array([checks.plain_action(action_space, m) for m in masks]))
             self.step(
                 (plain.float() if plain.is_floating_point() else plain.long()).to(self.device)

@@ -76,7 +76,8 @@ class VectorConfig(SimulatorConfig):
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         maker = find_maker(self.id)
         if self.single_instance or isinstance(maker, Lent):
-            return SharedBatch(self.id, lambda: self._make(maker, self.num_envs, training))
+            key = id(maker.simulator) if isinstance(maker, Lent) else (id(maker), repr(self.kwargs))
+            return SharedBatch(key, lambda: self._make(maker, self.num_envs, training))
         return self._make(maker, num_envs, training)
 
     def for_drawing(self) -> TaskConfig:
