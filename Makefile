@@ -27,6 +27,8 @@ docs: .venv/base.installed
 
 bench: .venv/bench.installed .venv/mujoco.installed
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.against_release
+	$(BIN)/python -m benchmarks.evaluation_share
 	$(BIN)/python -m benchmarks.main_job
 	$(BIN)/python -m benchmarks.scaling
 

@@ -1,6 +1,7 @@
 """What the benchmarks share: running rl-train as a user would, and printing tables."""
 
 import csv
+import itertools
 import json
 import os
 import shlex
@@ -44,11 +45,16 @@ def new_folder() -> Path:
     return Path(tempfile.mkdtemp(dir=_scratch().name))
 
 
-def train(overrides: str, most_seconds: int = 600) -> Finished:
+def train(
+    overrides: str, most_seconds: int = 600, variables: dict[str, str] | None = None
+) -> Finished:
+    """`variables` replaces the command's environment variables."""
     folder, began = new_folder(), time.monotonic()
     limit = ["timeout", str(most_seconds)]
     arguments = command("train", f"device=cpu {overrides} out={folder}")
-    with subprocess.Popen([*limit, *arguments], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [*limit, *arguments], stdout=subprocess.DEVNULL, env=variables
+    ) as process:
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.monotonic() - began
     if status:
@@ -81,9 +87,9 @@ def verdict(met: bool) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print it as Markdown, ready for the manual."""
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, row)), "|")
+    """Print each row as it comes, as Markdown that is ready for the manual."""
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
     print(flush=True)
 
 

@@ -1,9 +1,11 @@
-"""Speed against peers, in one run: the fused LTC against ncps, and PPO against SB3's."""
+"""Speed against peers: PPO against SB3's, and the LTC against ncps. Arguments pick races."""
 
 import statistics
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -12,22 +14,31 @@ from gymnasium.spaces import Box
 from ncps.torch import LTC
 from ncps.wirings import AutoNCP
 from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecEnv
 
 import rl_runner
+from benchmarks.release import HEADER
 from benchmarks.runs import command, print_table, train, verdict
-from rl_runner.agents import Runtime
 from rl_runner.backends.machine import hardware, usable_cores, using_threads
 from rl_runner.cli.api import plan_training
 from rl_runner.networks.ltc import Ltc
+from rl_runner.run.build import build_learner
 from rl_runner.run.config import RunConfig
 
-COPIES, STEPS, BATCH, EPOCHS = 512, 32, 2048, 3
-SIZES = f"env.num_envs={COPIES} algo.n_steps={STEPS} algo.batch_size={BATCH} algo.n_epochs={EPOCHS}"
-ROUNDS = 7  # the learners take turns, so that a noisy spell cannot favour one
+NUM_ENVS, STEPS, BATCH, EPOCHS = 512, 32, 2048, 3
+SIZES = (
+    f"env.num_envs={NUM_ENVS} algo.n_steps={STEPS} algo.batch_size={BATCH} algo.n_epochs={EPOCHS}"
+)
+PENDULUM = (
+    "algo=ppo env=gym env.id=Pendulum-v1 preset=none env.vectorize=sync env.num_envs=16 "
+    "algo.n_steps=128 algo.sequence_length=128 algo.batch_size=512 algo.n_epochs=8"
+)
+WARM_UPS, ROUNDS = 2, 5  # The learners take turns, so that a noisy spell cannot favour one.
 SMALL_HEADS = {"net_arch": {"pi": [], "vf": [64]}}
 
 Iterate = Callable[[], object]
+Rows = Iterator[list[object]]
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -39,7 +50,7 @@ def seconds_of(work: Callable[[], object]) -> float:
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
-    work()  # it may compile
+    work()  # The first call may compile.
     return statistics.median(seconds_of(work) for _ in range(repeats))
 
 
@@ -74,13 +85,13 @@ def ltc_seconds(device: str = "cpu") -> tuple[float, float]:
 
 
 class FreeEnv(VecEnv):
-    """The drone's shapes at no cost. Copies end in turn, each after `episode_steps`, or never."""
+    """The drone's shapes at no cost. Envs end in turn, each after `episode_steps`, or never."""
 
     def __init__(self, episode_steps: int | None) -> None:
-        super().__init__(COPIES, Box(-np.inf, np.inf, (12,)), Box(-1, 1, (4,)))
-        self.observation = np.random.default_rng(0).normal(size=(COPIES, 12)).astype(np.float32)
-        self.infos: list[dict[str, Any]] = [{} for _ in range(COPIES)]
-        self.clocks, self.episode_steps = np.arange(COPIES), episode_steps
+        super().__init__(NUM_ENVS, Box(-np.inf, np.inf, (12,)), Box(-1, 1, (4,)))
+        self.observation = np.random.default_rng(0).normal(size=(NUM_ENVS, 12)).astype(np.float32)
+        self.infos: list[dict[str, Any]] = [{} for _ in range(NUM_ENVS)]
+        self.clocks, self.episode_steps = np.arange(NUM_ENVS), episode_steps
 
     def reset(self) -> np.ndarray:
         return self.observation
@@ -91,80 +102,112 @@ class FreeEnv(VecEnv):
         return self.observation, self.observation[:, 0].copy(), ended, self.infos
 
     def get_attr(self, *_arguments: Any) -> list[Any]:
-        return [None] * COPIES
+        return [None] * NUM_ENVS
 
     step_async = close = set_attr = env_method = env_is_wrapped = get_attr
 
 
-def ours(overrides: str) -> tuple[Iterate, RunConfig]:
-    """Always with the real simulator."""
+def ours(overrides: str, cleanup: ExitStack) -> tuple[Iterate, RunConfig]:
+    """Build the agent as a run does, always on the real task."""
     config = plan_training(overrides.split(), None).config
-    env = config.env.build(config.env.num_envs, training=True)
-    policy = config.algo.build_policy(env.spec, config.network)
-    agent = config.algo.build_agent(policy, env, Runtime(torch.device("cpu"), seed=0))
+    _, agent, _ = build_learner(config, torch.device("cpu"), cleanup, None, lambda env: None)
     return lambda: agent.iterate(progress=0), config
 
 
 def peer(algorithm: type, policy: str, env: VecEnv, config: Any, **network: Any) -> Iterate:
-    """With our sizes."""
+    """The peer takes our sizes."""
     sizes = {name: getattr(config.algo, name) for name in ("n_steps", "batch_size", "n_epochs")}
     model = algorithm(policy, env, policy_kwargs=network, device="cpu", **sizes)
     return lambda: model.learn(config.algo.n_steps * env.num_envs, reset_num_timesteps=False)
 
 
-def race(config: Any, learners: list[Iterate]) -> list[float]:
-    """Steps a second, each on its better thread count."""
-    thread_counts = sorted({1, usable_cores()})
-    seconds = np.empty((1 + ROUNDS, len(thread_counts), len(learners)))
+def race(config: Any, learners: list[Iterate], threads: Sequence[int] = ()) -> list[float]:
+    """Return steps a second. Each learner has the better of one thread and all, by default."""
+    thread_counts = threads or sorted({1, usable_cores()})
+    seconds = np.empty((WARM_UPS + ROUNDS, len(thread_counts), len(learners)))
     for turn, choice, learner in np.ndindex(seconds.shape):
         with using_threads(thread_counts[choice]):
             seconds[turn, choice, learner] = seconds_of(learners[learner])
     rollout = config.algo.n_steps * config.env.num_envs
-    return (rollout / np.median(seconds[1:], axis=0).min(axis=0)).tolist()
+    return (rollout / np.median(seconds[WARM_UPS:], axis=0).min(axis=0)).tolist()
 
 
-def races() -> Iterator[tuple[str, float, float, float | None]]:
-    """The work, our speed, the peer's, and any target."""
-    from sb3_contrib import RecurrentPPO  # here, because the GPU check does without it
+def row(work: str, speed: float, theirs: float, target: float | None = None) -> list[object]:
+    met = f"{target:g}, {verdict(speed / theirs >= target)}" if target else ""
+    return [work, f"{speed:,.0f} steps/s", f"{theirs:,.0f} steps/s", f"{speed / theirs:.1f}", met]
 
-    iterate, config = ours(f"algo=ppo_ltc {SIZES}")
+
+def pendulum(cleanup: ExitStack) -> Rows:
+    """Actor and critic each have a core, and gradients go through all 128 steps, on both sides."""
+    from sb3_contrib import RecurrentPPO  # The GPU check imports this file, and does without it.
+
+    networks = ("mlp", "lstm", "gru", "cfc", "ltc")
+    learners, configs = zip(
+        *(ours(f"{PENDULUM} network={n}", cleanup) for n in networks), strict=True
+    )
+    envs = [make_vec_env("Pendulum-v1", configs[0].env.num_envs) for _ in range(2)]
+    peers = [
+        peer(PPO, "MlpPolicy", envs[0], configs[0]),
+        peer(RecurrentPPO, "MlpLstmPolicy", envs[1], configs[0], lstm_hidden_size=48, net_arch=[]),
+    ]
+    mlp, *recurrent, ppo, recurrent_ppo = race(configs[0], [*learners, *peers], threads=[1])
+    yield row("`network=mlp` on Pendulum, against SB3's PPO", mlp, ppo, 3)
+    for name, speed in zip(networks[1:], recurrent, strict=True):
+        yield row(f"`network={name}` on Pendulum, against RecurrentPPO", speed, recurrent_ppo, 8)
+
+
+def drone(cleanup: ExitStack) -> Rows:
+    from sb3_contrib import RecurrentPPO
+
+    iterate, config = ours(f"algo=ppo_ltc {SIZES} algo.sequence_length={STEPS}", cleanup)
     lstm = {"lstm_hidden_size": 48, "enable_critic_lstm": False}
     peers = [
         peer(RecurrentPPO, "MlpLstmPolicy", FreeEnv(episode_steps), config, **lstm, **heads)
         for heads, episode_steps in (({}, 500), (SMALL_HEADS, None))
     ]
-    longer, _ = ours(f"algo=ppo_ltc {SIZES} algo.sequence_length={STEPS}")
-    speed, with_longer, usual, leanest = race(config, [iterate, longer, *peers])
-    yield "`ppo_ltc` on the drone, against RecurrentPPO", speed, usual, 6
-    yield f"The same, with our gradients through all {STEPS} steps", with_longer, usual, None
-    yield "The same, with the peer's heads cut and its episodes endless", speed, leanest, None
+    speed, usual, leanest = race(config, [iterate, *peers])
+    yield row("`ppo_ltc` on the drone, against RecurrentPPO", speed, usual, 10)
+    yield row("The same, with the peer's heads cut and its episodes endless", speed, leanest)
 
-    iterate, config = ours(f"algo=ppo {SIZES}")
-    speed, theirs = race(config, [iterate, peer(PPO, "MlpPolicy", FreeEnv(500), config)])
-    yield "`ppo` on the drone, against SB3's PPO", speed, theirs, 2.5
+    iterate, config = ours(f"algo=ppo {SIZES}", cleanup)
+    speeds = race(config, [iterate, peer(PPO, "MlpPolicy", FreeEnv(500), config)])
+    yield row("`ppo` on the drone, against SB3's PPO", *speeds, 2.5)
 
+
+def gymnasium_tasks(cleanup: ExitStack) -> Rows:
     for task in ("cartpole", "halfcheetah"):
-        iterate, config = ours(f"algo=ppo env={task}")
-        env = DummyVecEnv([config.env.make_one] * config.env.num_envs)  # type: ignore[attr-defined]
-        speed, theirs = race(config, [iterate, peer(PPO, "MlpPolicy", env, config)])
-        yield f"`ppo` on `{task}`, against SB3's PPO", speed, theirs, 1.5
+        iterate, config = ours(f"algo=ppo env={task}", cleanup)
+        env = make_vec_env(config.env.id, config.env.num_envs)  # type: ignore[attr-defined]
+        speeds = race(config, [iterate, peer(PPO, "MlpPolicy", env, config)])
+        yield row(f"`ppo` on `{task}`, against SB3's PPO", *speeds, 1.5)
+
+
+def workers(cleanup: ExitStack) -> Rows:
+    (in_workers, config), (in_process, _) = (
+        ours(f"algo=ppo env=halfcheetah {keys}", cleanup)
+        for keys in ("env.vectorize=subproc env.workers=2", "")
+    )
+    speeds = race(config, [in_workers, in_process], threads=[1])
+    yield row("`ppo` on `halfcheetah` in two workers, against `sync`", *speeds, 1.4)
+
+
+def ltc_layer(_: ExitStack) -> Rows:
+    fused, ncps = ltc_seconds()
+    yield row("The LTC's forward and backward, against `ncps`", 8192 / fused, 8192 / ncps, 30)
+
+
+def races(names: Sequence[str]) -> Rows:
+    parts = {f.__name__: f for f in (pendulum, drone, gymnasium_tasks, workers, ltc_layer)}
+    for name in names or parts:
+        with ExitStack() as cleanup:
+            yield from parts[name](cleanup)
 
 
 def main() -> None:
     print(hardware(torch.device("cpu")), end="\n\n")
-
-    def row(work: str, ours: str, peer: str, ratio: float, target: float | None) -> list[str]:
-        met = f"{target:g}, {verdict(ratio >= target)}" if target else ""
-        return [work, ours, peer, f"{ratio:.1f}", met]
-
-    rows = [
-        row(work, f"{speed:,.0f} steps/s", f"{theirs:,.0f} steps/s", speed / theirs, target)
-        for work, speed, theirs, target in races()
-    ]
-    fused, ncps = ltc_seconds()
-    times = f"{1e3 * fused:.1f} ms", f"{1e3 * ncps:.0f} ms"
-    rows.append(row("The LTC's forward and backward, against `ncps`", *times, ncps / fused, 30))
-    print_table(["Work", "rl_runner", "Peer", "Ratio", "Target"], rows)
+    print_table(HEADER, races(sys.argv[1:]))
+    if sys.argv[1:]:
+        return
 
     policy, observation = rl_runner.load_policy(train("steps=1").folder), np.zeros(12, np.float32)
     state = policy.predict(observation)[1]
