@@ -16,8 +16,8 @@ from rl_runner.cli.interpolation import check_interpolations
 from rl_runner.cli.locations import CONF
 from rl_runner.errors import UserError
 from rl_runner.run.config import SCHEMAS
-from rl_runner.run.yaml_files import checked_yaml
 from rl_runner.settings import flatten
+from rl_runner.yaml_files import checked_yaml
 
 MOST_READS = 200  # Hydra reads a file about twice for each defaults list that includes it.
 BUILT_IN = "built-in-"  # This prefix names our file where a user's file has taken its name.

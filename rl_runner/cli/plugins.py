@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from rl_runner.backends import machine
 from rl_runner.cli.overrides import read_overrides, text_override
 from rl_runner.errors import UserError
-from rl_runner.run.yaml_files import read_yaml
+from rl_runner.yaml_files import read_yaml
 
 
 class Plugins:

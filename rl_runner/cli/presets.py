@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 
 from rl_runner.errors import UserError
 from rl_runner.run.config import changed
-from rl_runner.run.yaml_files import checked_yaml
+from rl_runner.yaml_files import checked_yaml
 
 OPTIONAL = ("tuned", "none")  # Any other preset was asked for by name, so it has to fit.
 TASKS_BY_ID = {

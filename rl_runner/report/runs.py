@@ -15,8 +15,8 @@ from rl_runner.errors import UserError
 from rl_runner.run.config import RunConfig
 from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.output.metrics_csv import read_metrics
-from rl_runner.run.yaml_files import read_yaml
 from rl_runner.settings import flatten, marked
+from rl_runner.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.checkpoints.trust import check_trust
 from rl_runner.run.config import RunConfig, changed
 from rl_runner.run.output.folder import RunFolder, new_folder_name, open_checkpoint
-from rl_runner.run.yaml_files import read_yaml
 from rl_runner.settings import flatten, walk
+from rl_runner.yaml_files import read_yaml
 
 
 @dataclass

@@ -22,8 +22,8 @@ from rl_runner import UserError
 from rl_runner.envs.execution.config import ExecutionConfig
 from rl_runner.envs.execution.files import sources
 from rl_runner.envs.execution.files.instruments import instrument_name
-from rl_runner.envs.execution.files.numbers import to_numbers
 from rl_runner.envs.execution.trading_days import load_days
+from rl_runner.envs.tables.numbers import to_numbers
 from rl_runner.run.config import RunConfig
 from tests.helpers import DATA, REPOSITORY, SMALL_PPO, train
 

@@ -11,12 +11,12 @@ from rl_runner.envs.execution import legacy
 from rl_runner.envs.execution.files import sources
 from rl_runner.envs.execution.files.columns import PRICES, Layout, NoBarsError
 from rl_runner.envs.execution.files.instruments import instrument_name
-from rl_runner.envs.execution.files.numbers import choose_decimal
 from rl_runner.envs.execution.files.prices import NUMBERS, read_prices
 from rl_runner.envs.execution.files.stamps import read_stamps, split_stamps
 from rl_runner.envs.execution.files.zones import autumn_zone, check_zone, choose_zone, local_minutes
 from rl_runner.envs.execution.sessions import Bars
 from rl_runner.envs.execution.settings import FileSettings
+from rl_runner.envs.tables.numbers import choose_decimal
 from rl_runner.errors import UserError
 
 FEATURES = (*PRICES, "average", "volume")

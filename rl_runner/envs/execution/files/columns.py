@@ -1,11 +1,11 @@
 """Finding a file's separator, its header, and the column that plays each role."""
 
-import csv
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 from rl_runner.envs.execution.settings import FileSettings
+from rl_runner.envs.tables.text import find_separator, plain_name, split_cells
 from rl_runner.errors import UserError
 
 PRICES = ("open", "high", "low", "close")
@@ -36,7 +36,6 @@ MORE_NAMES = {
 NAMES = {role: f"{names} {MORE_NAMES.get(role, '')}" for role, names in LEGACY_NAMES.items()}
 INDEX_NAMES = ("", "unnamed0", "index", "indexlevel0")  # pandas calls an unnamed index by these.
 WITHOUT_HEADER = ("time", *PRICES, "volume", None, "amount")
-SEPARATORS = "\t;,|"
 
 
 class NoBarsError(UserError):
@@ -67,17 +66,17 @@ class Layout(NamedTuple):
 
 def find_layout(path: Path, lines: list[str], settings: FileSettings) -> Layout:
     """Go down the first lines to a header, or else to a bar. What lies above is a title."""
-    wanted = {_plain(str(name)) for name in settings.columns.values()} - {""}
+    wanted = {plain_name(str(name)) for name in settings.columns.values()} - {""}
     wanted = {name for name in wanted if not name.isdigit()} | set(" ".join(NAMES.values()).split())
     other_names: list[str] = []
     for number, line in enumerate(lines):
-        separator = max(SEPARATORS, key=lambda sign: min(len(_cells(line, sign)), 5))
-        cells = _cells(line, separator)
-        if len(wanted.intersection(map(_plain, cells))) >= 3:
+        separator = find_separator(line, 5)
+        cells = split_cells(line, separator)
+        if len(wanted.intersection(map(plain_name, cells))) >= 3:
             # A header can span rows, with the time's name in a lower one.
             for below in lines[number + 1 : number + 3]:
-                for place, cell in enumerate(_cells(below, separator)[: len(cells)]):
-                    if _plain(cell) in f"{NAMES['time']} date".split():
+                for place, cell in enumerate(split_cells(below, separator)[: len(cells)]):
+                    if plain_name(cell) in f"{NAMES['time']} date".split():
                         cells[place] = cell
             layout = match_columns(path, cells, settings)
             return layout._replace(separator=separator, skipped=number + 1)
@@ -95,7 +94,7 @@ def find_layout(path: Path, lines: list[str], settings: FileSettings) -> Layout:
 
 
 def match_columns(path: Path, names: list[str], settings: FileSettings) -> Layout:
-    plain, places = list(map(_plain, names)), _chosen(path, names, settings)
+    plain, places = list(map(plain_name, names)), _chosen(path, names, settings)
     layout = Layout(places, names)
     for role, usual in (LEGACY_NAMES if settings.legacy else NAMES).items():
         free = [plain[place] for place in layout.unused]
@@ -117,7 +116,9 @@ def match_columns(path: Path, names: list[str], settings: FileSettings) -> Layou
 def _check_complete(path: Path, layout: Layout, settings: FileSettings) -> None:
     stand_ins, places = {"time": "date", "volume": "ticks"}, layout.places
     missing = [r for r in ("time", *PRICES, "volume") if not {r, stand_ins.get(r)} & set(places)]
-    unused = [place for place in layout.unused if _plain(layout.names[place]) not in INDEX_NAMES]
+    unused = [
+        place for place in layout.unused if plain_name(layout.names[place]) not in INDEX_NAMES
+    ]
     # Bars need no volume, but a column that we do not know might be it.
     if "volume" in missing and ("volume" in settings.columns or len(unused) < len(missing)):
         missing.remove("volume")
@@ -156,26 +157,17 @@ def _by_position(path: Path, cells: list[str], settings: FileSettings) -> Layout
 
 def _chosen(path: Path, names: list[str], settings: FileSettings) -> dict[str, int]:
     """Return the places that env.columns gives. A null there says that no column has the role."""
-    places, plain = {}, list(map(_plain, names))
+    places, plain = {}, list(map(plain_name, names))
     for role, column in settings.columns.items():
         if role not in NAMES:
             raise UserError(f"env.columns.{role} is no role. They are {', '.join(NAMES)}.")
         if isinstance(column, int) and 1 <= column <= len(names):
             places[role] = column - 1
         elif column is not None:
-            if _plain(str(column)) not in plain:
+            if plain_name(str(column)) not in plain:
                 raise UserError(
                     f"env.columns.{role}: {column!r} is not in {path}. Its columns are "
                     f"{', '.join(map(str.strip, names))}."
                 )
-            places[role] = plain.index(_plain(str(column)))
+            places[role] = plain.index(plain_name(str(column)))
     return places
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line.rstrip("\n")], delimiter=separator), [])
-
-
-def _plain(name: str) -> str:
-    """Return the name in lower case, without spaces, signs, or a unit in brackets."""
-    return re.sub(r"\(.*\)|[\W_]", "", name.lower())

@@ -6,8 +6,8 @@ from pathlib import Path
 import polars as pl
 
 from rl_runner.envs.execution.files.columns import PRICES, Layout
-from rl_runner.envs.execution.files.numbers import to_numbers
 from rl_runner.envs.execution.settings import FileSettings
+from rl_runner.envs.tables.numbers import to_numbers
 from rl_runner.errors import UserError
 
 VOLUMES = ("volume", "ticks")

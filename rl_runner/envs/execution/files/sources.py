@@ -1,32 +1,22 @@
 """Finding the files, and reading each as tables of the columns that we need, a part at a time."""
 
-import bz2
-import csv
-import gzip
 import io
-import lzma
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from itertools import islice
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
-from zipfile import BadZipFile, ZipFile
+from typing import IO
+from zipfile import ZipFile
 
 import polars as pl
 
 from rl_runner.envs.execution.files.columns import Layout, find_layout, match_columns
 from rl_runner.envs.execution.settings import FileSettings
+from rl_runner.envs.tables.text import LONGEST_LINE, open_text, read_columns, read_head, reading
 from rl_runner.errors import UserError
 
 LEGACY_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet")
 SUFFIXES = (*LEGACY_SUFFIXES, ".bz2", ".xz", ".zip")
-UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 LIMITS = {"bytes": 3 * 10**9, "rows": 50_000_000}  # They are for all files together, unpacked.
 PART_CHARACTERS, PART_ROWS = 2**25, 2**19
-HEAD_LINES, LONGEST_LINE = 100, 100_000
-# A zip file raises RuntimeError if it needs a password, or a method that Python lacks.
-READING_ERRORS = (OSError, EOFError, RuntimeError, BadZipFile, lzma.LZMAError, zlib.error)
 
 
 def list_files(settings: FileSettings) -> list[Path]:
@@ -68,23 +58,11 @@ def read_parts(
     path: Path, stream: IO[bytes], settings: FileSettings
 ) -> Iterator[tuple[pl.DataFrame, Layout]]:
     """Each part has a column for each role found, and `row`: the place in the file, from 1."""
-    suffix = path.suffix.lower()
-    try:
-        if suffix == ".parquet":
-            yield from _parquet_parts(path, stream, settings)
-        else:
-            unpacked = UNPACKERS[suffix](stream) if suffix in UNPACKERS else stream
-            with _as_text(unpacked, settings.encoding) as text:
-                yield from _text_parts(path, text, settings)
-    except UnicodeError:
-        advice = (
-            ", or add env.encoding=utf-16 for a spreadsheet's Unicode text, env.encoding=cp1252 "
-            "for Western Windows text, or env.encoding=gbk for Chinese"
-        )
-        raise UserError(
-            f"{path} is not {settings.encoding} text. Save it as CSV in UTF-8"
-            f"{advice if suffix in (*LEGACY_SUFFIXES, *UNPACKERS) else ''}."
-        ) from None
+    if path.suffix.lower() == ".parquet":
+        yield from _parquet_parts(path, stream, settings)
+    else:
+        with open_text(path, stream, settings.encoding) as text:
+            yield from _text_parts(path, text, settings)
 
 
 def without_suffixes(name: str) -> str:
@@ -95,16 +73,6 @@ def without_suffixes(name: str) -> str:
 def _is_data(path: Path, legacy: bool = False) -> bool:
     names, suffixes = ((path.name,), LEGACY_SUFFIXES) if legacy else (path.parts, SUFFIXES)
     return path.suffix.lower() in suffixes and not any(name.startswith(".") for name in names)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Report a file that is damaged, or is not what its name says, as the user's mistake."""
-    try:
-        yield
-    except (*READING_ERRORS, csv.Error, pl.exceptions.PolarsError) as error:
-        cause = str(error).partition("\n")[0]
-        raise UserError(f"Cannot read {path}: {cause}") from None
 
 
 def _unpacked_bytes(path: Path) -> int:
@@ -120,33 +88,16 @@ def _unpacked_bytes(path: Path) -> int:
     return stated if size < stated < 1100 * size else size  # A file that was cut states nonsense.
 
 
-def _as_text(stream: IO[bytes], encoding: str) -> IO[str]:
-    try:
-        return io.TextIOWrapper(stream, encoding)
-    except LookupError:
-        raise UserError(f"env.encoding: {encoding!r} is no encoding. Try utf-16.") from None
-
-
 def _text_parts(
     path: Path, file: IO[str], settings: FileSettings
 ) -> Iterator[tuple[pl.DataFrame, Layout]]:
-    head = list(islice(iter(lambda: file.readline(LONGEST_LINE), ""), HEAD_LINES))
+    head = read_head(file)
     layout = find_layout(path, head, settings)
-    # A header of our own fixes the number of columns, whatever the first row of a part holds.
-    header = layout.separator.join(map(str, range(max(layout.places.values()) + 1))) + "\n"
     text, row, characters = "".join(head[layout.skipped :]), layout.skipped + 1, 0
     while text := text + file.read(PART_CHARACTERS) + file.readline(LONGEST_LINE):
         check_size(path, characters := characters + len(text), "bytes")
-        table = pl.read_csv(
-            (header + text).encode(),
-            separator=layout.separator,
-            infer_schema=False,
-            truncate_ragged_lines=True,
-        )
-        roles = {
-            role: pl.col(str(place)).str.strip_chars() for role, place in layout.places.items()
-        }
-        yield table.select(**roles).with_row_index("row", row), layout
+        table = read_columns(text, layout.separator, layout.places, row)
+        yield table, layout
         text, row = "", row + len(table)
 
 
