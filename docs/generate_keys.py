@@ -6,7 +6,7 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from rl_runner.export.onnx_model import ExportConfig
+from rl_runner.export.command import ExportConfig
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig
 from rl_runner.run.evaluation.scoring import ScoringConfig
 from rl_runner.run.stopping import StopConfig

@@ -14,7 +14,7 @@ def main() -> None:
         # These import torch, which takes seconds that --help should not wait for.
         from rl_runner.cli.api import read_request
         from rl_runner.cli.display import showing_warnings
-        from rl_runner.export.onnx_model import ExportConfig, export
+        from rl_runner.export.command import ExportConfig, export
 
         request = read_request(ExportConfig, arguments.overrides, {})
         with showing_warnings():

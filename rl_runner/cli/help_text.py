@@ -66,12 +66,12 @@ usage: rl-report RUNS... [--out report.html] [--csv table.csv]
 """
 
 EXPORT = """\
-Write a checkpoint's deterministic policy as an ONNX model, once it has passed a check.
+Write a checkpoint's deterministic policy as an ONNX model or as C, once it has passed a check.
 
 usage: rl-export checkpoint=RUN_OR_FILE [KEY=VALUE ...]
 
   checkpoint=      a run folder, for its best checkpoint, or a .safetensors file
-  out=policy.onnx  the file to write
+  out=policy.onnx  the file to write; out=policy.c writes C, and policy.h beside it
   trust=true       let the checkpoint import the modules that it names
 """
 

@@ -18,6 +18,7 @@ from torch.distributions import Distribution
 
 import rl_runner
 from rl_runner.export import onnx_model as export
+from rl_runner.export.deployed import Deployed, play_episode
 from rl_runner.interfaces import Observation, Step
 from rl_runner.run.checkpoints.weights import restore_policy
 from rl_runner.run.config import SCHEMAS, RunConfig
@@ -120,7 +121,7 @@ def test_a_task_gets_actions_on_its_own_device(drone_run):
 
     (path, checkpoint), devices = open_checkpoint(drone_run, prefer="best"), []
     policy = restore_policy(RunConfig.from_dict(checkpoint.config), checkpoint, path)
-    export._play_episode(export.Deployed(policy, checkpoint.spec), OnAnotherDevice())
+    play_episode(Deployed(policy, checkpoint.spec), OnAnotherDevice())
     assert devices == [OnAnotherDevice.device]
 
 
@@ -151,7 +152,7 @@ def test_what_cannot_be_exported_gets_one_message(command, monkeypatch):
 
     assert "add trust=true" in refusal()
     assert "cannot be exported" in refusal("trust=true")
-    assert "must name a .onnx file" in refusal("out=policy.pt")
+    assert "must name a .onnx or .c file" in refusal("out=policy.pt")
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     assert 'pip install ".[export]"' in refusal()
 
