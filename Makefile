@@ -5,6 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: train test test-slow lint docs gpu-check
 .PHONY: bench bench-drone bench-gym bench-networks bench-trictrac bench-kills bench-long
+.PHONY: bench-vector bench-grids
 .PHONY: bench-teams bench-reppo bench-execution bench-workflow slurm-check
 
 train: .venv/base.installed
@@ -37,6 +38,12 @@ bench-drone: .venv/base.installed
 
 bench-gym: .venv/box2d.installed .venv/mujoco.installed
 	$(BIN)/python -m benchmarks.gym_scores $(ARGS)
+
+bench-vector: .venv/atari.installed .venv/bench.installed
+	$(BIN)/python -m benchmarks.vector $(ARGS)
+
+bench-grids: .venv/minatar.installed .venv/minigrid.installed
+	$(BIN)/python -m benchmarks.grids $(ARGS)
 
 bench-networks: .venv/base.installed
 	$(BIN)/python -m benchmarks.five_networks

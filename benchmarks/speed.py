@@ -21,7 +21,7 @@ import rl_runner
 from benchmarks.release import HEADER
 from benchmarks.runs import command, print_table, train, verdict
 from rl_runner.backends.machine import hardware, usable_cores, using_threads
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 from rl_runner.networks.ltc import Ltc
 from rl_runner.run.build import build_learner
 from rl_runner.run.config import RunConfig

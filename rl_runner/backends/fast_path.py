@@ -1,6 +1,7 @@
 """What every fast path shares: it stands in for plain code only while it gives the same results."""
 
 import logging
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from rl_runner.backends.nested import leaves
 log = logging.getLogger(__name__)
 
 CHECKED_CALLS = {2, *(8**power for power in range(12))}
+TURNED_OFF = "algo.fused is false"
 
 
 class FastPath:
@@ -41,6 +43,12 @@ class FastPath:
             f"its results differ from the plain code's by {100 * max(errors):.2g}%", warn=True
         )
         return False
+
+
+def held_by(owners: Iterable[tuple[str, object]]) -> Iterator[tuple[str, FastPath]]:
+    """Yield each fast path that is an attribute of a named object, with that object's name."""
+    for name, owner in owners:
+        yield from ((name, path) for path in vars(owner).values() if isinstance(path, FastPath))
 
 
 def _relative_error(fast: Tensor, plain: Tensor) -> float:

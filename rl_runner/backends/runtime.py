@@ -8,15 +8,13 @@ from typing import Any, TypeVar, cast
 
 import torch
 
-from rl_runner.backends.fast_path import FastPath
+from rl_runner.backends.fast_path import TURNED_OFF, FastPath, held_by
 from rl_runner.backends.replay.graph import CpuGraph, CudaGraph, Graph
 from rl_runner.backends.threads import lent_to_kernels
 
 log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-TURNED_OFF = "algo.fused is false"
 
 
 class Runtime:
@@ -46,10 +44,8 @@ class Runtime:
 
     def adopt(self, owners: Iterable[tuple[str, object]]) -> None:
         """Take charge of the fast paths that some named objects, such as layers, hold."""
-        for name, owner in owners:
-            for path in vars(owner).values():
-                if isinstance(path, FastPath):
-                    self._add(name, path)
+        for name, path in held_by(owners):
+            self._add(name, path)
 
     def awaiting_capture(self) -> list[CudaGraph]:
         """Return the graphs that the next iteration will begin by capturing."""

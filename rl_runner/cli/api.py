@@ -1,32 +1,23 @@
 """`rl-train` and `rl-eval` as Python functions."""
 
 import os
-import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from hydra.core.override_parser.types import Override
 from hydra.core.utils import env_override
 
-from rl_runner.cli.compose import complete, compose, config_mistakes, new_loader
+from rl_runner.cli.arguments import plan_training, read_request
 from rl_runner.cli.dictionaries import Settings, as_arguments
 from rl_runner.cli.handed_env import ENVS, KINDS, maker_of, task_keys
-from rl_runner.cli.hydra_keys import check_hydra_keys
-from rl_runner.cli.interpolation import current_hydra_config
 from rl_runner.cli.overrides import as_nested, read_overrides
-from rl_runner.errors import UserError, suggest
+from rl_runner.errors import UserError
 from rl_runner.run.callback import Callback, check_callback
-from rl_runner.run.config import SCHEMAS, RunConfig, changed
+from rl_runner.run.config import SCHEMAS
 from rl_runner.run.evaluation.scoring import ScoringConfig, score_checkpoint
 from rl_runner.run.output.folder import open_checkpoint
-from rl_runner.run.plan import Plan, plan_new_run, plan_resume
 from rl_runner.run.training import run_training
-from rl_runner.settings import UnknownKeyError, parse
 from rl_runner.user_code import handing, is_handed
-
-T = TypeVar("T")
 
 
 def train(
@@ -69,45 +60,6 @@ def evaluate(
         request.env = _for_evaluation(env, request)
     with handing(maker):
         return score_checkpoint(request)
-
-
-def plan_training(arguments: Sequence[str], config_dir: str | None) -> Plan:
-    overrides, command = read_overrides(arguments), train_command(arguments, config_dir)
-    if any(override.key_or_group == "resume" for override in overrides):
-        _refuse_groups(overrides, "A resumed run keeps its own")
-        changes = as_nested(overrides)
-        return plan_resume(str(changes.pop("resume")), changes, command)
-    loader = new_loader(config_dir)
-    composed = compose(loader, overrides)
-    with config_mistakes(), current_hydra_config(composed):
-        check_hydra_keys(composed.hydra, overrides, sweeping=False)
-        environment = dict(composed.hydra.job.env_set)
-    with env_override(environment):
-        config = RunConfig.from_dict(complete(loader, composed, composed.hydra), trusted=True)
-    return replace(plan_new_run(config, command), environment=environment)
-
-
-def train_command(arguments: Sequence[str], config_dir: str | None) -> str:
-    flags = ["--config-dir", config_dir] if config_dir else []
-    return shlex.join(["rl-train", *flags, *arguments])
-
-
-def read_request(schema: type[T], arguments: Sequence[str], named: dict[str, Any]) -> T:
-    """Read the keys of a command that works on a checkpoint."""
-    overrides = read_overrides(arguments, schema=schema)
-    _refuse_groups(overrides, "A checkpoint brings its own")
-    try:
-        return parse(schema, changed(as_nested(overrides), named))
-    except UnknownKeyError as error:
-        keys = [f"{key}.KEY" if value == {} else key for key, value in vars(schema()).items()]
-        hint = suggest(error.key, keys) or f" The keys are {', '.join(keys)}."
-        raise UserError(f"{error}{hint}") from None
-
-
-def _refuse_groups(overrides: Sequence[Override], reason: str) -> None:
-    for override in overrides:
-        if (group := override.key_or_group) in SCHEMAS:
-            raise UserError(f"{reason} {group}, so leave out {override.input_line}.")
 
 
 def _with_task(arguments: list[str], env: Any) -> list[str]:

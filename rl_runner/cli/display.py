@@ -119,7 +119,8 @@ class PlainDisplay:
     def training(self) -> dict[str, float | None]:
         """A helper's section holds its losses too, and is shown by its return alone."""
         own = {name: v for name, v in self.section(self.phase).items() if name == "return_mean"}
-        return own or {name: v for name, v in self.section("rollout").items() if name != "episodes"}
+        rollout = self.section("rollout").items()
+        return own or {name: v for name, v in rollout if not name.endswith("episodes")}
 
     def section(self, name: str) -> dict[str, float | None]:
         keys = [key for key in self.latest if key.startswith(f"{name}/")]

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from rl_runner.cli.exits import Arguments, exit_codes
 from rl_runner.cli.help_text import EVAL
+from rl_runner.cli.imports import quick_imports
 
 SECONDS_BETWEEN_LINES = 5.0
 
@@ -21,9 +22,10 @@ def main() -> None:
             return
 
         # These import torch, which `--help` should not wait for.
-        from rl_runner.cli.api import read_request
-        from rl_runner.cli.display import print_evaluation, showing_warnings
-        from rl_runner.run.evaluation.scoring import ScoringConfig, score_checkpoint
+        with quick_imports():
+            from rl_runner.cli.arguments import read_request
+            from rl_runner.cli.display import print_evaluation, showing_warnings
+            from rl_runner.run.evaluation.scoring import ScoringConfig, score_checkpoint
 
         request = read_request(ScoringConfig, arguments.overrides, {})
         with showing_warnings(), _output_diverted():

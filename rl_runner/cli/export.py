@@ -12,7 +12,7 @@ def main() -> None:
             return
 
         # These import torch, which takes seconds that --help should not wait for.
-        from rl_runner.cli.api import read_request
+        from rl_runner.cli.arguments import read_request
         from rl_runner.cli.display import showing_warnings
         from rl_runner.export.command import ExportConfig, export
 

@@ -14,7 +14,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from rl_runner.backends import machine
-from rl_runner.cli.api import train_command
+from rl_runner.cli.arguments import train_command
 from rl_runner.cli.compose import complete, said_in
 from rl_runner.cli.display import showing_warnings, train_with_display
 from rl_runner.cli.job_process import in_job_process

@@ -4,6 +4,7 @@ import sys
 
 from rl_runner.cli.exits import Arguments, exit_codes
 from rl_runner.cli.help_text import train_help
+from rl_runner.cli.imports import quick_imports
 
 
 def main() -> None:
@@ -19,11 +20,12 @@ def main() -> None:
             return
 
         # These import torch, which takes seconds that --help should not wait for.
-        import yaml
+        with quick_imports():
+            import yaml
 
-        from rl_runner.cli.api import plan_training
-        from rl_runner.cli.display import showing_warnings, train_with_display
-        from rl_runner.cli.sweep import run_sweep
+            from rl_runner.cli.arguments import plan_training
+            from rl_runner.cli.display import showing_warnings, train_with_display
+            from rl_runner.cli.sweep import run_sweep
 
         sweeping = arguments.multirun or "hydra.mode=MULTIRUN" in arguments.overrides
         if sweeping and not arguments.cfg:

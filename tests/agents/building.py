@@ -4,7 +4,7 @@ import torch
 
 from rl_runner.agents.driver import Updates
 from rl_runner.backends.runtime import Runtime
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 
 
 def agent_for(config, env, network, device="cpu"):

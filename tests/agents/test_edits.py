@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import rl_runner
 from rl_runner.agents.ppo import losses
 from rl_runner.agents.ppo.agent import Ppo
 from rl_runner.networks.heads import GaussianHead
@@ -92,3 +93,10 @@ def test_a_python_number_that_changes_is_followed_and_the_run_resumes_exactly(mo
     whole = {name: values.clone() for name, values in whole.items()}
     train(f"resume=run/checkpoints/step-{512:012d}.safetensors")
     assert_same_tensors(tensors_of("run"), whole)
+
+
+def test_a_run_without_fast_paths_is_also_scored_without_them(monkeypatch):
+    monkeypatch.setattr("rl_runner.backends.ltc.integrate", lambda *_: pytest.fail("it ran"))
+    train("env.num_envs=4 steps=1 eval.episodes=0 algo.fused=false out=run")
+    policy = rl_runner.load_policy("run")
+    assert policy.predict(policy.observation_space.sample())[0].shape == (4,)

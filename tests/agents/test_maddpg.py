@@ -10,7 +10,7 @@ import rl_runner
 from rl_runner import UserError
 from rl_runner.agents.maddpg.agent import next_noise
 from rl_runner.agents.maddpg.config import MaddpgConfig
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 from rl_runner.envs.spectrum.config import SpectrumConfig
 from rl_runner.experience.transfer import to_device
 from rl_runner.networks.mlp import MlpConfig

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from omegaconf import OmegaConf
 
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 from rl_runner.cli.locations import CONF, GROUPS
 from rl_runner.run.config import SCHEMAS
 from rl_runner.run.training import Run
@@ -135,6 +135,13 @@ def test_help_does_not_wait_for_torch(module):
     words = subprocess.check_output([sys.executable, "-c", program, "--help"], text=True).split()
     assert "Examples:" in words
     assert not {"torch", "numba"} & set(words)
+
+
+@pytest.mark.slow
+def test_our_own_algorithms_do_not_wait_for_sb3():
+    program = "import sys; from rl_runner.cli.train import main; main(); print(*sys.modules)"
+    words = subprocess.check_output([sys.executable, "-c", program, "--cfg", "job"], text=True)
+    assert {"torch", "stable_baselines3"} & set(words.split()) == {"torch"}
 
 
 def test_help_lists_every_choice(command):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rl_runner import UserError
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 from rl_runner.cli.compose import complete, compose, new_loader
 from rl_runner.cli.overrides import read_overrides
 

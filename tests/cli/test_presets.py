@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 from rl_runner.cli.locations import CONF
 from rl_runner.cli.presets import TASKS_BY_ID
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import rl_runner
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 from rl_runner.envs.adapters.gym_task import GymConfig
 from rl_runner.envs.seeding import env_seeds
 from tests.helpers import SMALL_PPO, assert_same_tensors, policy_of, rows_of, toy, train

@@ -11,7 +11,7 @@ from torch import nn
 
 import rl_runner
 from rl_runner.agents.ppo.config import PpoConfig
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 from rl_runner.interfaces import Observation, TaskSpec
 from rl_runner.networks.encoder import AutoConfig, GridConfig
 from rl_runner.networks.mlp import MlpConfig

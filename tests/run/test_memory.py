@@ -13,7 +13,7 @@ from gymnasium.spaces import Box, Discrete
 
 from rl_runner import UserError
 from rl_runner.backends import machine
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 from rl_runner.interfaces import TaskSpec
 from rl_runner.run.memory import check_memory
 from tests.helpers import REPOSITORY, TINY_DRONE, train

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from rl_runner import UserError
 from rl_runner.agents.sb3.config import Sb3Config
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 from rl_runner.cli.locations import CONF
 from rl_runner.run.checkpoints.format import Checkpoint
 from tests.helpers import (

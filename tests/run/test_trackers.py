@@ -9,7 +9,7 @@ import pytest
 
 import rl_runner
 from rl_runner import RunError, UserError
-from rl_runner.cli.api import plan_training
+from rl_runner.cli.arguments import plan_training
 from rl_runner.run.checkpoints.trust import outside_code
 from tests.cli.test_handed_env import Wage, train
 

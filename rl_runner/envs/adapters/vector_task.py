@@ -8,10 +8,8 @@ from typing import Any
 
 import gymnasium
 from gymnasium.vector import AutoresetMode
-from stable_baselines3.common.vec_env import VecEnv
 
 from rl_runner.envs.adapters.vector_batch import VectorBatch
-from rl_runner.envs.adapters.vector_sb3 import Sb3Simulator
 from rl_runner.envs.adapters.vector_shared import SharedBatch
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import BatchedEnv, TaskConfig
@@ -90,6 +88,8 @@ class VectorConfig(SimulatorConfig):
             takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
             size = {"num_envs": num_envs} if takes_any or "num_envs" in taken else {}
             made = maker(**size, **built(self.kwargs))
+        from rl_runner.envs.adapters.vector_sb3 import Sb3Simulator, VecEnv  # SB3 loads slowly.
+
         simulator = Sb3Simulator(made, self.info_metrics) if isinstance(made, VecEnv) else made
         _check_interface(name, simulator)
         with ExitStack() as cleanup:

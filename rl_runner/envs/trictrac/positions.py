@@ -48,7 +48,7 @@ class _Tables(NamedTuple):
     observing: tuple[Tensor, Tensor]  # These are the bias and the weights.
     observing_without_dice: tuple[Tensor, Tensor]
     recovering: Tensor
-    steps: Tensor  # [die - 1, origin, POSITION_SIZE] is what a step adds to a position.
+    steps: Tensor  # Row (die - 1) * 25 + origin is what that step adds to a position.
     puissance: Tensor  # Adding this turns two checkers on his corner into two on mine.
     after_going: Tensor
     kept_by_going: Tensor
@@ -72,7 +72,7 @@ def _tables(device: torch.device) -> _Tables:
         (bias.to(device), weights.to(device)),
         (bias[WITHOUT_DICE].to(device), weights[:, WITHOUT_DICE].to(device)),
         recovering.to(device),
-        steps.to(device),
+        steps.flatten(0, 1).to(device),
         2 * (on_field[CORNER] - on_field[HIS_CORNER]).to(device),
         (ALL_CHECKERS * (on_field[1] - on_field[FIELDS]) + flags).to(device),
         unit[[MY_MARKS + HOLES, HIS_MARKS + HOLES]].sum(0).to(device),
@@ -92,14 +92,19 @@ def afterstates(features: Tensor, rows: Tensor, actions: Tensor) -> Tensor:
     """Return the observation after each action, without dice. Its last entry marks a Go."""
     tables, position = _tables(features.device), compact(features).float()
     position[:, MAY_GO] = 0
-    high, low = (position[:, die : die + 6].argmax(1)[rows] for die in (HIGH, LOW))
-    position = position[rows]
-    high_origin, low_origin = actions.div(25, rounding_mode="floor") % 25, actions % 25
-    played = position + tables.steps[high, high_origin] + tables.steps[low, low_origin]
-    played += (played[:, [BOARD + HIS_CORNER - 1]] == 2) * tables.puissance
-    gone = tables.after_going + tables.kept_by_going * position
+    is_go = actions == GO
+    # After a Go the board is set up afresh, and no checker moves: its origins are both 0.
+    starts = torch.cat([position, tables.after_going + tables.kept_by_going * position])
+    played = starts.index_select(0, rows + len(position) * is_go)
+    for die, origin in (
+        (HIGH, actions.div(OFF, rounding_mode="floor") % OFF),
+        (LOW, actions % OFF),
+    ):
+        face = position[:, die : die + 6].argmax(1).index_select(0, rows)
+        played += tables.steps.index_select(0, OFF * face + origin)
+    played += (played[:, BOARD + HIS_CORNER - 1, None] == 2) * tables.puissance
     bias, weights = tables.observing_without_dice
-    return torch.addmm(bias, gone.where(actions[:, None] == GO, played), weights).clamp_(0, 1)
+    return torch.addmm(bias, played, weights).clamp_(0, 1)
 
 
 POSITIONS = Positions(len(WITHOUT_DICE), compact, expand, afterstates)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from gymnasium.spaces import flatdim
 
+from rl_runner.backends.fast_path import TURNED_OFF, held_by
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Policy, TaskSpec
 from rl_runner.run.checkpoints.format import Checkpoint
@@ -59,6 +60,9 @@ def restore_policy(config: RunConfig, checkpoint: Checkpoint, path: Path) -> Pol
         spec = config.env.restore_spec(checkpoint.spec)
         policy = build_policy(config, spec)
     load_weights(policy, checkpoint, path, spec)
+    if not getattr(config.algo, "fused", True):
+        for _, kernel in held_by(policy.named_modules()):
+            kernel.refuse(TURNED_OFF)
     return policy.eval()
 
 
