@@ -6,7 +6,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 .PHONY: train test test-slow lint docs gpu-check
 .PHONY: bench bench-drone bench-gym bench-networks bench-trictrac bench-kills bench-long
 .PHONY: bench-vector bench-grids
-.PHONY: bench-teams bench-reppo bench-execution bench-workflow slurm-check
+.PHONY: bench-teams bench-reppo bench-execution bench-workflow bench-cortex slurm-check
 
 train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
@@ -66,6 +66,10 @@ bench-workflow: .venv/export.installed .venv/joblib.installed
 # Needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
 slurm-check: .venv/slurm.installed
 	$(BIN)/python -m benchmarks.slurm_check
+
+# Needs Debian's gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm.
+bench-cortex: .venv/base.installed
+	$(BIN)/python -m benchmarks.cortex_m4 $(ARGS)
 
 bench-kills: .venv/base.installed
 	$(BIN)/python -m benchmarks.kill_stress

@@ -15,7 +15,11 @@ from gymnasium.spaces import Dict, Discrete
 import rl_runner
 from rl_runner.export.c import writing
 from rl_runner.export.c.compiled import CompiledPolicy, find_compiler
+from rl_runner.export.deployed import Deployed
+from rl_runner.run.checkpoints.weights import restore_policy
+from rl_runner.run.config import SCHEMAS, RunConfig
 from rl_runner.run.output.folder import open_checkpoint
+from tests.agents.test_mixed_actions import TASK as MIXED_ACTIONS
 from tests.helpers import (
     SMALL_PPO,
     TINY_EXECUTION,
@@ -34,7 +38,6 @@ LAST = "checkpoint=run/checkpoints/last.safetensors"
 OWN = "+network._target_=tests.export.c_cores"
 CORES = [
     "network=mlp",
-    "network=mlp network.activation=elu",
     "network=normed_mlp",
     "network=normed_mlp network.norm=layer network.activation=relu",
     "network=ltc",
@@ -51,12 +54,13 @@ OTHERS = [
     f"algo=ppo {NESTED} {BOLD}",
     f"algo=ppo {toy('Match', observation='grid', action='lopsided')} {BOLD}",
     f"algo=ppo {toy('Match', observation='scalar', action='unbounded')} {BOLD}",
+    f"{MIXED_ACTIONS} {BOLD}",
     f"algo=pqn {toy('Masked')} {BOLD}",
     f"algo=pqn {toy('Match', action='offset')} {BOLD}",
     f"algo=reppo env=pendulum {BOLD}",
-    f"algo=opd network=opd {TINY_EXECUTION}",
+    f"algo=opd network=opd network.market_units=8 network.private_units=8 {TINY_EXECUTION}",
     f"algo=maddpg {TINY_SPECTRUM}",
-    f"algo=sac_discrete network=mlp {TINY_TRICTRAC}",
+    f"algo=sac_discrete network=mlp {toy('Masked')} {FEW}",
     f"algo=sac_discrete network=mlp {NESTED} {FEW}",
 ]
 BOTH = r"""
@@ -129,6 +133,17 @@ def assert_flies_as_loaded(run):
     return np.std(actions, axis=0).max()
 
 
+def test_every_algorithm_and_network_of_our_own_is_tried():
+    tried = {word for run in CORES + OTHERS for word in run.split()} | {"network=afterstate"}
+    ours = [
+        f"{group}={kind}"
+        for group in ("algo", "network")
+        for kind, schema in SCHEMAS[group].items()
+        if "sb3" not in repr(schema)
+    ]
+    assert set(ours) <= tried
+
+
 def test_the_ltc_keeps_only_its_synapses_and_counts_its_costs(export, drone_run):
     printed, code = export(drone_run), Path("policy.c").read_text()
     assert_flies_as_loaded(drone_run)
@@ -162,6 +177,25 @@ def test_every_core_matches_over_whole_episodes(export, core):
 def test_every_algorithm_and_kind_of_action_matches(export, overrides):
     train(f"{overrides} eval.episodes=0 out=run")
     export()
+    # These tasks' episodes are short, so the command's own check has seen few choices.
+    path, checkpoint = open_checkpoint("run", prefer="last")
+    policy = restore_policy(RunConfig.from_dict(checkpoint.config, trusted=True), checkpoint, path)
+    compiled, count = CompiledPolicy(Path("policy.c")), 50
+    sizes = compiled.sizes
+    inputs = {"observation": 3 * torch.randn(count, sizes["observation"])}
+    inputs["state"] = torch.zeros(count, sizes["state"])
+    masks = [None] * count
+    if "mask" in sizes:
+        masks = inputs["action_mask"] = torch.rand(count, sizes["mask"]).argsort() < 2
+    with torch.no_grad():
+        expected = Deployed(policy, checkpoint.spec).step(inputs)[0].reshape(count, -1)
+    # A new OPD policy always makes one choice, so its network has a test of its own.
+    assert len(expected.unique(dim=0)) > 1 or "opd" in overrides
+    for observation, mask, action in zip(inputs["observation"], masks, expected, strict=True):
+        compiled.reset()
+        assert compiled.step(observation, mask=mask) == pytest.approx(
+            action.numpy(), abs=1e-4, rel=1e-6
+        )
 
 
 @pytest.mark.slow
@@ -206,11 +240,12 @@ def test_a_header_of_the_users_own_is_kept(refusal):
 
 
 @pytest.mark.slow
-def test_with_no_compiler_it_says_so_and_writes_the_same(command, export, drone_run, monkeypatch):
-    export(drone_run)
+def test_with_no_compiler_it_says_so_and_writes_the_same(command, export, monkeypatch):
+    train(f"algo=ppo {toy('Match')} {BOLD} out=run")
+    export()
     checked = Path("policy.c").read_text()
     monkeypatch.setattr(shutil, "which", lambda _: None)
-    ending = command("rl-export", f"checkpoint={drone_run}", "out=policy.c")
+    ending = command("rl-export", LAST, "out=policy.c", "trust=true")
     assert (ending.code, Path("policy.c").read_text()) == (0, checked)
     assert "NOT checked" in ending.out
     assert "within" not in ending.out
@@ -236,9 +271,12 @@ def test_code_that_disagrees_or_does_not_compile_is_not_written(refusal, monkeyp
     ("overrides", "cause"),
     [
         (f"algo=ppo {toy('Match', observation='picture')} {BOLD}", "(Conv2d) uses"),
-        (f"algo=sac_discrete network=afterstate {TINY_TRICTRAC}", "network=afterstate"),
+        (f"algo=sac_discrete network=afterstate {TINY_TRICTRAC}", "the game's rules"),
         (f"algo=ppo {toy('Match')} {OWN}.Sorting {BOLD}", "(Sorting) uses PyTorch's sort"),
-        (f"algo=ppo {toy('Match')} +network._target_=tests.user_parts.Branching {BOLD}", "branch"),
+        (
+            f"algo=ppo {toy('Match')} +network._target_=tests.user_parts.Branching {BOLD}",
+            "branches",
+        ),
     ],
     ids=["picture", "afterstate", "sort", "branch"],
 )

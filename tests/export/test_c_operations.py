@@ -9,6 +9,7 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from torch.nn import functional
 
+from rl_runner.agents.opd.network import OpdNetworkConfig
 from rl_runner.errors import RunError
 from rl_runner.export.c.compiled import CompiledPolicy, find_compiler
 from rl_runner.export.c.files import generate
@@ -17,6 +18,7 @@ from rl_runner.export.deployed import Deployed, largest_error
 from rl_runner.interfaces import Policy, TaskSpec
 from tests.export.test_c import STRICT
 
+TITLE = "a task */ #error ??/\n#error \\\n/* é"  # All of this must stay inside a comment.
 SEEN = Box(-9, 9, (12,))
 TABLE = torch.linspace(-1, 2, 15).view(5, 3)
 SPARSE = torch.tensor([[0, 2, 0], [0, 0, 0], [0, 3, 0], [0, 0, -1.0]])
@@ -55,6 +57,7 @@ GROUPS = {
         *((x > 0) & (x[0] <= 0.5), (x < 0) | ~(x[1] >= 0), (x > 0) ^ (x[0] > 0), x.relu().bool()),
         *((x > 0) + (x > 1), (x > 0) / ((x[0] > 0) + 1), (x > 1).any(1), (x > -1).all(0)),
         *(x.where(x.round() != 0, 5), x.masked_fill(x.round() == 1, -2), torch.ones_like(x)),
+        *(x.log().nan_to_num(3), (1 / x.relu()).isinf()),
     ],
     "reductions": lambda x: [
         *(x.sum(), x.sum(0), x.mean(), x.mean(1, keepdim=True) - x, x.prod(1), x.var(1), x.std()),
@@ -94,9 +97,9 @@ class Computing(Policy):
         return self.function(observation.features), state
 
 
-def compiled(function, action_space=SEEN):
+def compiled(function, action_space=SEEN, size=12):
     deployed = Deployed(Computing(function), TaskSpec(SEEN, action_space))
-    files = generate(deployed, {"observation": torch.ones(1, 12)}, Path("policy.c"), "a test")
+    files = generate(deployed, {"observation": torch.ones(1, size)}, Path("policy.c"), TITLE)
     Path("policy.c").write_text(files.code)
     Path("policy.h").write_text(files.header)
     subprocess.run([find_compiler(), *STRICT, "-c", "policy.c"], check=True)
@@ -123,6 +126,18 @@ def test_operations_match(group):
 
 @pytest.mark.slow
 @needs_compiler
+def test_opds_network_matches_at_each_step_of_an_order():
+    size = 2 * (30 * 6 + 2) + 3
+    network = OpdNetworkConfig(market_units=8, private_units=8).build(size).requires_grad_(False)
+    policy = compiled(network.feed_forward, size=size)
+    for step in range(3):
+        x = torch.cat([torch.randn(size - 1), torch.tensor([step])])
+        expected = network.feed_forward(x[None])[0].numpy()
+        assert policy.step(x.numpy()) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.slow
+@needs_compiler
 def test_a_wild_index_stays_inside_its_table_and_a_nan_is_not_hidden():
     policy = compiled(lambda x: torch.cat([TABLE[:, 0][x[:, :3].long()], x[:, 2:3].clamp(0, 1)], 1))
     action = policy.step([1e30, -1e30, *[np.nan] * 10])
@@ -136,6 +151,9 @@ def test_a_wild_index_stays_inside_its_table_and_a_nan_is_not_hidden():
     [
         (lambda x: x + torch.randn(12), SEEN, "randn"),
         (lambda x: x[x > 0].sum()[None], SEEN, "index"),
+        (lambda x: x.round(decimals=1), SEEN, "round"),
+        (lambda x: x.view(torch.int32).float(), SEEN, "view"),
+        (lambda x: torch.from_numpy(x.numpy()), SEEN, "other than PyTorch's operations"),
         (lambda x: x.half().float(), SEEN, "float16"),
         (lambda x: x.argmax(1) + 10**9, Discrete(12, start=10**9), "cannot tell the actions"),
     ],

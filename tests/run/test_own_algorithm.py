@@ -73,6 +73,7 @@ def test_it_sweeps_and_exports(command):
     assert "algo.q_lambda=0.5" in ending.out
     assert summary_of("sweep/1")["status"] == "finished"
     assert command("rl-export", "checkpoint=sweep/1", "trust=true").code == 0
+    assert command("rl-export", "checkpoint=sweep/1", "trust=true", "out=policy.c").code == 0
 
 
 def test_keys_may_be_plain_fields_with_postponed_annotations():

@@ -6,7 +6,7 @@ A rule takes the program and then the operation's own arguments, with a value fo
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import torch
@@ -195,7 +195,8 @@ def _divide(p: Program, a: Value, b: Any, rounding_mode: str | None = None) -> V
 
 def _power(p: Program, x: Any, exponent: Any) -> Value:
     if exponent in (2, 3):
-        return reduce(partial(call, p, "*"), [p.stored(x)] * int(exponent))
+        x = p.stored(x)
+        return call(p, "*", x if exponent == 2 else call(p, "*", x, x), x)
     return call(p, "powf", x, exponent)
 
 
@@ -243,6 +244,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "reciprocal": lambda p, x: call(p, "/", 1, x),
     "rsqrt": lambda p, x: call(p, "/", 1, call(p, "sqrtf", x)),
     "logical_not": lambda p, x: call(p, "==", x, 0),
+    "isnan": lambda p, x: call(p, "!=", *[p.stored(x)] * 2),
+    "isinf": lambda p, x: call(p, "==", call(p, "fabsf", x), math.inf),
     "clamp": _clamp,
     "hardtanh": lambda p, x, low=-1, high=1: _clamp(p, x, low, high),
     "relu": lambda p, x: call(p, "maximum", x, 0),

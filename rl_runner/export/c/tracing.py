@@ -3,6 +3,7 @@
 Whatever depends only on the weights is computed here, once, and becomes a constant.
 """
 
+import inspect
 import operator
 from typing import Any
 
@@ -10,12 +11,14 @@ import torch
 from torch import Tensor
 from torch.export import ExportedProgram
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rl_runner.export.c.program import Constant, Program, Value, new_array, parts, reads
 from rl_runner.export.c.rules import RULES, NoRuleError, aten, call, expanded
 from rl_runner.export.deployed import Deployed, Tensors, tracing
+from rl_runner.networks.afterstate import AfterstateScores
 
 LONGEST_EXPRESSION = 40  # A longer one is stored, so that a line of C stays readable.
 PRECISE = (torch.float32, torch.float64, torch.int64, torch.int32, torch.bool)
@@ -29,6 +32,8 @@ class NoCFormError(Exception):
 
 def trace(deployed: Deployed, example: Tensors, is_whole: bool) -> Program:
     """Return the step for the inputs of one env. It writes `action`, and then `state`."""
+    if any(isinstance(module, AfterstateScores) for module in deployed.modules()):
+        raise NoCFormError("it needs the game's rules, to see where each action leads")
     exported = _export(deployed, example)
     signature, program = exported.graph_signature, Program()
     for name in signature.buffers_to_mutate.values():
@@ -82,11 +87,12 @@ def _export(deployed: Deployed, example: Tensors) -> ExportedProgram:
                 table.pop(op, None)  # Each has a rule that gives plainer C.
             table.update(DECOMPOSITIONS)
             return exported.run_decompositions(table)
+        except GuardOnDataDependentSymNode:
+            raise NoCFormError("it branches on a value, where it could use torch.where") from None
         except Exception as error:  # A user's code can fail in any way on tensors with no values.
             cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
             raise NoCFormError(
-                f"it cannot be traced ({cause}). A network must use only PyTorch operations, and "
-                "never branch on a value"
+                f"it does something other than PyTorch's operations ({cause})"
             ) from None
 
 
@@ -116,11 +122,19 @@ def _evaluate(program: Program, node: Node, args: Any, kwargs: Any) -> Any:
         if name in ("_to_copy", "copy"):
             source = node.all_input_nodes[-1].meta["val"]
             return expanded(program, _cast(program, given[-1], source, result), result.shape)
-        if name not in RULES:
+        if name not in RULES or op is aten.view.dtype or not _accepts(RULES[name], args, kwargs):
             raise NoRuleError
         return RULES[name](program, *args, **kwargs)
     except NoRuleError:
         raise NoCFormError(f"{program.origin} uses PyTorch's {name.strip('_')}") from None
+
+
+def _accepts(rule: Any, args: Any, kwargs: Any) -> bool:
+    try:
+        inspect.signature(rule).bind(None, *args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def _folded(op: Any, args: Any, kwargs: Any, given: list[Constant]) -> Any:

@@ -20,8 +20,8 @@ def write_c(deployed: Deployed, inputs: Tensors, outputs: Tensors, path: Path, t
         files = generate(deployed, {name: rows[:1] for name, rows in inputs.items()}, path, title)
     except NoCFormError as error:
         raise UserError(
-            f"The policy of {title} has no C form: {error}. Try out=policy.onnx, or run it with "
-            "rl_runner.load_policy."
+            f"The policy of {title} has no C form: {error}. rl_runner.load_policy can still "
+            "run it, and it may export as ONNX."
         ) from None
     if find_compiler():
         played = _play(files, path.name, deployed, inputs)
