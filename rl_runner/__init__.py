@@ -30,6 +30,7 @@ _HOMES = {
 }
 
 gymnasium.register("rl_runner/Drone3D-v0", "rl_runner.envs.drone.gym_env:DroneEnv")
+gymnasium.register("rl_runner/DroneTrack-v0", "rl_runner.envs.drone.gym_env:TrackingEnv")
 gymnasium.register("rl_runner/Trictrac-v0", "rl_runner.envs.trictrac.gym_env:TrictracEnv")
 gymnasium.register("rl_runner/Execution-v0", "rl_runner.envs.execution.gym_env:ExecutionEnv")
 

@@ -1,5 +1,7 @@
 """Changing a key of one of our own tasks while it trains, for a curriculum or a callback."""
 
+from dataclasses import asdict
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,11 +21,14 @@ class MovableKeys(BatchedEnv):
         self._check_movable(name)
         if args or kwargs:
             raise UserError(f"{name} is a key, not a method. Change it by set({name!r}, VALUE).")
-        return [getattr(self.settings, name)] * self.num_envs
+        return [attrgetter(name)(self.settings)] * self.num_envs
 
     def set(self, name: str, value: Any) -> None:
         self._check_movable(name)
         value = value.item() if isinstance(value, np.generic) else value
+        section, _, key = name.rpartition(".")
+        if section:
+            name, value = section, asdict(getattr(self.settings, section)) | {key: value}
         # The settings are replaced, because evaluation shares the original.
         self.settings = parse(type(self.settings), vars(self.settings) | {name: value}, "env")
 

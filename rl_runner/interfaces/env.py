@@ -1,7 +1,7 @@
 """A batched task. In shapes, N counts envs and T counts steps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -184,6 +184,9 @@ class TaskConfig(ABC):
 
     def prepare(self) -> None:  # noqa: B027 (optional)
         """Before training, fill in whatever a run must record about its data."""
+
+    def forget_files(self, keys: Collection[str]) -> None:  # noqa: B027 (optional)
+        """Drop what a run recorded of the files that these keys name, so they are read again."""
 
     @abstractmethod
     def build(self, num_envs: int, training: bool) -> BatchedEnv:

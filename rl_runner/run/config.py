@@ -17,7 +17,7 @@ from rl_runner.envs.adapters.envpool_task import EnvPoolConfig
 from rl_runner.envs.adapters.gym_task import GymConfig
 from rl_runner.envs.adapters.pettingzoo_task import PettingZooConfig
 from rl_runner.envs.adapters.vector_task import VectorConfig
-from rl_runner.envs.drone.config import DroneConfig
+from rl_runner.envs.drone.config import DroneConfig, TrackingConfig
 from rl_runner.envs.execution.config import ExecutionConfig
 from rl_runner.envs.spectrum.config import SpectrumConfig
 from rl_runner.envs.trictrac.config import TrictracConfig
@@ -78,6 +78,7 @@ SCHEMAS: dict[str, dict[str, type]] = {
     },
     "env": {
         "drone3d": DroneConfig,
+        "drone_track": TrackingConfig,
         "trictrac": TrictracConfig,
         "spectrum": SpectrumConfig,
         "execution": ExecutionConfig,

@@ -13,15 +13,16 @@ import numpy as np
 
 from rl_runner.errors import RunError, UserError
 from rl_runner.interfaces import BatchedEnv
+from rl_runner.settings import flatten
 
 SETTER = "set_"  # A name that starts with this is a method, which is called with the value.
 
 
 def check_curriculum(schedules: Mapping[str, Any]) -> None:
-    for name, points in schedules.items():
-        if isinstance(points, Mapping):
+    for name, points in flatten(schedules).items():
+        if name.startswith("env."):
             raise UserError(
-                f"curriculum.{name} is a section. Name the parameter alone and give it a list, as "
+                "curriculum.env is a section. Name the parameter alone and give it a list, as "
                 "in curriculum.wind_scale=[[0,2],[1e6,10]]."
             )
         if points is None:
@@ -37,7 +38,7 @@ def check_curriculum(schedules: Mapping[str, Any]) -> None:
 
 class Curriculum:
     def __init__(self, schedules: Mapping[str, Any]) -> None:
-        self.schedules = {name: points for name, points in schedules.items() if points}
+        self.schedules = {name: points for name, points in flatten(schedules).items() if points}
         self.values: dict[str, float] = {}  # These are what the envs hold now.
         self.whole: set[str] = set()  # These parameters take only whole numbers.
         self.notes: list[str] = []

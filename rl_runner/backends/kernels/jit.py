@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,6 +45,11 @@ def helper(function: F) -> F:
 def routine(function: F) -> F:
     """A `helper` that is long enough to be called, and not copied into each caller."""
     return cast(F, numba.njit(**ROUTINE_OPTIONS)(function))
+
+
+def plain_or_compiled(function: F) -> F:
+    """A `helper` that Python may call as well, which then compiles nothing."""
+    return cast(F, register_jitable(function))
 
 
 @cache

@@ -1,1 +1,1 @@
-"""A quadrotor that must reach and hold a target in gusty wind. See docs/drone.md."""
+"""A quadrotor that holds a target, or follows a path, in gusty wind. See docs/drone.md."""

@@ -1,5 +1,6 @@
 """Many drones in this process, stepped by one compiled call."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ from torch import Tensor
 
 from rl_runner.envs import records
 from rl_runner.envs.drone import task
+from rl_runner.envs.drone.geometric import GeometricController
 from rl_runner.envs.drone.gym_env import action_space, observation_space
+from rl_runner.envs.drone.parameters import METRICS, PRIVILEGED_SIZE
 from rl_runner.envs.drone.picture import Camera
 from rl_runner.envs.drone.settings import MOVABLE, DroneSettings
 from rl_runner.envs.drone.state import DRONE
@@ -22,20 +25,20 @@ from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskSpec
 class DroneBatch(MovableKeys):
     """With `stagger`, first episodes start part-way through, so time limits do not coincide."""
 
-    frames_per_second = 1 / task.CONTROL_INTERVAL
     movable = MOVABLE
     has_moved = False
     is_on_gpu = False  # Its twin sets this as it takes over.
 
     def __init__(self, settings: DroneSettings, num_envs: int, stagger: bool = False) -> None:
-        self.spec = TaskSpec(
-            observation_space(),
-            action_space(),
-            privileged_size=task.PRIVILEGED_SIZE,
-            time_limit=task.EPISODE_STEPS,
-        )
-        self.num_envs = num_envs
         self.settings, self.task = settings, settings.task()
+        self.spec = TaskSpec(
+            observation_space(self.task),
+            action_space(),
+            privileged_size=PRIVILEGED_SIZE,
+            time_limit=self.task.episode_steps,
+        )
+        self.num_envs, self.notes = num_envs, settings.notes()
+        self.frames_per_second = settings.control_rate
         self.stagger = stagger
         self.drones = np.zeros(num_envs, DRONE)
         self.camera = Camera()
@@ -43,11 +46,11 @@ class DroneBatch(MovableKeys):
     def reset(self, seed: int) -> Observation:
         self.camera = Camera()
         self.drones["generator"] = env_seeds(seed, self.num_envs)
-        features = np.empty((self.num_envs, task.OBSERVATION_SIZE), np.float32)
-        privileged = np.empty((self.num_envs, task.PRIVILEGED_SIZE), np.float32)
+        features = np.empty((self.num_envs, self.task.observation_size), np.float32)
+        privileged = np.empty((self.num_envs, PRIVILEGED_SIZE), np.float32)
         everyone = np.ones(self.num_envs, bool)
         task.restart(self.drones, self.task, everyone, self.stagger, features, privileged)
-        return _observation(self.drones, features, privileged)
+        return self._observation(features, privileged)
 
     def step(self, action: Tensor) -> Step:
         drones, actions = self.drones, np.ascontiguousarray(action.numpy(force=True), np.float32)
@@ -56,19 +59,19 @@ class DroneBatch(MovableKeys):
         features, privileged, reward, crashed, timed_out, metrics = task.step(
             drones, self.task, actions
         )
-        observation = final = _observation(drones, features, privileged)
+        observation = final = self._observation(features, privileged)
         partial, ended = drones["head_start"] > 0, crashed | timed_out
         if ended.any():
             features, privileged = features.copy(), privileged.copy()
             task.restart(drones, self.task, ended, False, features, privileged)
-            observation = _observation(drones, features, privileged)
+            observation = self._observation(features, privileged)
         return Step(
             observation,
             reward=torch.from_numpy(reward),
             terminated=torch.from_numpy(crashed),
             truncated=torch.from_numpy(timed_out),
             final_observation=final,
-            metrics=dict(zip(task.METRICS, map(torch.from_numpy, metrics), strict=True)),
+            metrics=dict(zip(METRICS, map(torch.from_numpy, metrics), strict=True)),
             partial=torch.from_numpy(partial),
         )
 
@@ -86,16 +89,19 @@ class DroneBatch(MovableKeys):
         stays = device.type == "cpu" or self.has_moved
         return self if stays else TensorDrones(self, self.task, device)
 
+    def baselines(self) -> Mapping[str, Callable[[Observation], Tensor]]:
+        return {"geometric": GeometricController(self.drones, self.task)}
+
     def render(self) -> np.ndarray:
-        return self.camera.draw(self.drones[0])
+        return self.camera.draw(self.drones, self.task)
 
     def state_dict(self) -> State:
         return records.to_state(self.drones)
 
     def load_state_dict(self, state: State) -> None:
-        records.load_state(self.drones, state)
+        blank = records.to_state(np.zeros_like(self.drones))  # An older run has fewer fields.
+        records.load_state(self.drones, blank | state)
 
-
-def _observation(drones: np.ndarray, features: Any, privileged: Any) -> Observation:
-    elapsed: Any = (drones["interval"] / task.CONTROL_INTERVAL).astype(np.float32)
-    return Observation(features, privileged=privileged, elapsed=elapsed).map(torch.from_numpy)
+    def _observation(self, features: Any, privileged: Any) -> Observation:
+        elapsed: Any = task.elapsed(self.drones, self.task).astype(np.float32)
+        return Observation(features, privileged=privileged, elapsed=elapsed).map(torch.from_numpy)

@@ -1,5 +1,6 @@
-"""`env=drone3d`: the task's settings, and the choice of how its envs run."""
+"""`env=drone3d` and `env=drone_track`: the task's settings, and the choice of how its envs run."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from functools import partial
 
@@ -7,8 +8,7 @@ from rl_runner.envs.adapters.gym_batch import VectorizedConfig
 from rl_runner.envs.adapters.gym_group import Recipe
 from rl_runner.envs.drone.batch import DroneBatch
 from rl_runner.envs.drone.gym_env import INFO_METRICS, DroneEnv
-from rl_runner.envs.drone.settings import DroneSettings
-from rl_runner.envs.drone.task import EPISODE_STEPS
+from rl_runner.envs.drone.settings import DroneSettings, TrackingSettings
 from rl_runner.envs.drone.workers import DronesInWorkers, SeparateDrones
 from rl_runner.interfaces import BatchedEnv, NativeTaskConfig
 from rl_runner.settings import setting
@@ -24,17 +24,30 @@ class DroneConfig(DroneSettings, VectorizedConfig, NativeTaskConfig):
         incidental=True,
     )
 
+    def prepare(self) -> None:
+        super().prepare()
+        self.read_files()
+
+    def forget_files(self, keys: Collection[str]) -> None:
+        self.files = {key: kept for key, kept in self.files.items() if key not in keys}
+
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         # All three ways fly the very same episodes, so evaluation takes the fastest.
         if self.vectorize == "native" or not training:
             return DroneBatch(self, num_envs, stagger=training)
+        time_limit = self.task().episode_steps
         settings = {entry.name: getattr(self, entry.name) for entry in fields(DroneSettings)}
         recipe = Recipe(
             partial(DroneEnv, **settings),
             metrics=INFO_METRICS,
             first_options={"stagger": True},
-            time_limit=EPISODE_STEPS,
+            time_limit=time_limit,
             has_snapshots=True,
         )
         batch_type = DronesInWorkers if self.vectorize == "subproc" else SeparateDrones
         return batch_type(recipe, num_envs, self)
+
+
+@dataclass
+class TrackingConfig(TrackingSettings, DroneConfig):
+    pass

@@ -1,5 +1,6 @@
-"""One drone as the Gymnasium environment `rl_runner/Drone3D-v0`."""
+"""One drone as the Gymnasium environments `rl_runner/Drone3D-v0` and `rl_runner/DroneTrack-v0`."""
 
+import math
 from typing import Any
 
 import gymnasium
@@ -7,18 +8,19 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from rl_runner.envs.drone import task
+from rl_runner.envs.drone.parameters import METRICS, PRIVILEGED_SIZE, Task
 from rl_runner.envs.drone.picture import Camera
-from rl_runner.envs.drone.settings import DroneSettings
+from rl_runner.envs.drone.settings import DroneSettings, TrackingSettings
 from rl_runner.envs.drone.state import DRONE
 from rl_runner.envs.gym_arguments import read_arguments
 from rl_runner.errors import UserError
 
-INFO_METRICS = dict(zip(task.METRICS, ("is_success", "crashed", "final_distance"), strict=True))
+INFO_METRICS = dict(zip(METRICS, ("is_success", "crashed", *METRICS[2:]), strict=True))
 
 
-def observation_space() -> Box:
+def observation_space(settings: Task) -> Box:
     largest = np.finfo(np.float32).max
-    return Box(-largest, largest, (task.OBSERVATION_SIZE,), np.float32)
+    return Box(-largest, largest, (settings.observation_size,), np.float32)
 
 
 def action_space() -> Box:
@@ -29,10 +31,12 @@ class DroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     """It takes the fields of `DroneSettings` as arguments. docs/drone.md lists the `info` keys."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012 (Gymnasium's type)
+    schema = DroneSettings
 
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
-        self.task = read_arguments(DroneSettings, render_mode, settings).task()
-        self.observation_space, self.action_space = observation_space(), action_space()
+        self.task = read_arguments(self.schema, render_mode, settings).task()
+        self.metadata = self.metadata | {"render_fps": self.task.control_rate}
+        self.observation_space, self.action_space = observation_space(self.task), action_space()
         self.render_mode = render_mode
         self.drones = np.zeros(1, DRONE)
         self.drones["generator"] = self.np_random.integers(2**63)
@@ -46,8 +50,8 @@ class DroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self.camera = Camera()
         if seed is not None:
             self.drones["generator"] = seed % 2**63
-        features = np.empty((1, task.OBSERVATION_SIZE), np.float32)
-        privileged = np.empty((1, task.PRIVILEGED_SIZE), np.float32)
+        features = np.empty((1, self.task.observation_size), np.float32)
+        privileged = np.empty((1, PRIVILEGED_SIZE), np.float32)
         stagger = bool(options and options.get("stagger"))
         task.restart(self.drones, self.task, np.ones(1, bool), stagger, features, privileged)
         return features[0], self._info(privileged)
@@ -61,23 +65,27 @@ class DroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         )
         info = self._info(privileged)
         if crashed[0] or timed_out[0]:
-            success, crash, final_distance = metrics[:, 0].tolist()
+            success, crash, *means = metrics[:, 0].tolist()
             info |= {"is_success": bool(success), "crashed": bool(crash)}
             info["partial_episode"] = bool(self.drones["head_start"][0])
-            if not crash:
-                info["final_distance"] = final_distance
+            named = zip(METRICS[2:], means, strict=True)
+            info |= {name: mean for name, mean in named if not math.isnan(mean)}
         return features[0], float(reward[0]), bool(crashed[0]), bool(timed_out[0]), info
 
     def render(self) -> Any:
-        return self.camera.draw(self.drones[0]) if self.render_mode else None
+        return self.camera.draw(self.drones, self.task) if self.render_mode else None
 
     def snapshot(self) -> np.ndarray:
         """Return the whole simulator as bytes, for an exact resume."""
         return self.drones.view(np.uint8).copy()
 
     def restore(self, snapshot: np.ndarray) -> None:
-        self.drones.view(np.uint8)[:] = snapshot
+        # An older run has fewer fields.
+        self.drones.view(np.uint8)[:] = np.pad(snapshot, (0, DRONE.itemsize - len(snapshot)))
 
     def _info(self, privileged: np.ndarray) -> dict[str, Any]:
-        elapsed = self.drones["interval"].item() / task.CONTROL_INTERVAL
-        return {"privileged": privileged[0], "elapsed": elapsed}
+        return {"privileged": privileged[0], "elapsed": task.elapsed(self.drones, self.task).item()}
+
+
+class TrackingEnv(DroneEnv):
+    schema = TrackingSettings

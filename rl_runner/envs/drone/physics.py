@@ -5,7 +5,7 @@ World z points up. Body x is forward, y left and z up.
 
 import math
 
-from rl_runner.backends.kernels.jit import helper
+from rl_runner.backends.kernels.jit import helper, plain_or_compiled
 from rl_runner.envs.drone.airframes import Airframe
 from rl_runner.envs.drone.state import Drone
 from rl_runner.envs.drone.vectors import (
@@ -44,6 +44,12 @@ def speed_for(frame: Airframe, thrust: float) -> float:
     return math.sqrt(max(thrust, 0.0) / frame.thrust)
 
 
+@plain_or_compiled
+def top_acceleration(frame: Airframe) -> float:
+    """Return the most thrust per kg, in m/s². An action asks for at most twice the weight."""
+    return min(2 * GRAVITY, 4 * frame.thrust * frame.top_speed * frame.top_speed / frame.mass)
+
+
 @helper
 def command_motors(frame: Airframe, action: PerRotor) -> PerRotor:
     """Return rotor speeds for control=motors, where each action scales a share of the weight."""
@@ -73,10 +79,15 @@ def command_rates(frame: Airframe, action: PerRotor, rates: Vector) -> PerRotor:
 @helper
 def mix(frame: Airframe, rotor: int, thrust: float, torque: Vector) -> float:
     """Return the speed at which one rotor gives its part of a total thrust and torque."""
+    return speed_for(frame, rotor_share(frame, rotor, thrust, torque))
+
+
+@helper
+def rotor_share(frame: Airframe, rotor: int, thrust: float, torque: Vector) -> float:
     x, y, _ = rotor_position(frame, rotor)
     tilt = (torque[0] * y - torque[1] * x) / (2 * frame.arm**2)
     yaw = ROTOR_SPIN[rotor] * torque[2] * frame.thrust / (4 * frame.yaw_torque)
-    return speed_for(frame, thrust / 4 + tilt + yaw)
+    return thrust / 4 + tilt + yaw
 
 
 @helper
@@ -94,8 +105,11 @@ def angular_acceleration(frame: Airframe, rates: Vector, torque: Vector) -> Vect
 
 
 @helper
-def fly(drone: Drone, frame: Airframe, commands: PerRotor, dt: float) -> None:
-    """Advance by dt seconds in the wind `drone.wind`, with rotor speed commands in rad/s."""
+def fly(drone: Drone, frame: Airframe, commands: PerRotor, dt: float, lag: float) -> None:
+    """Advance by dt seconds in the wind `drone.wind`, with rotor speed commands in rad/s.
+
+    `lag` is this drone's own motor lag. As an argument, its work is done once for all substeps.
+    """
     velocity, rates = read(drone.velocity), read(drone.rates)
     # Forces act at the attitude of the interval's middle: a tilting drone would drift otherwise.
     attitude = turn(read_quaternion(drone.attitude), scale(dt / 2, rates))
@@ -104,8 +118,8 @@ def fly(drone: Drone, frame: Airframe, commands: PerRotor, dt: float) -> None:
     force = scale(-norm(airspeed), multiply(frame.frame_drag, airspeed))
     torque = (0.0, 0.0, 0.0)
     # The lag can be as short as dt, so it is integrated exactly.
-    left_at_end = math.exp(-dt / frame.motor_lag)
-    left_on_average = (1 - left_at_end) * frame.motor_lag / dt
+    left_at_end = math.exp(-dt / lag)
+    left_on_average = (1 - left_at_end) * lag / dt
     for rotor in range(4):
         command = min(max(commands[rotor], 0.0), frame.top_speed)
         gap = drone.rotor_speeds[rotor] - command
@@ -121,6 +135,8 @@ def fly(drone: Drone, frame: Airframe, commands: PerRotor, dt: float) -> None:
     mass = frame.mass * drone.mass_factor
     acceleration = add(scale(1 / mass, to_world(attitude, force)), (0.0, 0.0, -GRAVITY))
     new_velocity = add(velocity, scale(dt, acceleration))
+    if drone.inertia_error:  # More inertia on every axis has the effect of less torque.
+        torque = scale(1 / (1 + drone.inertia_error), torque)
     midway_rates = add(rates, scale(dt / 2, angular_acceleration(frame, rates, torque)))
     new_rates = add(rates, scale(dt, angular_acceleration(frame, midway_rates, torque)))
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 WAVES = 6
+PATH_WAVES = 3
+KEPT_ACTIONS = 32
 
 Drone = Any  # This is one record of the type DRONE.
 DRONE = np.dtype(
@@ -30,6 +32,17 @@ DRONE = np.dtype(
         ("head_start", "i8"),  # The clock began the episode at this step.
         ("final_distance_sum", "f8"),
         ("generator", "i8"),
+        # Version 0.1.0 stored only the fields above. Zeros in the rest mean what it did.
+        ("steps", "i8"),  # This counts the control steps that were really flown.
+        ("delay", "i8"),  # physics steps
+        ("inertia_error", "f8"),  # The true inertia is above the airframe's by this share.
+        ("lag_error", "f8"),
+        ("error_sum", "f8"),
+        ("action_change_sum", "f8"),
+        ("actions", "f4", (KEPT_ACTIONS, 4)),  # a ring, with the newest at `steps`
+        ("path_amplitude", "f8", (PATH_WAVES, 3)),  # m
+        ("path_frequency", "f8", (PATH_WAVES, 3)),  # rad/s
+        ("path_phase", "f8", (PATH_WAVES, 3)),
     ],
     align=True,
 )

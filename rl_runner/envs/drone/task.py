@@ -1,14 +1,24 @@
-"""The hovering task, compiled over a batch of drones: starts, steps, observations and rewards."""
+"""The task, compiled over a batch of drones: starts, steps, observations and rewards."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray as Array
 
 from rl_runner.backends.kernels.jit import compiled, helper
 from rl_runner.backends.kernels.random import angle, below, normal, uniform
-from rl_runner.envs.drone.airframes import Airframe
+from rl_runner.envs.drone.parameters import (
+    FINAL_SECONDS,
+    METRICS,
+    PHYSICS_RATE,
+    PREVIEW_INTERVAL,
+    PRIVILEGED_SIZE,
+    SENSED_SIZE,
+    SETTLING_SECONDS,
+    SUCCESS_DISTANCE,
+    Task,
+)
+from rl_runner.envs.drone.paths import begin_path, reference
 from rl_runner.envs.drone.physics import (
     GRAVITY,
     PerRotor,
@@ -17,12 +27,14 @@ from rl_runner.envs.drone.physics import (
     fly,
     speed_for,
 )
-from rl_runner.envs.drone.state import Drone
+from rl_runner.envs.drone.state import KEPT_ACTIONS, Drone
 from rl_runner.envs.drone.vectors import (
+    add,
     dot,
     norm,
     read,
     read_quaternion,
+    scale,
     subtract,
     to_body,
     turn,
@@ -30,38 +42,11 @@ from rl_runner.envs.drone.vectors import (
 )
 from rl_runner.envs.drone.wind import draw_wind, update_wind
 
-CONTROL_INTERVAL = 0.02  # s
-SUBSTEPS = 4
-EPISODE_STEPS = 500
-FINAL_STEPS = 100  # An episode's final distance is the mean over this many last steps.
-CRASH_DISTANCE = 10.0  # m
-SUCCESS_DISTANCE = 0.25  # m
-TARGET_RADIUS = 2.0  # A moving target follows a circle of this radius, in m.
-
-OBSERVATION_SIZE = 12
-PRIVILEGED_SIZE = 15
-METRICS = ("success_rate", "crash_rate", "final_distance")
-
-
-class Task(NamedTuple):
-    """`DroneSettings` in the form that compiled code takes."""
-
-    frame: Airframe
-    direct_motors: bool
-    wind_scale: float
-    wind_speed: float
-    interval_jitter: float
-    hide_velocity: bool
-    sensor_noise: float
-    mass_spread: float
-    thrust_spread: float
-    target_speed: float
-
 
 @helper
 def begin_episode(drone: Drone, task: Task, stagger: bool) -> None:
     for axis in range(3):
-        drone.position[axis] = uniform(drone, -3.0, 3.0)
+        drone.position[axis] = uniform(drone, -task.start_distance, task.start_distance)
         drone.velocity[axis] = uniform(drone, -1.0, 1.0)
         drone.rates[axis] = drone.target[axis] = 0.0
     heading = angle(drone)
@@ -72,54 +57,85 @@ def begin_episode(drone: Drone, task: Task, stagger: bool) -> None:
     drone.mass_factor = 1 + uniform(drone, -task.mass_spread, task.mass_spread)
     drone.thrust_factor = 1 + uniform(drone, -task.thrust_spread, task.thrust_spread)
     drone.target_heading = angle(drone)
-    drone.time, drone.interval, drone.final_distance_sum = 0.0, CONTROL_INTERVAL, 0.0
+    drone.time, drone.interval = 0.0, task.interval
     draw_wind(drone, task.wind_scale, task.wind_speed)
+    drone.clock = drone.head_start = below(drone, task.episode_steps) if stagger else 0
+
+    # What follows draws only if it is asked for, which leaves the plain task's episodes alone.
+    begin_path(drone, task)
+    drone.inertia_error = drone.lag_error = delay_error = 0.0
+    if task.inertia_spread or task.lag_spread or task.delay_spread:
+        drone.inertia_error = uniform(drone, -task.inertia_spread, task.inertia_spread)
+        drone.lag_error = uniform(drone, -task.lag_spread, task.lag_spread)
+        delay_error = uniform(drone, -task.delay_spread, task.delay_spread)
+    drone.delay = int(max(task.delay + delay_error, 0.0) * PHYSICS_RATE + 0.5)
+
+    write(drone.target, reference(drone, task, 0.0))
+    write(drone.position, add(read(drone.target), read(drone.position)))
     update_wind(drone)
-    drone.clock = drone.head_start = below(drone, EPISODE_STEPS) if stagger else 0
+    for slot in range(KEPT_ACTIONS):
+        write(drone.actions[slot], (0.0, 0.0, 0.0, 0.0))
+    drone.steps = 0
+    drone.final_distance_sum = drone.error_sum = drone.action_change_sum = 0.0
 
 
 @helper
-def move_target(drone: Drone, speed: float) -> None:
-    """Move the target along a level circle through the origin."""
-    start = drone.target_heading
-    heading = start + speed * drone.time / TARGET_RADIUS
-    drone.target[0] = TARGET_RADIUS * (math.sin(heading) - math.sin(start))
-    drone.target[1] = TARGET_RADIUS * (math.cos(start) - math.cos(heading))
+def past_action(drone: Drone, age: int) -> PerRotor:
+    """The newest action has the age 0. Those from before the episode are zeros, which hover."""
+    a = drone.actions[(drone.steps - age) % KEPT_ACTIONS]
+    return np.float64(a[0]), np.float64(a[1]), np.float64(a[2]), np.float64(a[3])
 
 
 @helper
-def control_step(drone: Drone, task: Task, action: PerRotor) -> None:
+def take_action(drone: Drone, action: Array) -> tuple[float, float]:
+    """Keep the clipped action, and return the mean size and the mean square of its change."""
+    before, size, square = past_action(drone, 0), 0.0, 0.0
+    drone.steps += 1
+    for i in range(4):
+        clipped = min(max(np.float64(action[i]), -1.0), 1.0)
+        drone.actions[drone.steps % KEPT_ACTIONS, i] = clipped
+        size, square = size + abs(clipped - before[i]), square + (clipped - before[i]) ** 2
+    return size / 4, square / 4
+
+
+@helper
+def control_step(drone: Drone, task: Task) -> None:
     jitter = uniform(drone, -task.interval_jitter, task.interval_jitter)
-    drone.interval = CONTROL_INTERVAL * (1 + jitter)
-    for _ in range(SUBSTEPS):
+    drone.interval = task.interval * (1 + jitter)
+    substeps, lag = task.substeps, task.frame.motor_lag * (1 + drone.lag_error)
+    dt = drone.interval / substeps
+    for substep in range(substeps):
+        age = (drone.delay - substep + substeps - 1) // substeps if drone.delay else 0
+        action = past_action(drone, age)
         if task.direct_motors:
             commands = command_motors(task.frame, action)
         else:
             commands = command_rates(task.frame, action, read(drone.rates))
-        fly(drone, task.frame, commands, drone.interval / SUBSTEPS)
+        fly(drone, task.frame, commands, dt, lag)
     drone.time += drone.interval
     drone.clock += 1
     update_wind(drone)
-    if task.target_speed:
-        move_target(drone, task.target_speed)
+    write(drone.target, reference(drone, task, drone.time))
 
 
 @helper
 def observe(drone: Drone, task: Task, observation: Array, privileged: Array) -> None:
-    attitude = read_quaternion(drone.attitude)
-    write(privileged, to_body(attitude, subtract(read(drone.target), read(drone.position))), 0)
+    attitude, target = read_quaternion(drone.attitude), read(drone.target)
+    write(privileged, to_body(attitude, subtract(target, read(drone.position))), 0)
     write(privileged, to_body(attitude, read(drone.velocity)), 3)
     write(privileged, to_body(attitude, (0.0, 0.0, 1.0)), 6)
     write(privileged, read(drone.rates), 9)
     write(privileged, to_body(attitude, read(drone.wind)), 12)
-    for i in range(OBSERVATION_SIZE):
+    for i in range(SENSED_SIZE):
         noise = normal(drone, task.sensor_noise) if task.sensor_noise else 0.0
         observation[i] = 0.0 if task.hide_velocity and 3 <= i < 6 else privileged[i] + noise
-
-
-@helper
-def clip(value: float) -> float:
-    return min(max(np.float64(value), -1.0), 1.0)
+    # A real drone has one estimate of its position, so the points ahead share the target's noise.
+    for k in range(task.preview):
+        ahead = reference(drone, task, drone.time + (k + 1) * PREVIEW_INTERVAL)
+        onwards = to_body(attitude, subtract(ahead, target))
+        write(observation, add(read(observation), onwards), SENSED_SIZE + 3 * k)
+    for age in range(task.action_history):
+        write(observation, past_action(drone, age), SENSED_SIZE + 3 * task.preview + 4 * age)
 
 
 @compiled
@@ -137,30 +153,53 @@ def restart(
 def step(drones: Array, task: Task, actions: Array) -> tuple[Array, ...]:
     """Apply actions[N, 4], and reset nothing.
 
-    Returns the observation[N, 12], the privileged view[N, 15], reward[N], crashed[N], timed_out[N]
-    and metrics[3, N], in the order of METRICS, which mean something only where an episode ended.
+    Returns the observation[N, D], the privileged view[N, 15], reward[N], crashed[N], timed_out[N]
+    and metrics[5, N], in the order of METRICS, which mean something only where an episode ended.
     """
-    count = len(drones)
-    observation = np.empty((count, OBSERVATION_SIZE), np.float32)
+    count, weights = len(drones), task.reward
+    size = SENSED_SIZE + 3 * task.preview + 4 * task.action_history
+    observation = np.empty((count, size), np.float32)
     privileged = np.empty((count, PRIVILEGED_SIZE), np.float32)
     reward = np.empty(count, np.float32)
     crashed, timed_out = np.empty(count, np.bool_), np.empty(count, np.bool_)
     metrics = np.empty((len(METRICS), count), np.float32)
+    final_steps = FINAL_SECONDS * task.control_rate
     for i in range(count):
-        drone, a = drones[i], actions[i]
-        control_step(drone, task, (clip(a[0]), clip(a[1]), clip(a[2]), clip(a[3])))
+        drone = drones[i]
+        change, squared_change = take_action(drone, actions[i])
+        last_target = read(drone.target)
+        control_step(drone, task)
         observe(drone, task, observation[i], privileged[i])
 
         distance = norm(subtract(read(drone.target), read(drone.position)))
-        spin = dot(read(drone.rates), read(drone.rates))
-        reward[i] = 0.5 * (1 - distance / 10) + 0.5 * math.exp(-2 * distance) - 0.002 * spin
-        crashed[i] = distance > CRASH_DISTANCE
-        timed_out[i] = drone.clock >= EPISODE_STEPS and not crashed[i]
+        earned = (
+            weights.distance * (1 - distance / task.crash_distance)
+            + weights.closeness * math.exp(-weights.sharpness * distance)
+            - weights.spin * dot(read(drone.rates), read(drone.rates))
+            - weights.action_change * squared_change
+        )
+        if weights.velocity:
+            pace = scale(1 / drone.interval, subtract(read(drone.target), last_target))
+            earned += weights.velocity * math.exp(-norm(subtract(pace, read(drone.velocity))))
+        reward[i] = earned
+        crashed[i] = distance > task.crash_distance
+        timed_out[i] = drone.clock >= task.episode_steps and not crashed[i]
 
-        if drone.clock > EPISODE_STEPS - FINAL_STEPS:
+        settled_steps = drone.steps - SETTLING_SECONDS * task.control_rate
+        drone.action_change_sum += change
+        if settled_steps > 0:
+            drone.error_sum += distance
+        if drone.clock > task.episode_steps - final_steps:
             drone.final_distance_sum += distance
-        final_distance = drone.final_distance_sum / FINAL_STEPS if timed_out[i] else math.nan
+        final_distance = drone.final_distance_sum / final_steps if timed_out[i] else math.nan
         metrics[0, i] = final_distance < SUCCESS_DISTANCE
         metrics[1, i] = crashed[i]
         metrics[2, i] = final_distance
+        metrics[3, i] = drone.error_sum / settled_steps if settled_steps > 0 else math.nan
+        metrics[4, i] = drone.action_change_sum / drone.steps
     return observation, privileged, reward, crashed, timed_out, metrics
+
+
+def elapsed(drones: Array, task: Task) -> Array:
+    """Return the length of each drone's last step, where a usual one is 1."""
+    return drones["interval"] / task.interval

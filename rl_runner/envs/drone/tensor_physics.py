@@ -58,9 +58,10 @@ class TensorFrame:
         frame, velocity, rates, quarter = self.frame, drones["velocity"], drones["rates"], dt / 4
         attitude = turn(drones["attitude"], quarter * rates)
         airspeed = rotate(attitude, velocity - drones["wind"], to_body=True)
-        left_at_end = (dt / -frame.motor_lag).exp()
+        lag = frame.motor_lag * (1 + drones["lag_error"].unsqueeze(1))
+        left_at_end = (-dt / lag).exp()
         gap = drones["rotor_speeds"] - commands
-        speed = commands.addcmul(gap, (1 - left_at_end) * frame.motor_lag / dt).unsqueeze(2)
+        speed = commands.addcmul(gap, (1 - left_at_end) * lag / dt).unsqueeze(2)
 
         level, up = (airspeed.unsqueeze(1) + cross(rates.unsqueeze(1), self.levers)).split(2, dim=2)
         squared = speed.square()
@@ -70,6 +71,7 @@ class TensorFrame:
         pushes = torch.cat([-frame.rotor_drag * speed * level, lift], dim=2)
         force = pushes.sum(1) - vector_norm(airspeed, dim=1, keepdim=True) * self.drag * airspeed
         torque = cross(self.levers, pushes).addcmul(squared, self.reactions).sum(1)
+        torque = torque / (1 + drones["inertia_error"].unsqueeze(1))
 
         mass = frame.mass * drones["mass_factor"].unsqueeze(1)
         acceleration = (rotate(attitude, force, to_body=False) / mass).sub(self.up, alpha=GRAVITY)

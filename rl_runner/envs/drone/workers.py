@@ -8,6 +8,7 @@ from rl_runner.envs.adapters.gym_batch import GymBatch
 from rl_runner.envs.adapters.gym_group import GymGroup, Recipe
 from rl_runner.envs.adapters.hosts import Arrays, Results
 from rl_runner.envs.drone import task
+from rl_runner.envs.drone.parameters import METRICS
 from rl_runner.envs.drone.settings import MOVABLE
 from rl_runner.envs.drone.state import DRONE
 from rl_runner.envs.movable import MovableKeys
@@ -34,10 +35,10 @@ class DroneGroup(GymGroup):
             features, privileged = features.copy(), privileged.copy()
             task.restart(drones, settings, ended, False, features, privileged)
             next_obs = self._parts(features, privileged)
-        return Results(next_obs, final, outcome, dict(zip(task.METRICS, metrics, strict=True)), {})
+        return Results(next_obs, final, outcome, dict(zip(METRICS, metrics, strict=True)), {})
 
     def _parts(self, features: np.ndarray, privileged: np.ndarray) -> Arrays:
-        elapsed = (self.drones["interval"] / task.CONTROL_INTERVAL).astype(np.float32)
+        elapsed = task.elapsed(self.drones, self.envs[0].task).astype(np.float32)
         return {"features": features, "privileged": privileged, "elapsed": elapsed}
 
 
@@ -46,7 +47,7 @@ class SeparateDrones(MovableKeys, GymBatch):
 
     def __init__(self, recipe: Recipe, num_envs: int, config: Any) -> None:
         super().__init__(recipe, num_envs, config)
-        self.settings = config
+        self.settings, self.notes = config, [*self.notes, *config.notes()]
 
     def set(self, name: str, value: Any) -> None:
         super().set(name, value)

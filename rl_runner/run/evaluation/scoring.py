@@ -121,6 +121,7 @@ def _config_for(request: ScoringConfig, path: Path, stored: dict[str, Any]) -> R
     own = outside_code({"env": {"kind": values["env"].get("kind")} | changes})
     check_trust(path, values, request.trust, unused=UNUSED_IN_PLAY, own=own)
     config = RunConfig.from_dict(values, trusted=True)
+    config.env.forget_files(changes)
     if "num_envs" in request.env:
         task = vars(config.env) | {"num_envs": request.env["num_envs"]}
         config.env = parse(type(config.env), task, "env")

@@ -17,6 +17,7 @@ from rl_runner.envs.execution.files.zones import autumn_zone, check_zone, choose
 from rl_runner.envs.execution.sessions import Bars
 from rl_runner.envs.execution.settings import FileSettings
 from rl_runner.envs.tables.numbers import choose_decimal
+from rl_runner.envs.tables.text import reading
 from rl_runner.errors import UserError
 
 FEATURES = (*PRICES, "average", "volume")
@@ -80,7 +81,7 @@ def _read_files(
     files, passed_over, rows = [], {}, 0
     for path, stream in sources.open_files(paths):
         try:
-            with sources.reading(path):
+            with reading(path):
                 table, file = _read_file(path, stream, settings)
         except NoBarsError as error:  # It may be a note beside the data, or a holiday's file.
             passed_over[path.name] = error

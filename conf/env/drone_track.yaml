@@ -1,0 +1,5 @@
+# The quadrotor follows a moving path in gusty wind
+defaults:
+  - /schema/env/drone_track@_here_
+
+name: drone_track

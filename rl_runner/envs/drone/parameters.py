@@ -1,0 +1,64 @@
+"""The task's constants, and its settings in the form that compiled code takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rl_runner.envs.drone.airframes import Airframe
+
+PHYSICS_RATE = 200  # Hz
+EPISODE_SECONDS = 10
+SETTLING_SECONDS = 2  # The tracking error leaves out this much of an episode's start.
+FINAL_SECONDS = 2  # The final distance is the mean over this much of an episode's end.
+SUCCESS_DISTANCE = 0.25  # m
+PREVIEW_INTERVAL = 0.1  # s
+
+SENSED_SIZE = 12  # Every observation begins with this many entries.
+PRIVILEGED_SIZE = 15
+METRICS = ("success_rate", "crash_rate", "final_distance", "tracking_error", "action_change")
+
+POINT, CIRCLE, FIGURE_EIGHT, RANDOM, TABLE = range(5)
+PATH_KINDS = {"point": POINT, "circle": CIRCLE, "figure8": FIGURE_EIGHT, "random": RANDOM}
+
+
+class Reward(NamedTuple):
+    distance: float
+    closeness: float
+    sharpness: float
+    velocity: float
+    spin: float
+    action_change: float
+
+
+class Task(NamedTuple):
+    frame: Airframe
+    reward: Reward
+    direct_motors: bool
+    path_kind: int
+    table: np.ndarray  # [M, 3] m, a file's path at even intervals
+    episode_steps: int
+    interval: float  # s, the length of a usual control step
+    substeps: int
+    # Each of these is the key of the same name.
+    control_rate: int
+    wind_scale: float
+    wind_speed: float
+    interval_jitter: float
+    hide_velocity: bool
+    sensor_noise: float
+    mass_spread: float
+    thrust_spread: float
+    inertia_spread: float
+    lag_spread: float
+    delay: float
+    delay_spread: float
+    target_speed: float
+    start_distance: float
+    crash_distance: float
+    period: float
+    preview: int
+    action_history: int
+
+    @property
+    def observation_size(self) -> int:
+        return SENSED_SIZE + 3 * self.preview + 4 * self.action_history
