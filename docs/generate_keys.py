@@ -10,6 +10,7 @@ from rl_runner.export.command import ExportConfig
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig
 from rl_runner.run.evaluation.scoring import ScoringConfig
 from rl_runner.run.stopping import StopConfig
+from rl_runner.settings import walk
 
 PAGE = Path(__file__).with_name("keys.md")
 INTRODUCTION = """\
@@ -33,7 +34,7 @@ def allowed(limits: dict[str, Any]) -> str:
 def row(prefix: str, entry: Field[Any], default: Any) -> str:
     notes = entry.metadata
     fixed = notes["fixed"] or (
-        prefix in ("env.", "network.", "encoder.") and not notes["changeable"]
+        prefix.startswith(("env.", "network.", "encoder.")) and not notes["changeable"]
     )
     key = f"`{prefix}{entry.name}`{' *' * fixed}"
     return f"| {key} | `{json.dumps(default)}` | {allowed(notes['limits'])} | {notes['meaning']} |"
@@ -47,6 +48,9 @@ def table(title: str, schemas: dict[str, Any]) -> Iterator[str]:
                 default = entry.default_factory()
                 if not is_dataclass(default):
                     yield row(prefix, entry, default)
+                elif prefix:  # The sections of the whole config have their own prefixes.
+                    for _, inner, value in walk(default):
+                        yield row(f"{prefix}{entry.name}.", inner, value)
     yield ""
 
 

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
+from rl_runner.backends.kernels.jit import helper
 from rl_runner.envs.drone.airframes import AIRFRAMES
 from rl_runner.envs.drone.physics import command_motors, command_rates, fly
 from rl_runner.envs.drone.state import DRONE
-from rl_runner.envs.drone.task import SUBSTEPS
 from tests.helpers import DATA
 
 FLIGHTS = [json.loads(line) for line in (DATA / "flights.jsonl").read_text().splitlines()]
@@ -20,6 +20,8 @@ FIELDS = {
     "rotor_speeds": "rotor_speeds",
 }
 HUMMINGBIRD = AIRFRAMES["hummingbird"]
+SUBSTEPS = 4
+compiled_fly = helper(fly)
 
 
 @pytest.mark.parametrize("flight", FLIGHTS, ids=lambda flight: flight["airframe"])
@@ -28,9 +30,10 @@ def test_a_flight_ends_where_rotorpy_says(flight):
     drone["wind"], drone["mass_factor"], drone["thrust_factor"] = flight["wind"], 1, 1
     for ours, theirs in FIELDS.items():
         drone[ours] = flight["start"][theirs]
+    frame = AIRFRAMES[flight["airframe"]]
     for commands in flight["rotor_commands"]:
         for _ in range(SUBSTEPS):
-            fly(drone, AIRFRAMES[flight["airframe"]], tuple(commands), flight["dt"] / SUBSTEPS)
+            compiled_fly(drone, frame, tuple(commands), flight["dt"] / SUBSTEPS, frame.motor_lag)
 
     error = {k: np.linalg.norm(drone[k] - flight["end"][name]) for k, name in FIELDS.items()}
     assert error["position"] < 0.021

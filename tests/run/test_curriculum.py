@@ -1,3 +1,5 @@
+from dataclasses import asdict
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -5,7 +7,8 @@ import torch
 
 import rl_runner
 from rl_runner import UserError
-from rl_runner.run.config import SCHEMAS
+from rl_runner.run.config import SCHEMAS, changed
+from rl_runner.settings import parse
 from tests import helpers
 from tests.cli.test_handed_env import Wage, train
 from tests.helpers import TINY_DRONE, assert_same_tensors, policy_of, rows_of
@@ -74,25 +77,32 @@ def test_the_drone_follows_it_alike_however_it_is_run_and_resumed():
 
 @pytest.mark.parametrize(
     ("kind", "others"),
-    [("drone3d", {}), ("spectrum", {}), ("execution", {"volume_limit": 0.001})],
+    [
+        ("drone3d", {}),
+        ("drone_track", {"trajectory": "circle"}),
+        ("spectrum", {}),
+        ("execution", {"volume_limit": 0.001}),
+    ],
 )
 def test_setting_a_key_of_our_own_task_is_like_starting_with_it(kind, others):
     def outcomes(env):
         seen = env.reset(0)
-        size = {"drone3d": (4, 4), "spectrum": (4, 6), "execution": (4,)}[kind]
+        size = {"spectrum": (4, 6), "execution": (4,)}.get(kind, (4, 4))
         action = torch.full(size, 4 if kind == "execution" else 0.4)
         steps = [env.step(action) for _ in range(3)]
         return torch.cat([seen.features.flatten(), *(step.reward.flatten() for step in steps)])
 
     config = SCHEMAS["env"][kind](**others)
     plain = outcomes(env := config.build(4, training=True))
-    for name in env.movable:
-        moved, before = config.build(4, training=True), getattr(config, name)
-        moved.set(name, value := 0.5 * before + 0.25)
-        fresh = SCHEMAS["env"][kind](**vars(config) | {name: value}).build(4, training=True)
+    for name in set(env.movable) - {{"drone3d": "period", "drone_track": "target_speed"}.get(kind)}:
+        moved, before = config.build(4, training=True), attrgetter(name)(config)
+        moved.set(name, value := 0.5 * before + (0.02 if "delay" in name else 0.3))
+        section, _, key = name.rpartition(".")
+        keys = changed(asdict(config), {section: {key: value}} if section else {key: value})
+        fresh = parse(SCHEMAS["env"][kind], keys).build(4, training=True)
         assert torch.equal(outcomes(moved), outcomes(fresh)), name
         assert not torch.equal(outcomes(moved), plain), name
-        assert getattr(config, name) == before
+        assert attrgetter(name)(config) == before
 
 
 @pytest.mark.slow

@@ -47,9 +47,9 @@ def routine(function: F) -> F:
     return cast(F, numba.njit(**ROUTINE_OPTIONS)(function))
 
 
-def plain_or_compiled(function: F) -> F:
-    """A `helper` that Python may call as well, which then compiles nothing."""
-    return cast(F, register_jitable(function))
+def inline(function: F) -> F:
+    """A `helper` that stays plain when Python calls it, so no entry for Python is compiled."""
+    return cast(F, register_jitable(**HELPER_OPTIONS)(function))
 
 
 @cache

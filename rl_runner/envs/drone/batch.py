@@ -39,7 +39,7 @@ class DroneBatch(MovableKeys):
         )
         self.num_envs, self.notes = num_envs, settings.notes()
         self.frames_per_second = settings.control_rate
-        self.stagger = stagger
+        self.stagger, self.usual_elapsed = stagger, torch.ones(num_envs)
         self.drones = np.zeros(num_envs, DRONE)
         self.camera = Camera()
 
@@ -61,7 +61,7 @@ class DroneBatch(MovableKeys):
         )
         observation = final = self._observation(features, privileged)
         partial, ended = drones["head_start"] > 0, crashed | timed_out
-        if ended.any():
+        if np.count_nonzero(ended):  # This is several times faster than any().
             features, privileged = features.copy(), privileged.copy()
             task.restart(drones, self.task, ended, False, features, privileged)
             observation = self._observation(features, privileged)
@@ -103,5 +103,7 @@ class DroneBatch(MovableKeys):
         records.load_state(self.drones, blank | state)
 
     def _observation(self, features: Any, privileged: Any) -> Observation:
-        elapsed: Any = task.elapsed(self.drones, self.task).astype(np.float32)
-        return Observation(features, privileged=privileged, elapsed=elapsed).map(torch.from_numpy)
+        elapsed = self.usual_elapsed
+        if self.task.interval_jitter:
+            elapsed = torch.from_numpy(task.elapsed(self.drones, self.task).astype(np.float32))
+        return Observation(torch.from_numpy(features), None, torch.from_numpy(privileged), elapsed)

@@ -25,7 +25,6 @@ class Reward(NamedTuple):
     distance: float
     closeness: float
     sharpness: float
-    velocity: float
     spin: float
     action_change: float
 

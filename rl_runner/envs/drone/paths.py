@@ -2,7 +2,7 @@
 
 import math
 
-from rl_runner.backends.kernels.jit import helper, routine
+from rl_runner.backends.kernels.jit import inline, routine
 from rl_runner.backends.kernels.random import angle, uniform
 from rl_runner.envs.drone.airframes import Airframe
 from rl_runner.envs.drone.parameters import CIRCLE, POINT, RANDOM, TABLE, Task
@@ -17,7 +17,7 @@ TOP_WAVE_SPEEDS = (1.6, 1.6, 0.8)  # m/s, by axis
 USABLE_SHARE = 0.8  # A random path leaves the rest of the thrust and the rates for the wind.
 
 
-@helper
+@inline
 def reference(drone: Drone, task: Task, time: float) -> Vector:
     """Return where the drone should be at a time of its episode."""
     if task.path_kind == TABLE:
@@ -47,7 +47,7 @@ def _sum_of_waves(drone: Drone, time: float) -> Vector:
     return x, y, z
 
 
-@helper
+@inline
 def begin_path(drone: Drone, task: Task) -> None:
     """Set the episode's waves. A lap leaves all but the first at zero."""
     if task.path_kind == RANDOM:

@@ -5,7 +5,7 @@ World z points up. Body x is forward, y left and z up.
 
 import math
 
-from rl_runner.backends.kernels.jit import helper, plain_or_compiled
+from rl_runner.backends.kernels.jit import inline
 from rl_runner.envs.drone.airframes import Airframe
 from rl_runner.envs.drone.state import Drone
 from rl_runner.envs.drone.vectors import (
@@ -34,23 +34,23 @@ TOP_RATES = (4.0, 4.0, 2.0)  # An action of 1 asks for these body rates, in rad/
 PerRotor = tuple[float, float, float, float]
 
 
-@helper
+@inline
 def rotor_position(frame: Airframe, rotor: int) -> Vector:
     return scale(frame.arm / math.sqrt(2), (ROTOR_X[rotor], ROTOR_Y[rotor], 0.0))
 
 
-@helper
+@inline
 def speed_for(frame: Airframe, thrust: float) -> float:
     return math.sqrt(max(thrust, 0.0) / frame.thrust)
 
 
-@plain_or_compiled
+@inline
 def top_acceleration(frame: Airframe) -> float:
     """Return the most thrust per kg, in m/s². An action asks for at most twice the weight."""
     return min(2 * GRAVITY, 4 * frame.thrust * frame.top_speed * frame.top_speed / frame.mass)
 
 
-@helper
+@inline
 def command_motors(frame: Airframe, action: PerRotor) -> PerRotor:
     """Return rotor speeds for control=motors, where each action scales a share of the weight."""
     share = frame.mass * GRAVITY / 4
@@ -62,7 +62,7 @@ def command_motors(frame: Airframe, action: PerRotor) -> PerRotor:
     )
 
 
-@helper
+@inline
 def command_rates(frame: Airframe, action: PerRotor, rates: Vector) -> PerRotor:
     """Return rotor speeds for control=rates, from a thrust and a proportional loop on the rates."""
     thrust = frame.mass * GRAVITY * (1 + action[0])
@@ -76,13 +76,13 @@ def command_rates(frame: Airframe, action: PerRotor, rates: Vector) -> PerRotor:
     )
 
 
-@helper
+@inline
 def mix(frame: Airframe, rotor: int, thrust: float, torque: Vector) -> float:
     """Return the speed at which one rotor gives its part of a total thrust and torque."""
     return speed_for(frame, rotor_share(frame, rotor, thrust, torque))
 
 
-@helper
+@inline
 def rotor_share(frame: Airframe, rotor: int, thrust: float, torque: Vector) -> float:
     x, y, _ = rotor_position(frame, rotor)
     tilt = (torque[0] * y - torque[1] * x) / (2 * frame.arm**2)
@@ -90,7 +90,7 @@ def rotor_share(frame: Airframe, rotor: int, thrust: float, torque: Vector) -> f
     return thrust / 4 + tilt + yaw
 
 
-@helper
+@inline
 def rotor_force(frame: Airframe, speed: float, airspeed: Vector, thrust_factor: float) -> Vector:
     forward, left, up = airspeed
     drag = -frame.rotor_drag * speed
@@ -98,13 +98,13 @@ def rotor_force(frame: Airframe, speed: float, airspeed: Vector, thrust_factor: 
     return drag * forward, drag * left, thrust_factor * frame.thrust * speed**2 + lift
 
 
-@helper
+@inline
 def angular_acceleration(frame: Airframe, rates: Vector, torque: Vector) -> Vector:
     gyroscopic = cross(rates, multiply(frame.inertia, rates))
     return divide(subtract(torque, gyroscopic), frame.inertia)
 
 
-@helper
+@inline
 def fly(drone: Drone, frame: Airframe, commands: PerRotor, dt: float, lag: float) -> None:
     """Advance by dt seconds in the wind `drone.wind`, with rotor speed commands in rad/s.
 

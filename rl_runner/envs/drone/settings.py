@@ -34,12 +34,11 @@ FILE_KINDS = {"airframe": "YAML", "trajectory": "CSV"}
 
 @dataclass
 class RewardSettings:
-    distance: float = setting(0.5, "The weight of 1 - e / crash_distance, at a distance of e metres.", low=0)
+    distance: float = setting(
+        0.5, "The weight of 1 - e / crash_distance, at a distance of e metres.", low=0
+    )
     closeness: float = setting(0.5, "The weight of exp(-sharpness * e).", low=0)
     sharpness: float = setting(2.0, "How fast the closeness term falls, per metre.", low=0)
-    velocity: float = setting(
-        0.0, "The weight of exp(-u), at a speed of u m/s relative to the reference.", low=0
-    )
     spin: float = setting(0.002, "The weight of the penalty on the squared body rates.", low=0)
     action_change: float = setting(
         0.0, "The weight of the penalty on the mean squared change of the action.", low=0
@@ -252,5 +251,7 @@ class TrackingSettings(DroneSettings):
     preview: int = _preview(5)
     action_history: int = _action_history(1)
     start_distance: float = _start_distance(0.5)
-    crash_distance: float = _crash_distance(3.0)
-    reward: RewardSettings = setting(RewardSettings(sharpness=5.0, action_change=0.2), "")
+    crash_distance: float = _crash_distance(2.0)
+    reward: RewardSettings = setting(
+        RewardSettings(distance=0.2, closeness=0.8, sharpness=10.0, action_change=0.1), ""
+    )

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy import ndarray as Array
 
-from rl_runner.backends.kernels.jit import compiled, helper
+from rl_runner.backends.kernels.jit import compiled, inline
 from rl_runner.backends.kernels.random import angle, below, normal, uniform
 from rl_runner.envs.drone.parameters import (
     FINAL_SECONDS,
@@ -34,7 +34,6 @@ from rl_runner.envs.drone.vectors import (
     norm,
     read,
     read_quaternion,
-    scale,
     subtract,
     to_body,
     turn,
@@ -43,7 +42,7 @@ from rl_runner.envs.drone.vectors import (
 from rl_runner.envs.drone.wind import draw_wind, update_wind
 
 
-@helper
+@inline
 def begin_episode(drone: Drone, task: Task, stagger: bool) -> None:
     for axis in range(3):
         drone.position[axis] = uniform(drone, -task.start_distance, task.start_distance)
@@ -79,14 +78,14 @@ def begin_episode(drone: Drone, task: Task, stagger: bool) -> None:
     drone.final_distance_sum = drone.error_sum = drone.action_change_sum = 0.0
 
 
-@helper
+@inline
 def past_action(drone: Drone, age: int) -> PerRotor:
     """The newest action has the age 0. Those from before the episode are zeros, which hover."""
     a = drone.actions[(drone.steps - age) % KEPT_ACTIONS]
     return np.float64(a[0]), np.float64(a[1]), np.float64(a[2]), np.float64(a[3])
 
 
-@helper
+@inline
 def take_action(drone: Drone, action: Array) -> tuple[float, float]:
     """Keep the clipped action, and return the mean size and the mean square of its change."""
     before, size, square = past_action(drone, 0), 0.0, 0.0
@@ -98,15 +97,16 @@ def take_action(drone: Drone, action: Array) -> tuple[float, float]:
     return size / 4, square / 4
 
 
-@helper
+@inline
 def control_step(drone: Drone, task: Task) -> None:
     jitter = uniform(drone, -task.interval_jitter, task.interval_jitter)
     drone.interval = task.interval * (1 + jitter)
     substeps, lag = task.substeps, task.frame.motor_lag * (1 + drone.lag_error)
     dt = drone.interval / substeps
+    action = past_action(drone, 0)
     for substep in range(substeps):
-        age = (drone.delay - substep + substeps - 1) // substeps if drone.delay else 0
-        action = past_action(drone, age)
+        if drone.delay:
+            action = past_action(drone, (drone.delay - substep + substeps - 1) // substeps)
         if task.direct_motors:
             commands = command_motors(task.frame, action)
         else:
@@ -118,7 +118,7 @@ def control_step(drone: Drone, task: Task) -> None:
     write(drone.target, reference(drone, task, drone.time))
 
 
-@helper
+@inline
 def observe(drone: Drone, task: Task, observation: Array, privileged: Array) -> None:
     attitude, target = read_quaternion(drone.attitude), read(drone.target)
     write(privileged, to_body(attitude, subtract(target, read(drone.position))), 0)
@@ -167,21 +167,16 @@ def step(drones: Array, task: Task, actions: Array) -> tuple[Array, ...]:
     for i in range(count):
         drone = drones[i]
         change, squared_change = take_action(drone, actions[i])
-        last_target = read(drone.target)
         control_step(drone, task)
         observe(drone, task, observation[i], privileged[i])
 
         distance = norm(subtract(read(drone.target), read(drone.position)))
-        earned = (
+        reward[i] = (
             weights.distance * (1 - distance / task.crash_distance)
             + weights.closeness * math.exp(-weights.sharpness * distance)
             - weights.spin * dot(read(drone.rates), read(drone.rates))
             - weights.action_change * squared_change
         )
-        if weights.velocity:
-            pace = scale(1 / drone.interval, subtract(read(drone.target), last_target))
-            earned += weights.velocity * math.exp(-norm(subtract(pace, read(drone.velocity))))
-        reward[i] = earned
         crashed[i] = distance > task.crash_distance
         timed_out[i] = drone.clock >= task.episode_steps and not crashed[i]
 

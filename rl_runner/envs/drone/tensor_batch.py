@@ -74,10 +74,6 @@ class TensorDrones(BatchedEnv):
             - weights.spin * drones["rates"].square().sum(1)
             - weights.action_change * change.square().mean(1)
         )
-        if weights.velocity:
-            pace = (drones["target"] - before["target"]) / drones["interval"].unsqueeze(1)
-            slip = vector_norm(pace - drones["velocity"], dim=1)
-            reward = reward + weights.velocity * (-slip).exp()
         crashed = distance > task.crash_distance
         timed_out = (drones["clock"] >= task.episode_steps) & ~crashed
 
@@ -87,9 +83,7 @@ class TensorDrones(BatchedEnv):
         drones["final_distance_sum"] = drones["final_distance_sum"] + is_final * distance
         drones["error_sum"] = drones["error_sum"] + (settled_steps > 0) * distance
         drones["action_change_sum"] = drones["action_change_sum"] + change.abs().mean(1)
-        final_distance = (
-            drones["final_distance_sum"].where(timed_out, math.nan) / final_steps
-        )
+        final_distance = drones["final_distance_sum"].where(timed_out, math.nan) / final_steps
         outcomes = (
             final_distance < SUCCESS_DISTANCE,
             crashed,

@@ -3,81 +3,81 @@
 import math
 from typing import Any
 
-from rl_runner.backends.kernels.jit import helper
+from rl_runner.backends.kernels.jit import inline
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
 
 
-@helper
+@inline
 def read(array: Any) -> Vector:
     return array[0], array[1], array[2]
 
 
-@helper
+@inline
 def read_quaternion(array: Any) -> Quaternion:
     return array[0], array[1], array[2], array[3]
 
 
-@helper
+@inline
 def write(array: Any, values: tuple[float, ...], start: int = 0) -> None:
     for i in range(len(values)):
         array[start + i] = values[i]
 
 
-@helper
+@inline
 def add(a: Vector, b: Vector) -> Vector:
     return a[0] + b[0], a[1] + b[1], a[2] + b[2]
 
 
-@helper
+@inline
 def subtract(a: Vector, b: Vector) -> Vector:
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
-@helper
+@inline
 def scale(factor: float, a: Vector) -> Vector:
     return factor * a[0], factor * a[1], factor * a[2]
 
 
-@helper
+@inline
 def multiply(a: Vector, b: Vector) -> Vector:
     return a[0] * b[0], a[1] * b[1], a[2] * b[2]
 
 
-@helper
+@inline
 def divide(a: Vector, b: Vector) -> Vector:
     return a[0] / b[0], a[1] / b[1], a[2] / b[2]
 
 
-@helper
+@inline
 def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@helper
+@inline
 def norm(a: Vector) -> float:
     return math.sqrt(dot(a, a))
 
 
-@helper
+@inline
 def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@helper
+@inline
 def to_world(attitude: Quaternion, a: Vector) -> Vector:
     axis = attitude[1], attitude[2], attitude[3]
     twist = scale(2.0, cross(axis, a))
     return add(add(a, scale(attitude[0], twist)), cross(axis, twist))
 
 
-@helper
+@inline
 def to_body(attitude: Quaternion, a: Vector) -> Vector:
     return to_world((attitude[0], -attitude[1], -attitude[2], -attitude[3]), a)
 
 
-@helper
+@inline
 def turn(attitude: Quaternion, angle: Vector) -> Quaternion:
     """Rotate about the body's axes by a small angle (rad); the error is cubic in it."""
     w, axis = attitude[0], (attitude[1], attitude[2], attitude[3])

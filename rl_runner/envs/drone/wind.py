@@ -2,13 +2,13 @@
 
 import math
 
-from rl_runner.backends.kernels.jit import helper
+from rl_runner.backends.kernels.jit import inline
 from rl_runner.backends.kernels.random import angle, normal, uniform
 from rl_runner.envs.drone.state import WAVES, Drone
 from rl_runner.envs.drone.vectors import add, dot, read, scale, write
 
 
-@helper
+@inline
 def draw_wind(drone: Drone, wind_scale: float, wind_speed: float) -> None:
     """Draw one episode's wind. `wind_scale` is in m/s, and `wind_speed` sets the gusts' rate."""
     heading, strength = angle(drone), uniform(drone, 0.0, 0.6 * wind_scale)
@@ -23,7 +23,7 @@ def draw_wind(drone: Drone, wind_scale: float, wind_speed: float) -> None:
         drone.gust_phase[wave] = angle(drone)
 
 
-@helper
+@inline
 def update_wind(drone: Drone) -> None:
     """Set `drone.wind` to the wind at the drone's place and time."""
     wind = read(drone.steady_wind)
