@@ -49,7 +49,7 @@ def routine(function: F) -> F:
 
 def inline(function: F) -> F:
     """A `helper` that stays plain when Python calls it, so no entry for Python is compiled."""
-    return cast(F, register_jitable(**HELPER_OPTIONS)(function))
+    return register_jitable(**HELPER_OPTIONS)(function)
 
 
 @cache

@@ -63,7 +63,8 @@ def airframe_from(values: Any, source: str) -> Airframe:
         for name in VECTORS:
             if len(given[name]) != 3:
                 raise UserError(f"{name} must be three numbers, for x, y and z: {given[name]}.")
-        frame = Airframe(**given | {name: tuple(given[name]) for name in VECTORS})
+            given[name] = tuple(given[name])
+        frame = Airframe(**given)
         _check_physics(frame)
     except UnknownKeyError as error:
         keys = vars(AirframeFile())
