@@ -46,12 +46,23 @@ def is_bytes(space: Space[Any]) -> bool:
 
 
 def choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return the number of options and the lowest option of each choice in a discrete space."""
+    """Return the number of options and the lowest option of each choice in a discrete space.
+
+    For a team's Dict, it joins those of the agents whose actions are discrete.
+    """
+    if isinstance(space, Dict):
+        own = [choices(part) for part in space.values() if isinstance(part, DISCRETE_SPACES)]
+        return np.concatenate([n for n, _ in own]), np.concatenate([low for _, low in own])
     if isinstance(space, MultiBinary):
         size = int(np.prod(space.shape))
         return np.full(size, 2), np.zeros(size, np.int64)
     counts = space.n if isinstance(space, Discrete) else space.nvec
     return np.ravel(counts).astype(np.int64), np.ravel(space.start).astype(np.int64)
+
+
+def mask_size(space: Space[Any]) -> int:
+    """Return the entries of one agent's mask, which are none unless its actions are discrete."""
+    return int(choices(space)[0].sum()) if isinstance(space, DISCRETE_SPACES) else 0
 
 
 def lacks_legal_action(space: Any, masks: np.ndarray) -> bool:

@@ -35,6 +35,13 @@ class Rollout(Store):
         following = self.take_next(torch.arange(self.rows * self.num_envs, device=self.device))
         return self.unpack(following).map(lambda part: part.unflatten(0, (self.rows, -1)))
 
+    def next_part(self, name: str) -> Tensor:
+        """Return one part of `next_obs`, other than its features, without gathering the rest."""
+        following, slots = self.columns[name][1:].clone(), self["final"]
+        if self.final_count:
+            following[slots != NONE] = self.finals[name][slots[slots != NONE]]
+        return following
+
     def next_values(
         self, values: Tensor, value_of: Callable[[Observation, Tensor], Tensor]
     ) -> Tensor:

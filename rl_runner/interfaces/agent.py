@@ -60,6 +60,7 @@ class Accepts(NamedTuple):
     multi_agent: bool = False
     needs_privileged: bool = False
     unbounded: bool = False  # It can act in a Box that lacks a bound.
+    any_agent_count: bool = False  # It takes one agent or several, whatever `multi_agent` says.
 
 
 @dataclass

@@ -23,6 +23,7 @@ class Observation(NamedTuple):
     mask: Tensor | None = None  # [..., A] true for each legal action
     privileged: Tensor | None = None  # [..., P] for a critic or a teacher, never for the actor
     elapsed: Tensor | None = None  # [...] time since the last observation; 1 is a usual step
+    in_play: Tensor | None = None  # [..., agents] true for those that act; None if all always do
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Observation":
         return Observation(*(None if part is None else change(part) for part in self))  # type: ignore[arg-type]
@@ -52,6 +53,7 @@ class TaskSpec:
     """All that a policy needs to know of a task.
 
     With `agents`, both spaces are Dicts by agent, and a batch of actions joins them: [N, total].
+    A mask then joins those of the agents whose actions are discrete.
     """
 
     observation_space: Space[Any]

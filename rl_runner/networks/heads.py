@@ -34,8 +34,8 @@ class Head(nn.Module, ABC):
         """Return [...], summed over the parts of an action."""
 
     @abstractmethod
-    def entropy(self, parameters: Tensor) -> Tensor:
-        """Return the mean over the batch, in nats."""
+    def entropy(self, parameters: Tensor, weights: Tensor | None = None) -> Tensor:
+        """Return the mean over the batch, in nats, with each entry times its weights[...]."""
 
     @abstractmethod
     def to_action(self, sample: Tensor) -> Tensor:
@@ -99,8 +99,9 @@ class GaussianHead(Head):
         deviations = (sample - parameters) * (-self.log_std).exp()
         return -0.5 * deviations.square().sum(-1) - (self.log_std + HALF_LOG_TWO_PI).sum()
 
-    def entropy(self, parameters: Tensor) -> Tensor:
-        return (self.log_std + (0.5 + HALF_LOG_TWO_PI)).sum()
+    def entropy(self, parameters: Tensor, weights: Tensor | None = None) -> Tensor:
+        entropy = (self.log_std + (0.5 + HALF_LOG_TWO_PI)).sum()
+        return entropy if weights is None else entropy * weights.mean()
 
     def to_action(self, sample: Tensor) -> Tensor:
         return self.bounds(sample)
@@ -149,9 +150,10 @@ class CategoricalHead(Head):
     def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
         return parameters.gather(-1, sample.unsqueeze(-1)).sum((-2, -1))
 
-    def entropy(self, parameters: Tensor) -> Tensor:
+    def entropy(self, parameters: Tensor, weights: Tensor | None = None) -> Tensor:
         # The floor is only for speed: exp is many times slower where it underflows.
-        return -(parameters.clamp_min(-80).exp() * parameters).sum((-2, -1)).mean()
+        negated = (parameters.clamp_min(-80).exp() * parameters).sum((-2, -1))
+        return -(negated if weights is None else negated * weights).mean()
 
     def to_action(self, sample: Tensor) -> Tensor:
         return (sample + self.starts).view(-1, *self.shape)
@@ -185,9 +187,9 @@ class MixedHead(Head):
         parts = zip(self.heads, *own, strict=True)
         return torch.stack([head.log_prob(*given) for head, *given in parts]).sum(0)
 
-    def entropy(self, parameters: Tensor) -> Tensor:
+    def entropy(self, parameters: Tensor, weights: Tensor | None = None) -> Tensor:
         parts = zip(self.heads, self._parameters_by_part(parameters), strict=True)
-        return torch.stack([head.entropy(own) for head, own in parts]).sum()
+        return torch.stack([head.entropy(own, weights) for head, own in parts]).sum()
 
     def to_action(self, sample: Tensor) -> Tensor:
         parts = zip(self.heads, self._samples_by_part(sample), self.sample_sizes, strict=True)

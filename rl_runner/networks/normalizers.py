@@ -63,11 +63,22 @@ class RewardScaler(nn.Module):
     def forward(self, reward: Tensor) -> Tensor:
         return reward * self.sums.scale
 
-    def update(self, reward: Tensor, ended: Tensor, running: Tensor, gamma: float) -> Tensor:
-        """Take in reward[T, N] and ended[T, N]. Returns the next call's running[N] sums."""
+    def update(
+        self,
+        reward: Tensor,
+        ended: Tensor,
+        running: Tensor,
+        gamma: float,
+        counted: Tensor | None = None,
+    ) -> Tensor:
+        """Take in reward[T, N] and ended[T, N]. Returns the next call's running[N] sums.
+
+        Given counted[T, N], only those steps enter the statistics.
+        """
         sums = []
         for gained, kept in zip(reward, gamma * ~ended, strict=True):
             sums.append(running + gained)
             running = sums[-1] * kept
-        self.sums.update(torch.stack(sums))
+        if (seen := torch.stack(sums) if counted is None else torch.stack(sums)[counted]).numel():
+            self.sums.update(seen)
         return running

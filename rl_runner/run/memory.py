@@ -58,8 +58,9 @@ def estimate(config: RunConfig, spec: TaskSpec, policy: Policy, device: torch.de
     batch = getattr(algo, "batch_size", None) or rollout
     widths = [len(weights) for weights in policy.parameters() if weights.ndim > 1]
     features = FEATURE_COPIES * (flatdim(spec.observation_space) + spec.privileged_size)
-    rollout_floats = rollout * (features + 2 * max(widths, default=0))
-    batch_floats = batch * (features + ACTIVATION_COPIES * sum(widths))
+    agents = len(spec.agents) or 1  # Each may pass through shared layers with all that is seen.
+    rollout_floats = rollout * agents * (features + 2 * max(widths, default=0))
+    batch_floats = batch * agents * (features + ACTIVATION_COPIES * sum(widths))
     weight_bytes = sum(weights.nbytes for weights in policy.parameters())
     return [
         Need(machine.memory_in_use() + LATER_CODE_BYTES, HOST, "env.num_envs"),

@@ -1,9 +1,8 @@
 """Whether an algorithm can work with a task, and what to use if it cannot."""
 
-from dataclasses import replace
 from typing import Any
 
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box
 
 from rl_runner import spaces
 from rl_runner.errors import UserError
@@ -17,7 +16,7 @@ def _action_spaces(spec: TaskSpec) -> list[Any]:
 
 
 def _objection(accepts: Accepts, spec: TaskSpec) -> str | None:
-    if bool(spec.agents) != accepts.multi_agent:
+    if bool(spec.agents) != accepts.multi_agent and not accepts.any_agent_count:
         return "this task has several agents" if spec.agents else "this task has one agent"
     for space in _action_spaces(spec):
         if not (isinstance(space, accepts.actions) and spaces.can_act_in(space)):
@@ -34,7 +33,7 @@ def _objection(accepts: Accepts, spec: TaskSpec) -> str | None:
 
 def _algorithms_for(spec: TaskSpec) -> str:
     fitting = [
-        f"algo={kind}"
+        f"algo={'mappo' if kind == 'ppo' and spec.agents else kind}"
         for kind, schema in SCHEMAS["algo"].items()
         if not _objection(schema.accepts, spec)  # type: ignore[attr-defined]
     ]
@@ -44,14 +43,9 @@ def _algorithms_for(spec: TaskSpec) -> str:
 def _advice(spec: TaskSpec) -> str:
     if fitting := _algorithms_for(spec):
         return f"Use {fitting}"
-    if not spec.agents:
-        return "Wrap its actions (env.wrappers)"
-    boxes = Dict(dict.fromkeys(spec.agents, Box(-1, 1)))
-    return (
-        "Several agents need Box actions, whichever the algorithm. If the task offers them, as "
-        "some do with +env.kwargs.continuous_actions=true, switch them on and use "
-        + _algorithms_for(replace(spec, action_space=boxes))
-    )
+    if spec.agents:
+        return f"Wrap the task so that each agent acts in {spaces.SIMPLE_NAMES}"
+    return "Wrap its actions (env.wrappers)"
 
 
 def check_pairing(config: RunConfig, spec: TaskSpec) -> None:

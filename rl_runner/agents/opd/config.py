@@ -7,7 +7,7 @@ from rl_runner import spaces
 from rl_runner.agents.opd.agent import Opd
 from rl_runner.agents.opd.network import teacher_core
 from rl_runner.agents.opd.oracle import OracleView
-from rl_runner.agents.ppo.config import PpoConfig
+from rl_runner.agents.ppo.config import SinglePpoConfig
 from rl_runner.agents.ppo.policy import ActorCritic
 from rl_runner.backends.runtime import Runtime
 from rl_runner.interfaces import Accepts, Agent, BatchedEnv
@@ -15,7 +15,7 @@ from rl_runner.settings import setting
 
 
 @dataclass
-class OpdConfig(PpoConfig):
+class OpdConfig(SinglePpoConfig):
     accepts: ClassVar[Accepts] = Accepts(spaces.SIMPLE_SPACES, masks=True, needs_privileged=True)
 
     privileged_critic: bool = setting(

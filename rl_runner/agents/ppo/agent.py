@@ -1,4 +1,7 @@
-"""How PPO acts and learns. A feed-forward network is just one whose state is empty."""
+"""How PPO acts and learns. A feed-forward network is just one whose state is empty.
+
+With several agents, each value, reward and log-probability has a last axis for them: see team.py.
+"""
 
 from typing import Any
 
@@ -25,7 +28,7 @@ class Ppo(OnPolicyAgent):
     def __init__(self, config: Any, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> None:
         super().__init__(config, policy, env, runtime)
         self.sequence_length = config.sequence_length if policy.joint_state_size else 1
-        self.reward_sums = torch.zeros(env.num_envs, device=runtime.device)
+        self.reward_sums = torch.zeros(self.collector.episodes.returns.shape, device=runtime.device)
 
     def act(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
         head = self.policy.head
@@ -36,23 +39,27 @@ class Ppo(OnPolicyAgent):
         return Decision(head.to_action(sample), state, extras)
 
     def targets(self, rollout: Rollout) -> Targets:
-        value = rollout["value"]
+        value, in_play = rollout["value"], self.in_play(rollout)
+        terminated, truncated = self.endings(rollout)
         advantage = generalized_advantages(
             reward=self.scaled_rewards(rollout),
             value=value,
             next_value=rollout.next_values(value, self.value_of),
-            terminated=rollout["terminated"],
-            truncated=rollout["truncated"],
+            terminated=terminated,
+            truncated=truncated,
             gamma=self.config.gamma,
             gae_lambda=self.config.gae_lambda,
         )
         targets = {"advantage": advantage, "return": advantage + value}
-        return targets, {"explained_variance": explained_variance(value, targets["return"])}
+        counted = ... if in_play is None else in_play
+        explained = explained_variance(value[counted], targets["return"][counted])
+        return targets, {"explained_variance": explained}
 
     def loss(self, batch: Batch) -> Loss:
         distribution, value, _ = self.policy(batch.observation, batch.state, batch.first)
         actor_loss, metrics = self.actor_loss(distribution, batch)
-        value_loss = losses.value_loss(value, batch.extras["return"])
+        weights = losses.weights_of(batch.observation.in_play)
+        value_loss = losses.value_loss(value, batch.extras["return"], weights)
         loss = actor_loss + self.config.vf_coef * value_loss
         return loss, metrics | {"value_loss": value_loss, "loss": loss}
 
@@ -60,27 +67,35 @@ class Ppo(OnPolicyAgent):
         head, extras, clip_range = self.policy.head, batch.extras, self.scheduled["clip_range"]
         log_ratio = head.log_prob(distribution, extras["sample"]) - extras["log_prob"]
         ratio, advantage = log_ratio.exp(), extras["advantage"]
+        weights = losses.weights_of(batch.observation.in_play)
         if self.config.normalize_advantage:
-            advantage = losses.standardize(advantage)
-        policy_loss = losses.clipped_policy_loss(ratio, advantage, clip_range)
-        entropy = head.entropy(distribution)
+            advantage = losses.standardize(advantage, weights)
+        policy_loss = losses.clipped_policy_loss(ratio, advantage, clip_range, weights)
+        entropy = head.entropy(distribution, weights)
         return policy_loss - self.config.ent_coef * entropy, {
             "policy_loss": policy_loss,
             "entropy": entropy,
-            "approx_kl": (ratio - 1 - log_ratio).mean(),
-            "clip_fraction": ((ratio - 1).abs() > clip_range).float().mean(),
+            "approx_kl": losses.mean(ratio - 1 - log_ratio, weights),
+            "clip_fraction": losses.mean(((ratio - 1).abs() > clip_range).float(), weights),
         }
 
     def should_stop(self, metrics: Metrics) -> bool:
         limit = self.config.target_kl
         return limit is not None and bool(metrics["approx_kl"] > 1.5 * limit)
 
+    def endings(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """Return where each return is terminated, and where it is truncated."""
+        return rollout["terminated"], rollout["truncated"]
+
+    def in_play(self, rollout: Rollout) -> Tensor | None:
+        return rollout["in_play"] if "in_play" in rollout.columns else None
+
     def scaled_rewards(self, rollout: Rollout) -> Tensor:
         config, scaler, reward = self.config, self.policy.reward_scaler, rollout["reward"]
         if not config.normalize_reward:
             return reward
-        ended = rollout["terminated"] | rollout["truncated"]
-        self.reward_sums.copy_(scaler.update(reward, ended, self.reward_sums, config.gamma))
+        ended, in_play = torch.logical_or(*self.endings(rollout)), self.in_play(rollout)
+        self.reward_sums.copy_(scaler.update(reward, ended, self.reward_sums, config.gamma, in_play))
         limit = config.clip_reward or torch.inf
         return scaler(reward).clamp(-limit, limit)
 

@@ -1,22 +1,28 @@
-"""The settings of `algo=ppo`."""
+"""The settings of `algo=ppo`, `mappo` and `ippo`."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rl_runner import spaces
 from rl_runner.agents.on_policy import OnPolicyConfig
 from rl_runner.agents.ppo.agent import Ppo
 from rl_runner.agents.ppo.policy import ActorCritic
+from rl_runner.agents.ppo.team import TeamPpo, sharing_groups
+from rl_runner.agents.ppo.team_policy import TeamActorCritic
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.backends.runtime import Runtime
+from rl_runner.errors import UserError
 from rl_runner.experience.sizes import fit_batch, fit_length
 from rl_runner.interfaces import Accepts, Agent, BatchedEnv, CoreConfig, TaskSpec
+from rl_runner.networks.afterstate import AfterstateConfig
 from rl_runner.networks.mlp import MlpConfig
 from rl_runner.settings import setting
 
 
 @dataclass
-class PpoConfig(OnPolicyConfig):
+class SinglePpoConfig(OnPolicyConfig):
+    """PPO's keys, without those that only a team needs."""
+
     accepts: ClassVar[Accepts] = Accepts(
         spaces.SIMPLE_SPACES + spaces.COMPOSITE_SPACES, recurrent=True, masks=True, unbounded=True
     )
@@ -81,9 +87,63 @@ class PpoConfig(OnPolicyConfig):
     def extra_floats(self, policy: ActorCritic) -> int:
         return policy.joint_state_size
 
+    def critic_core(self, network: CoreConfig) -> CoreConfig:
+        return network if self.critic == "same" else MlpConfig(activation="relu")
+
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> ActorCritic:
-        critic = network if self.critic == "same" else MlpConfig(activation="relu")
+        critic = self.critic_core(network)
         return ActorCritic(spec, network, critic, self.privileged_critic, self.log_std_init)
 
     def build_agent(self, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> Agent:
         return Ppo(self, policy, env, runtime)
+
+
+@dataclass
+class PpoConfig(SinglePpoConfig):
+    accepts: ClassVar[Accepts] = SinglePpoConfig.accepts._replace(any_agent_count=True)
+
+    team_critic: str | None = setting(
+        None,
+        "With several agents, a critic sees the whole team (algo=mappo) or only its own agent "
+        "(algo=ippo). Null is `joint` on such a task.",
+        choices=("joint", "local"),
+        fixed=True,
+    )
+    share_weights: bool | None = setting(
+        None,
+        "With several agents, null shares weights among those whose spaces agree. True insists "
+        "that all share them, and false gives each agent its own.",
+        fixed=True,
+    )
+
+    def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Any:
+        if not spec.agents:
+            if self.team_critic or self.share_weights is not None:
+                raise UserError(
+                    "algo=mappo, algo=ippo and their keys team_critic and share_weights are for "
+                    "agents that act at the same time, and this task has one agent to train. "
+                    "Use algo=ppo."
+                )
+            return super().build_policy(spec, network)
+        if network.whole_network or isinstance(network, AfterstateConfig):
+            raise UserError(f"network={network.kind} cannot serve a team. Use network=mlp.")
+        return TeamActorCritic(
+            spec,
+            sharing_groups(spec, self.share_weights),
+            actor_core=network,
+            critic_core=self.critic_core(network),
+            joint=self.team_critic != "local",
+            privileged_size=spec.privileged_size if self.privileged_critic else 0,
+            log_std_init=self.log_std_init,
+        )
+
+    def build_agent(self, policy: Any, env: BatchedEnv, runtime: Runtime) -> Agent:
+        if not env.spec.agents:
+            return super().build_agent(policy, env, runtime)
+        if self.team_critic is None:
+            runtime.notes.append(
+                f"This task has {len(env.spec.agents)} agents, so algo=ppo trains as algo=mappo "
+                "does: each agent acts on its own observation, and its critic sees the whole team. "
+                "For critics that see only their own agent, use algo=ippo."
+            )
+        return TeamPpo(self, policy, env, runtime)

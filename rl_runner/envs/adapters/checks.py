@@ -307,7 +307,13 @@ def _play_briefly(env: Env) -> tuple[list[Any], list[Any]]:
 def plain_action(space: Any, mask: np.ndarray | None) -> Any:
     """Return the action nearest to zero, or the first legal option of each choice."""
     if isinstance(space, spaces.COMPOSITE_SPACES):  # Its parts are joined in one row.
-        parts = [np.ravel(plain_action(leaf, None)) for _, leaf in spaces.leaves(space)]
+        inner = list(space.values() if isinstance(space, Dict) else space)
+        ends = np.cumsum([spaces.mask_size(part) for part in inner])[:-1]
+        masks = [None] * len(inner) if mask is None else np.split(mask, ends)
+        parts = [
+            np.ravel(plain_action(part, own if spaces.mask_size(part) else None))
+            for part, own in zip(inner, masks, strict=True)
+        ]
         return np.concatenate(parts, dtype=np.float32)
     if isinstance(space, Box):
         return spaces.to_actions(space, np.zeros((1, *space.shape)))[0]

@@ -95,7 +95,9 @@ class GymGroup:
         self.absent_keys = set(OPTIONAL_INFO) - set(info)
         self.read_mask = find_mask(env, info, in_observation=not legacy)
         if self.read_mask:
-            checks.check_mask(env.action_space, flat_mask(self.read_mask(env, obs, info)), findings)
+            if not self.agents:  # A team checks each agent's own.
+                mask = flat_mask(self.read_mask(env, obs, info))
+                checks.check_mask(env.action_space, mask, findings)
             self.absent_keys.discard("action_mask")
         else:
             checks.check_no_mask_is_missed(env, info, findings)
@@ -258,7 +260,7 @@ class GymGroup:
         self._check_keys(info)
         if self.read_mask:
             mask = flat_mask(self.read_mask(env, obs, info))
-            if mask.shape != self.shapes.get("mask"):
+            if mask.shape != self.shapes.get("mask") and not self.agents:
                 checks.check_mask(env.action_space, mask, self.findings)
             parts["mask"] = mask.astype(bool)
         if "privileged" in self.info_keys:
@@ -270,6 +272,8 @@ class GymGroup:
                 )
         if "elapsed" in self.info_keys:
             parts["elapsed"] = np.array(as_number("info['elapsed']", info["elapsed"]), np.float32)
+        if self.agents:
+            parts["in_play"] = info["in_play"]
         return parts
 
     def _check_keys(self, info: dict[str, Any]) -> None:
@@ -296,8 +300,8 @@ class GymGroup:
 def _holder(env: gymnasium.Env[Any, Any], name: str) -> Any:
     """Return the outermost layer of an env that has the attribute `name`."""
     searched = list(layers(env))
-    if isinstance(env, Team):
-        searched = [getattr(env.parallel, "unwrapped", env.parallel), env.parallel]
+    if (inner := getattr(env, "pettingzoo", None)) is not None:
+        searched = [getattr(inner, "unwrapped", inner), inner]
     for layer in searched:
         if hasattr(layer, name):
             return layer

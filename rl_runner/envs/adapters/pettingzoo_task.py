@@ -17,6 +17,12 @@ READY_IDS = ("mpe2.simple_spread_v4", "mpe2.simple_speaker_listener_v4")  # Thes
 @dataclass
 class PettingZooConfig(OutsideTaskConfig):
     id: str = setting("", "This names a module with a parallel_env function, or MODULE:FUNCTION.")
+    use_state: bool = setting(
+        True,
+        "Give a joint critic the task's state(), if it has one that is not a picture.",
+        before=False,
+        training_only=True,
+    )
 
     def __post_init__(self) -> None:
         if not self.id:
@@ -40,7 +46,7 @@ class PettingZooConfig(OutsideTaskConfig):
             made = maker(**self.kwargs if self.legacy else built(self.kwargs))
             if isinstance(made, AECEnv):
                 raise UserError(f"{self.id} takes turns. Name a parallel environment instead.")
-            return Team(made)
+            return Team(made, self.use_state)
 
     def _maker(self) -> tuple[str, str]:
         module, _, function = self.id.partition(":")

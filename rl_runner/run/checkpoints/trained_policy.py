@@ -53,7 +53,7 @@ class TrainedPolicy:
         if action_masks is None and self._masked and self._observes_mask:
             action_masks = observation["action_mask"]
         if action_masks is not None:
-            seen = seen._replace(mask=self._mask(action_masks, count))
+            seen = seen._replace(mask=self._mask(action_masks, count, self.action_space))
         elif self._masked:
             raise UserError("This policy was trained with action masks, so pass action_masks=.")
         actions, state = self._act(seen, state, episode_start, deterministic)
@@ -76,20 +76,20 @@ class TrainedPolicy:
         action, memory = self._policy.act(seen, memory, first, deterministic)
         return action.numpy(force=True), memory.numpy(force=True) if size else None
 
-    def _mask(self, masks: Any, count: int) -> Tensor:
-        if not isinstance(self.action_space, spaces.DISCRETE_SPACES):
-            raise UserError(f"action_masks needs discrete actions, not {self.action_space}.")
+    def _mask(self, masks: Any, count: int, space: Any) -> Tensor:
+        if not isinstance(space, spaces.DISCRETE_SPACES):
+            raise UserError(f"action_masks needs discrete actions, not {space}.")
         if not self._algo.accepts.masks:
             raise UserError(
                 f"A policy of algo={self._algo.kind} would ignore action_masks. Leave them out, or "
                 "train with algo=ppo."
             )
-        options = spaces.choices(self.action_space)[0].sum()
+        options = spaces.choices(space)[0].sum()
         joined = np.concatenate(masks, axis=-1) if isinstance(masks, tuple) else masks
         if np.size(joined) == count * options:  # A board's mask may have the board's shape.
             joined = np.reshape(joined, (count, options))
         mask = self._tensor("action_masks", joined, (count, options), np.bool_)
-        if spaces.lacks_legal_action(self.action_space, mask.numpy(force=True)):
+        if spaces.lacks_legal_action(space, mask.numpy(force=True)):
             raise UserError("action_masks leaves no legal action.")
         return mask
 
@@ -101,14 +101,18 @@ class TrainedPolicy:
 
 
 class TrainedTeam(TrainedPolicy):
-    """Takes and gives dictionaries by agent. Any agents may be left out: none reads another."""
+    """Takes and gives dictionaries by agent. Any agents may be left out: none reads another.
+
+    The state holds every agent's memory. One that is left out is out of play, and so forgets.
+    """
 
     def __init__(
         self, policy: Policy, spec: TaskSpec, device: torch.device, algo: AgentConfig
     ) -> None:
         super().__init__(policy, spec, device, algo)
-        views: Any = spec.observation_space
-        self._views = {agent: spaces.Flattener(view) for agent, view in views.items()}
+        self._view_spaces: Any = spec.observation_space
+        self._action_spaces: Any = spec.action_space
+        self._views = {agent: spaces.Flattener(view) for agent, view in self._view_spaces.items()}
 
     @torch.no_grad()
     def predict(
@@ -120,30 +124,58 @@ class TrainedTeam(TrainedPolicy):
         *,
         action_masks: Any = None,
         elapsed: Any = None,
-    ) -> tuple[Any, None]:
-        if action_masks is not None:
-            raise UserError("action_masks needs discrete actions, and these agents act in Boxes.")
-        given = (
-            {str(agent): agent for agent in observation} if isinstance(observation, dict) else {}
-        )
-        if not given or given.keys() - self._views.keys():
-            raise UserError(
-                f"Pass a dictionary of observations by agent: {', '.join(self._views)}."
-            )
-        name, agent = next(iter(given.items()))
-        batch = self._views[name].batch_shape(observation[agent])
+    ) -> tuple[Any, np.ndarray | None]:
+        given = self._by_name("observations", observation)
+        batch = next(self._views[name].batch_shape(own) for name, own in given.items())
+        count = batch[0] if batch else 1
         rows = [
-            view(observation[given[name]], batch)
-            if name in given
-            else np.zeros((*batch, view.size))
+            view(given[name], batch) if name in given else np.zeros((*batch, view.size))
             for name, view in self._views.items()
         ]
         features = np.atleast_2d(np.concatenate(rows, axis=-1, dtype=np.float32))
-        rows, _ = self._act(Observation(torch.from_numpy(features).to(self._device)))
-        actions = spaces.to_actions(self.action_space, rows)
-        return {
-            agent: actions[name][slice(None) if batch else 0] for name, agent in given.items()
-        }, None
+        in_play = [name in given for name in self._views]
+        seen = Observation(
+            torch.from_numpy(features).to(self._device),
+            mask=self._joined_masks(given, action_masks, count),
+            in_play=self._tensor("in_play", in_play, (count, len(in_play)), np.bool_),
+        )
+        if elapsed is not None:
+            seen = seen._replace(elapsed=self._tensor("elapsed", elapsed, (count,), np.float32))
+        joined, state = self._act(seen, state, episode_start, deterministic)
+        if batch:
+            actions = spaces.to_actions(self.action_space, joined)
+        else:
+            actions = spaces.each_action(self.action_space, joined)[0]
+        return {agent: actions[str(agent)] for agent in observation}, state
+
+    def _by_name(self, what: str, values: Any) -> dict[str, Any]:
+        named = {str(k): own for k, own in values.items()} if isinstance(values, dict) else {}
+        if not named or named.keys() - self._views.keys():
+            raise UserError(f"Pass a dictionary of {what} by agent: {', '.join(self._views)}.")
+        return named
+
+    def _joined_masks(self, seen: dict[str, Any], masks: Any, count: int) -> Tensor | None:
+        """Among agents that were trained with masks, one that is given none may take any action."""
+        if masks is None and not self._masked:
+            return None
+        if not any(map(spaces.mask_size, self._action_spaces.values())):
+            raise UserError("action_masks needs discrete actions, and these agents have none.")
+        observed = [
+            name
+            for name, view in self._view_spaces.items()
+            if spaces.observes_mask(view, self._action_spaces[name])
+        ]
+        if masks is None and not observed:
+            raise UserError("This policy was trained with action masks, so pass action_masks=.")
+        named = {name: seen[name]["action_mask"] for name in observed if name in seen}
+        named |= {} if masks is None else self._by_name("action_masks", masks)
+        parts = [
+            self._mask(named[name], count, space)
+            if name in named and name in seen
+            else torch.ones(count, spaces.mask_size(space), dtype=torch.bool, device=self._device)
+            for name, space in self._action_spaces.items()
+        ]
+        return torch.cat(parts, dim=-1)
 
 
 def load_policy(path: str | Path, *, device: str = "cpu", trust: bool = False) -> TrainedPolicy:
