@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rl_runner.export.command import ExportConfig
+from rl_runner.report.tournament import RatingConfig
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig
 from rl_runner.run.evaluation.scoring import ScoringConfig
 from rl_runner.run.stopping import StopConfig
@@ -62,6 +63,7 @@ def page() -> str:
         "checkpoint.": CheckpointConfig,
     }
     lines = [INTRODUCTION, *table("rl-train", general), *table("rl-eval", {"": ScoringConfig})]
+    lines += table("rl-rate", {"": RatingConfig})
     lines += table("rl-export", {"": ExportConfig})
     for group, kinds in SCHEMAS.items():
         for kind, schema in kinds.items():

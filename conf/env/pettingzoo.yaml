@@ -1,4 +1,4 @@
-# Any PettingZoo parallel task with continuous actions: give env.id
+# Any PettingZoo team, or game of two players who take turns: give env.id
 defaults:
   - /schema/env/pettingzoo@_here_
 

@@ -28,7 +28,7 @@ def main() -> None:
             from rl_runner.run.evaluation.scoring import ScoringConfig, score_checkpoint
 
         request = read_request(ScoringConfig, arguments.overrides, {})
-        with showing_warnings(), _output_diverted():
+        with showing_warnings(), output_diverted():
             result = score_checkpoint(request, _ProgressLines().show)
         if request.format == "json":
             print(json.dumps(result))
@@ -52,7 +52,7 @@ class _ProgressLines:
 
 
 @contextmanager
-def _output_diverted() -> Iterator[None]:
+def output_diverted() -> Iterator[None]:
     """Whatever a simulator prints, even from C or from a worker, goes to standard error."""
     sys.stdout.flush()
     original = os.dup(1)

@@ -13,7 +13,7 @@ import cloudpickle
 import gymnasium
 from gymnasium.utils import EzPickle
 from gymnasium.vector import VectorEnv
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 from stable_baselines3.common.vec_env import VecEnv
 
 from rl_runner.envs.adapters.unregistered import NO_ID, OF_MAKE, KeptOpen, call_maker, not_an_env
@@ -30,6 +30,7 @@ KINDS: dict[Any, str] = {
     VectorEnv: "vector",
     VecEnv: "vector",
     ParallelEnv: "pettingzoo",
+    AECEnv: "pettingzoo",
 }
 ENVS = tuple(KINDS)
 
@@ -79,6 +80,7 @@ class Copier:
 
     def __init__(self, env: Any) -> None:
         self.env, self.lent, self.obstacle = env, False, ""
+        self.makes = type(env)  # With this, nothing need be made just to see what it is.
         try:
             cloudpickle.dumps(env)  # A failed deepcopy could close the original's pipes.
         except Exception as error:

@@ -20,6 +20,8 @@ Examples:
   rl-train algo=sac env=pendulum
   rl-train algo=reppo env=pendulum
   rl-train algo=co_maddpg env=spectrum
+  rl-train algo=mappo env=pettingzoo env.id=mpe2.simple_spread_v4
+  rl-train algo=ppo env=connect_four env.opponent=self
   rl-train algo=opd env=execution env.data=bars.csv
   rl-train algo=sac_discrete env=trictrac
   rl-train algo=ppo network=cfc env=gym env.id=my_module:MyTask env.kwargs.size=3
@@ -53,6 +55,25 @@ Examples:
   rl-eval checkpoint=outputs/RUN
   rl-eval checkpoint=outputs/RUN episodes=200 env.wind_scale=15 format=json
   rl-eval checkpoint=outputs/RUN env.opponent=outputs/OTHER_RUN
+"""
+
+RATE = """\
+Play checkpoints of a two-player game against each other, and print their Elo ratings.
+
+usage: rl-rate PLAYER PLAYER... [KEY=VALUE ...]
+
+  PLAYER              a run folder, a .safetensors file, or a built-in opponent such as random
+  games=200           how many each pair plays
+  seed=1              decides which games they are
+  deterministic=true  take the likeliest moves, in a game with dice or cards
+  format=table        or json: one object on standard output
+  env.KEY=VALUE       change the game
+  threads=1           the CPU threads
+  trust=true          let the checkpoints import the modules that they name
+
+Examples:
+  rl-rate outputs/RUN outputs/OTHER_RUN random
+  rl-rate outputs/RUN/checkpoints/step-*.safetensors games=1000
 """
 
 REPORT = """\

@@ -31,6 +31,8 @@ TASKS_BY_ID = {
     "Walker2d-v[45]": "walker2d",
     "MinAtar/*": "minatar",
     "MiniGrid-*": "minigrid",
+    "mpe2.simple_spread_v4": "mpe_spread",
+    "pettingzoo.classic.connect_four_v3": "connect_four",
 }
 
 

@@ -19,6 +19,7 @@ from rl_runner.interfaces.games import (
     Opponent,
     Positions,
     Rival,
+    SelfPlayConfig,
     TwoPlayerEnv,
 )
 from rl_runner.interfaces.state import Assembly, State, Stateful
@@ -44,6 +45,7 @@ __all__ = [
     "Policy",
     "Positions",
     "Rival",
+    "SelfPlayConfig",
     "State",
     "Stateful",
     "Step",

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces.encoder import EncoderConfig
-from rl_runner.interfaces.state import State
+from rl_runner.interfaces.state import State, Stateful
 from rl_runner.settings import setting
 
 
@@ -165,6 +165,10 @@ class BatchedEnv(ABC):
 
     def state_dict(self) -> State:
         """Return {} if the task cannot be saved: its episodes then restart when a run resumes."""
+        return {}
+
+    def lasting_parts(self) -> Mapping[str, Stateful]:
+        """Return by name what outlasts its episodes, and is saved although they cannot be."""
         return {}
 
     def load_state_dict(self, state: State) -> None:

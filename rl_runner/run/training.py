@@ -93,7 +93,7 @@ class Run:
         self.selection = None
         if self.config.eval.episodes:
             self.selection = cleanup.enter_context(
-                closing(Selection(self.config, self.folder, self.agent.policy))
+                closing(Selection(self.config, self.folder, self.agent.policy, self.env))
             )
         self.videos = None
         if self.config.eval.video:
@@ -104,6 +104,7 @@ class Run:
             "runtime": self.runtime,
             "generators": TorchGenerators(device),
             "clock": self.clock,
+            **self.env.lasting_parts(),
         }
         self.commands = [plan.command]
         self.scores: dict[str, Any] = {"eval": None, "eval_steps": None}

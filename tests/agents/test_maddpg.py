@@ -127,9 +127,9 @@ def test_values_run_on_past_the_time_limit_but_not_past_an_agents_exit():
 @pytest.mark.parametrize(
     ("overrides", "words"),
     [
-        ("algo=ppo env=spectrum", "several agents. Use algo=maddpg"),
+        ("algo=reppo env=spectrum", "several agents. Use algo=mappo or algo=maddpg"),
         ("algo=iddpg env=pendulum", "one agent. Use algo=ppo"),
-        (f"algo=maddpg {ECHO} +env.kwargs.discrete=true", "Discrete(2). Several agents need Box"),
+        (f"algo=maddpg {ECHO} +env.kwargs.discrete=true", "Discrete(2). Use algo=mappo."),
         ("algo=maddpg env=spectrum algo.leader=boss", "none of semantic, bit"),
         ("algo=maddpg env=spectrum network=gru", "Use network=mlp."),
         ("algo=maddpg env=spectrum env.efficiency=[6,1]", "[LOWEST, HIGHEST]"),

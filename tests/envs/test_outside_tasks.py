@@ -382,8 +382,8 @@ def test_any_sign_of_a_teams_end_is_enough(mode, cut):
 
 
 def test_the_advice_for_discrete_agents_names_an_algorithm_that_takes_several():
-    with pytest.raises(UserError, match=r"need Box actions.*use algo=maddpg"):
-        train("algo=ppo env=pettingzoo env.id=tests.teams +env.kwargs.discrete=true")
+    with pytest.raises(UserError, match="Use algo=mappo"):
+        train("algo=pqn env=pettingzoo env.id=tests.teams +env.kwargs.discrete=true")
 
 
 # A user's own batched task

@@ -39,6 +39,8 @@ SHORT_RUNS = {
     "reppo": f"{TINY_DRONE} algo.n_steps=64 algo.batch_size=256 steps=2048 eval.every=1536",
     "sac_discrete": f"{TINY_TRICTRAC} steps=2048 eval.every=1536 algo.buffer_size=700",
     "maddpg": f"{TINY_SPECTRUM} steps=2048 eval.every=1536 algo.buffer_size=700",
+    "mappo": f"env=spectrum env.episode_steps=3 {SMALL_PPO} eval.episodes=2 eval.every=384",
+    "ippo": f"env=spectrum network=gru {SMALL_PPO} eval.episodes=2 eval.every=384",
 }
 KEEP_ALL = "checkpoint.every=1 checkpoint.keep=9"
 
@@ -64,7 +66,10 @@ def assert_same_run(this, that):
 @pytest.mark.parametrize(
     ("algo", "settings"),
     [
-        *(slow(algo, "") if algo in ("ppo_cfc", "ppo_lstm") else (algo, "") for algo in OURS),
+        *(
+            slow(algo, "") if algo in ("ppo_cfc", "ppo_lstm", "ippo") else (algo, "")
+            for algo in OURS
+        ),
         slow("ppo", "network=gru algo.critic=same env.interval_jitter=0.5 env.sensor_noise=0.1"),
         slow("opd", "algo.teacher_share=0.1 env.side=both env.volume_limit=0.001"),
         slow("opd", "env=drone3d network=mlp algo.teacher_share=0.1"),
@@ -74,7 +79,8 @@ def assert_same_run(this, that):
     ],
 )
 def test_our_algorithms_resume_bit_for_bit_in_a_copied_folder(algo, settings):
-    train(f"algo={algo} {SHORT_RUNS[CONFIGS[algo].algo.kind]} {KEEP_ALL} {settings} out=whole")
+    short_run = SHORT_RUNS.get(algo) or SHORT_RUNS[CONFIGS[algo].algo.kind]
+    train(f"algo={algo} {short_run} {KEEP_ALL} {settings} out=whole")
     checkpoint = as_if_killed("whole", "copy")
     assert 0 < Checkpoint.read(checkpoint).steps < summary_of("whole")["steps"]
     train(f"resume={checkpoint}")

@@ -95,7 +95,9 @@ class Ppo(OnPolicyAgent):
         if not config.normalize_reward:
             return reward
         ended, in_play = torch.logical_or(*self.endings(rollout)), self.in_play(rollout)
-        self.reward_sums.copy_(scaler.update(reward, ended, self.reward_sums, config.gamma, in_play))
+        self.reward_sums.copy_(
+            scaler.update(reward, ended, self.reward_sums, config.gamma, in_play)
+        )
         limit = config.clip_reward or torch.inf
         return scaler(reward).clamp(-limit, limit)
 

@@ -15,7 +15,7 @@ from rl_runner.interfaces import Observation, TaskSpec
 
 class TeamPpo(Ppo):
     def endings(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
-        """An agent's own episode also ends as it leaves, and nothing is carried over its absence."""
+        """An agent's own episode also ends as it leaves, so no return spans its absence."""
         terminated, truncated = (
             flags.unsqueeze(-1).expand_as(rollout["reward"]) for flags in super().endings(rollout)
         )

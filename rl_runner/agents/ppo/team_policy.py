@@ -64,7 +64,12 @@ class AgentCore(nn.Module):
         self.core: Core = core.build(input_size + identity.shape[1])
 
     def forward(
-        self, x: Tensor, state: Tensor, first: Tensor, in_play: Tensor | None, elapsed: Tensor | None
+        self,
+        x: Tensor,
+        state: Tensor,
+        first: Tensor,
+        in_play: Tensor | None,
+        elapsed: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         """Map x[T, N, G, D] and state[N, G, S] to y[T, N, G, output_size] and the last state."""
         shape = x.shape[:-1]
@@ -80,7 +85,9 @@ class AgentCore(nn.Module):
             x.flatten(1, 2), state.flatten(0, 1), first.flatten(1), elapsed.flatten(1)
         )
         state = state.unflatten(0, shape[1:])
-        return y.unflatten(1, shape[1:]), _unless_out(state, None if in_play is None else in_play[-1])
+        return y.unflatten(1, shape[1:]), _unless_out(
+            state, None if in_play is None else in_play[-1]
+        )
 
 
 class TeamEncoder(nn.Module):
@@ -106,7 +113,9 @@ class TeamEncoder(nn.Module):
 
     def _own(self, observation: Observation) -> Any:
         views = self.roster.split(observation.features, self.view_sizes)
-        return zip(self.encoders, views, self.roster.split_scalars(observation.in_play), strict=True)
+        return zip(
+            self.encoders, views, self.roster.split_scalars(observation.in_play), strict=True
+        )
 
 
 class TeamHead(nn.Module):
@@ -232,7 +241,7 @@ class TeamActorCritic(Policy):
     def forward(
         self, observation: Observation, joint_state: Tensor, first: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """For a sequence[T, N], return the head's parameters, values[T, N, A] and the last state."""
+        """For a sequence[T, N], return the head's parameters, values[T, N, A] and last state."""
         encoded, state = self.encoder(observation), joint_state[:, : self.state_size]
         ys, state = self._run(self.actors, encoded, observation, state, first)
         encoded = self.critic_encoder(observation) if self.critic_encoder else encoded
@@ -248,7 +257,9 @@ class TeamActorCritic(Policy):
         self, observation: Observation, state: Tensor, first: Tensor, deterministic: bool
     ) -> tuple[Tensor, Tensor]:
         observation = observation.at(None)
-        ys, state = self._run(self.actors, self.encoder(observation), observation, state, first[None])
+        ys, state = self._run(
+            self.actors, self.encoder(observation), observation, state, first[None]
+        )
         sample = self.head.sample(self.head(ys, observation.mask)[0], deterministic)
         return self.head.to_action(sample), state
 

@@ -1,6 +1,7 @@
 """The action mask of one PettingZoo agent, which comes in its observation or in its `info`."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ class AgentMask:
     def __init__(self, agent: str, observation_space: Space[Any], action_space: Space[Any]) -> None:
         self.agent, self.action_space = agent, action_space
         counts, _ = spaces.choices(action_space)
-        self.all_legal, self.starts = np.ones(counts.sum(), bool), counts.cumsum() - counts
+        self.all_legal = np.ones(counts.sum(), bool)
+        self.choices = [slice(*ends) for ends in pairwise([0, *counts.cumsum().tolist()])]
         is_observed = spaces.observes_mask(observation_space, action_space)
         self.source = "observation" if is_observed else None  # An `info` may still bring one.
 
@@ -32,12 +34,12 @@ class AgentMask:
             )
         else:
             return self.all_legal
-        mask = given.astype(bool)
-        if mask.shape != self.all_legal.shape or (mask != given).any():
+        entries = given.tolist()  # For so few, a list is faster than an array.
+        if len(entries) != len(self.all_legal) or not {0, 1}.issuperset(entries):
             raise UserError(
                 f"The action mask of {self.agent} is {given}, but {self.action_space} needs "
                 f"{len(self.all_legal)} entries: 1 for each legal option, and 0 for the rest."
             )
-        if not np.logical_or.reduceat(mask, self.starts).all():
+        if not all(1 in entries[choice] for choice in self.choices):
             raise RunError(f"The action mask of {self.agent} leaves it no legal action.")
-        return mask
+        return given.astype(bool)

@@ -39,7 +39,8 @@ def check_batched_env(env: BatchedEnv) -> None:
             raise UserError(f"{name} must give an Observation, not {form_of(observation)}.")
         expect("features", observation.features, (count, flatdim(env.spec.observation_space)))
         if observation.mask is not None or env.spec.masked:
-            if not isinstance(env.spec.action_space, spaces.DISCRETE_SPACES):
+            joint: Any = env.spec.action_space
+            if not any(map(spaces.mask_size, joint.values() if env.spec.agents else [joint])):
                 raise UserError(f"{name} has an action mask, but its actions are not discrete.")
             options = spaces.choices(env.spec.action_space)[0].sum()
             expect("mask", observation.mask, (count, int(options)), torch.bool)

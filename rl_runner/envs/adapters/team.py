@@ -101,7 +101,9 @@ class Team(gymnasium.Env[np.ndarray, np.ndarray]):
     ) -> dict[str, Any]:
         info: dict[str, Any] = {"in_play": np.array([m in in_play for m in self.members])}
         masks = [
-            mask.read(observations[m], infos.get(m)) if m in in_play and not ended else mask.all_legal
+            mask.read(observations[m], infos.get(m))
+            if m in in_play and not ended
+            else mask.all_legal
             for m, mask in self.masks.items()
         ]
         if any(mask.source for mask in self.masks.values()):

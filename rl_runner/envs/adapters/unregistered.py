@@ -61,7 +61,7 @@ def not_an_env(name: str, made: Any) -> UserError:
     if isinstance(made, VectorEnv) or hasattr(made, "step_wait"):
         mend = "For a vector simulator, use env=vector."
     elif hasattr(made, "possible_agents"):
-        mend = "For several agents, use env=pettingzoo with a parallel environment."
+        mend = "For several agents, use env=pettingzoo."
     elif hasattr(made, "step") and not isinstance(made, type):
         mend = "Its class must inherit from gymnasium.Env."
     return UserError(f"{name} gave {made!r:.100}, which is not a Gymnasium environment. {mend}")

@@ -83,7 +83,7 @@ def score_checkpoint(request: ScoringConfig, progress: Progress | None = None) -
         check_video(Path(request.video))
     device = choose_device(request.device)
     path, checkpoint = open_checkpoint(request.checkpoint, prefer="best")
-    config = _config_for(request, path, checkpoint.config)
+    config = config_for(request, path, checkpoint.config)
     for key, output in {"csv": request.csv, "video": request.video}.items():
         if output:
             check_not_input(key, Path(output), checkpoint.config)
@@ -111,7 +111,7 @@ def score_checkpoint(request: ScoringConfig, progress: Progress | None = None) -
         return result | (baseline_results(env, settings, request.seed) if request.baselines else {})
 
 
-def _config_for(request: ScoringConfig, path: Path, stored: dict[str, Any]) -> RunConfig:
+def config_for(request: ScoringConfig, path: Path, stored: dict[str, Any]) -> RunConfig:
     """Lay the request's changes over a stored config, once its code may be run."""
     # The number of envs joins last, because a whole config checks it against the training batch.
     changes = {key: value for key, value in request.env.items() if key != "num_envs"}

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from rl_runner.errors import UserError
-from rl_runner.interfaces import Agent, Policy
+from rl_runner.interfaces import Agent, BatchedEnv, Policy
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.checkpoints.weights import restore_policy
 from rl_runner.run.config import RunConfig
+from rl_runner.run.evaluation.earlier import EarlierPlayers
 from rl_runner.run.evaluation.episodes import (
     SCORING_SEED,
     baseline_results,
@@ -34,7 +35,9 @@ FAR_SHARE, FAR_STANDARD_ERRORS = 0.25, 3
 class Selection:
     """The best score so far is kept in the best checkpoint itself, so the two cannot disagree."""
 
-    def __init__(self, config: RunConfig, folder: RunFolder, policy: Policy) -> None:
+    def __init__(
+        self, config: RunConfig, folder: RunFolder, policy: Policy, training_env: BatchedEnv
+    ) -> None:
         self.config, self.folder = config, folder
         task = config.env.for_selection()
         try:
@@ -46,6 +49,7 @@ class Selection:
                 f"set {'env.single_instance=true' if hasattr(task, 'single_instance') else mend}."
             ) from error
         seat_opponent(self.env, policy, config.trust)
+        self.earlier = EarlierPlayers.of(config, training_env)
         self.best: Checkpoint | None = None
         if folder.best.exists():
             try:
@@ -71,8 +75,13 @@ class Selection:
     def consider(self, policy: Policy, candidate: Checkpoint) -> dict[str, Any]:
         """Evaluate `policy`, and save it as `candidate` unless an earlier one scored higher."""
         result = self._selection_result(policy)
+        merit, to_beat = _rank(result["score"]), _rank(self.best.score if self.best else None)
+        if self.earlier and self.best:
+            own, theirs = self.earlier.compare(policy, self._best_policy(policy))
+            result["metrics"] |= {"points_against_earlier": own, "best_against_earlier": theirs}
+            merit, to_beat = merit + own, to_beat + theirs
         # A tie goes to the later policy: on a task with a top score, it is the steadier one.
-        if self.best is None or _rank(result["score"]) >= _rank(self.best.score):
+        if merit >= to_beat:
             self._keep(replace(candidate, score=result["score"], state=deepcopy(candidate.state)))
         return result
 
@@ -93,6 +102,8 @@ class Selection:
 
     def close(self) -> None:
         self.env.close()
+        if self.earlier:
+            self.earlier.close()
 
     def _selection_result(self, policy: Policy) -> dict[str, Any]:
         return evaluate(policy, self.env, self.config.eval, self.config.seed, Stream.SELECTION)
