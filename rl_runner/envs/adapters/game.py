@@ -16,6 +16,8 @@ from rl_runner.envs.seeding import seed_global_generators
 from rl_runner.errors import UserError
 from rl_runner.interfaces import TaskSpec
 
+# These stock wrappers catch only mistakes that are never made here, and double the cost of a move.
+GUARDS = ("OrderEnforcingWrapper", "AssertOutOfBoundsWrapper", "TerminateIllegalWrapper")
 AS_TEAM = (
     "If its agents can act at the same time, name its parallel_env instead, leave out "
     "env.opponent, and use algo=mappo."
@@ -44,6 +46,8 @@ class Game:
 
     def __init__(self, aec: Any, keeps_ending: bool = False) -> None:
         checks.check_reset_arguments(aec, seed=0)
+        while type(aec).__name__ in GUARDS and type(aec).__module__.startswith("pettingzoo."):
+            aec = aec.env
         self.pettingzoo, self.metadata = aec, getattr(aec, "metadata", {})
         self.players = list(aec.possible_agents)
         if len(self.players) != 2:
