@@ -40,15 +40,17 @@ MOST_INTEGRAL = 8.0  # m/s²
 
 
 class Tuning(NamedTuple):
-    """Gains in units of the inner loop's lag, so that one set suits any airframe and delay."""
+    """Gains in units of the inner loop's lag, so that one set suits any airframe and delay.
 
-    attitude: float = 0.8
-    velocity: float = 0.3
-    position: float = 0.04
-    integral: float = 0.002
-    vertical: float = 1.5  # The vertical loop is this many times as fast, since it need not tilt.
-    lead: float = 1.0  # The feed-forward looks this many lags ahead.
-    top_speed: float = 4.0  # m/s, at which it closes a large distance
+    `make bench-tracking ARGS=tune` searches for them.
+    """
+
+    attitude: float = 2.1
+    velocity: float = 0.46
+    position: float = 0.21
+    integral: float = 0.013
+    vertical: float = 1.25  # The vertical loop is this many times as fast, since it need not tilt.
+    top_speed: float = 1.5  # m/s, at which it closes a large distance
 
 
 class Gains(NamedTuple):
@@ -57,7 +59,6 @@ class Gains(NamedTuple):
     velocity: Vector
     position: Vector
     integral: Vector
-    lead: float  # s
     top_speed: float
 
 
@@ -74,11 +75,10 @@ def gains_for(task: Task, tuning: Tuning) -> Gains:
 
     return Gains(
         rates=(x, y, z),
-        attitude=tuning.attitude / lag,
+        attitude=tuning.attitude / (lag + dead_time),
         velocity=by_axis(tuning.velocity, 1),
         position=by_axis(tuning.position, 2),
         integral=by_axis(tuning.integral, 3),
-        lead=tuning.lead * lag,
         top_speed=tuning.top_speed,
     )
 
@@ -117,8 +117,8 @@ def _control(
         write(last_positions[i], position)
 
         path_velocity, push = _along_path(drone, task, time, drag)
-        _, later_push = _along_path(drone, task, time + gains.lead + SPAN / 2, drag)
-        _, sooner_push = _along_path(drone, task, time + gains.lead - SPAN / 2, drag)
+        _, later_push = _along_path(drone, task, time + SPAN / 2, drag)
+        _, sooner_push = _along_path(drone, task, time - SPAN / 2, drag)
 
         counted = scale(drone.interval * min(1.0, INTEGRAL_REACH / (norm(error) + 1e-9)), error)
         integral = add(read(integrals[i]), multiply(gains.integral, counted))
