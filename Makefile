@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: train test test-slow lint docs gpu-check
 .PHONY: bench bench-drone bench-gym bench-networks bench-trictrac bench-kills bench-long
-.PHONY: bench-vector bench-grids
+.PHONY: bench-vector bench-grids bench-tracking bench-rotorpy bench-games
 .PHONY: bench-teams bench-reppo bench-execution bench-workflow bench-cortex slurm-check
 
 train: .venv/base.installed
@@ -36,6 +36,12 @@ bench: .venv/bench.installed .venv/mujoco.installed
 bench-drone: .venv/base.installed
 	$(BIN)/python -m benchmarks.drone_variants
 
+bench-tracking: .venv/base.installed
+	$(BIN)/python -m benchmarks.tracking $(ARGS)
+
+bench-rotorpy: .venv/rotorpy.installed
+	$(BIN)/python -m benchmarks.rotorpy_check $(ARGS)
+
 bench-gym: .venv/box2d.installed .venv/mujoco.installed
 	$(BIN)/python -m benchmarks.gym_scores $(ARGS)
 
@@ -53,6 +59,9 @@ bench-trictrac: .venv/base.installed
 
 bench-teams: .venv/mpe.installed
 	$(BIN)/python -m benchmarks.multi_agent $(ARGS)
+
+bench-games: .venv/games.installed
+	$(BIN)/python -m benchmarks.connect_four
 
 bench-reppo: .venv/mujoco.installed
 	$(BIN)/python -m benchmarks.reppo $(ARGS)

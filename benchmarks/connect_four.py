@@ -1,4 +1,4 @@
-"""A Connect Four player that looks one move ahead, and games against it in PettingZoo's own env."""
+"""Connect Four by self-play, against a random player and one that looks a move ahead."""
 
 from pathlib import Path
 
@@ -6,7 +6,10 @@ import numpy as np
 from pettingzoo.classic import connect_four_v3
 
 import rl_runner
+from benchmarks.runs import print_table, score, side_by_side, train
 
+SEEDS = (1, 2, 3)  # The preset was tuned on seed 0.
+GAMES = 1000
 ROWS, COLUMNS = 6, 7
 LINES = [
     [(row + i * down, column + i * right) for i in range(4)]
@@ -48,3 +51,17 @@ def against_tactical(run: Path, games: int, seed: int = 1) -> dict[str, float]:
         results.append(env.rewards[seat])
     rates = {"win_rate": 1, "draw_rate": 0, "loss_rate": -1}
     return {name: results.count(reward) / games for name, reward in rates.items()}
+
+
+def main() -> None:
+    runs = side_by_side(train, [f"algo=ppo env=connect_four seed={seed}" for seed in SEEDS])
+    rows = []
+    for seed, run in zip(SEEDS, runs, strict=True):
+        results = score(run, GAMES, "env.opponent=random"), against_tactical(run.folder, GAMES)
+        cells = [f"{r['win_rate']:.1%} ({r['draw_rate']:.1%} drawn)" for r in results]
+        rows.append([seed, *cells, f"{run.seconds:.0f} s, {run.peak_megabytes:.0f} MB"])
+    print_table(["Seed", "Against `random`", "Against the look-ahead", "Whole command"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Multi-agent DDPG: the ablation on spectrum sharing, and the outside check on particle tasks."""
+"""Teams on spectrum sharing and on particle tasks. The parts are ablation, particles and ppo."""
 
 from itertools import product
 
@@ -10,10 +10,12 @@ from benchmarks.runs import (
     run_parts,
     score,
     side_by_side,
+    spread,
     train,
 )
 
 EPISODES = 4000
+PPO_SEEDS = (1, 2, 3)  # Its presets were tuned on seed 0.
 METRICS = ("system_qoe", "semantic_qoe", "bit_qoe", "fairness")
 SETTINGS = (
     "algo=maddpg",
@@ -55,5 +57,27 @@ def particles() -> None:
     print_table(["Task", "Steps", "Whole command", "Return", "During training"], rows)
 
 
+def ppo() -> None:
+    def work(job: tuple[str, str, int]) -> tuple:
+        run = train("{} algo={} seed={}".format(*job))
+        return run, score(run, EPISODES if "spectrum" in job[0] else 1000, "baselines=false")
+
+    tasks, algos = (
+        ("env=spectrum", "env=pettingzoo env.id=mpe2.simple_spread_v4"),
+        ("mappo", "ippo"),
+    )
+    jobs = list(product(tasks, algos, PPO_SEEDS))
+    done = dict(zip(jobs, side_by_side(work, jobs), strict=True))
+    rows = []
+    for task, algo in product(tasks, algos):
+        runs, results = zip(*(done[task, algo, seed] for seed in PPO_SEEDS), strict=True)
+        scores, digits = [result["score"] for result in results], 3 if "spectrum" in task else 1
+        by_seed = ", ".join(f"{value:.{digits}f}" for value in scores)
+        cost = f"{max(r.seconds for r in runs):.0f} s, {max(r.peak_megabytes for r in runs):.0f} MB"
+        steps = f"{runs[0].summary['steps']:,}"
+        rows.append([f"`algo={algo} {task}`", steps, spread(scores, digits), by_seed, cost])
+    print_table(["Command", "Steps", "Score", "By seed", "Costliest run"], rows)
+
+
 if __name__ == "__main__":
-    run_parts({"ablation": ablation, "particles": particles})
+    run_parts({"ablation": ablation, "particles": particles, "ppo": ppo})

@@ -21,6 +21,7 @@ import rl_runner
 from benchmarks.release import HEADER
 from benchmarks.runs import command, print_table, train, verdict
 from rl_runner.backends.machine import hardware, usable_cores, using_threads
+from rl_runner.backends.threads import lent_to_kernels
 from rl_runner.cli.arguments import plan_training
 from rl_runner.networks.ltc import Ltc
 from rl_runner.run.build import build_learner
@@ -73,7 +74,8 @@ def ltc_seconds(device: str = "cpu") -> tuple[float, float]:
         first, elapsed = torch.zeros(32, 256, dtype=torch.bool), torch.ones(32, 256)
 
     def run_ours() -> None:
-        ours(x, state, first, elapsed)[0].sum().backward()
+        with lent_to_kernels(keep_for_torch=False):  # A run does this too.
+            ours(x, state, first, elapsed)[0].sum().backward()
 
     def run_theirs() -> None:
         theirs(x, state)[0].sum().backward()

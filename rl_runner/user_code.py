@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial, reduce
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,9 @@ def find_maker(env_id: str) -> Callable[..., Any]:
         return maker
     module, _, name = env_id.rpartition(":")
     import_user_module(module)
-    found: Any = reduce(lambda o, n: getattr(o, n, None), name.split("."), sys.modules[module])
+    found: Any = sys.modules[module]
+    for part in name.split("."):
+        found = getattr(found, part, None)
     if not callable(found):
         hint = suggest(name, dir(sys.modules[module])) if found is None else ""
         raise UserError(f"env.id={env_id}, but {module} has no class or function {name}.{hint}")

@@ -65,7 +65,7 @@ def evaluate(
 def _with_task(arguments: list[str], env: Any) -> list[str]:
     """Add the overrides that stand for `env`. A chosen task file still gives its other keys."""
     overrides = read_overrides(arguments)
-    said = {override.key_or_group: override.value() for override in overrides}
+    said: dict[str, Any] = {override.key_or_group: override.value() for override in overrides}
     if "resume" in said:
         return arguments  # The run has recorded them.
     if said.get("env") in SCHEMAS["env"].keys() - KINDS.values():

@@ -27,7 +27,7 @@ def as_arguments(settings: Settings) -> list[str]:
                 "environment is passed by name, as in train(settings, env=make_env)."
             )
         return list(settings)
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         is_section = isinstance(value, Mapping) and "." not in key
         flat |= {f"{key}.{name}": v for name, v in value.items()} if is_section else {key: value}

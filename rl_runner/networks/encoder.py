@@ -145,7 +145,7 @@ class StridedConfig(EncoderConfig):
     )
 
     def build(self, space: Space[Any]) -> Encoder:
-        parts = [
+        parts: list[Encoder] = [
             pictures.StridedCnn(leaf) if pictures.StridedCnn.reads(leaf) else VectorEncoder(leaf)
             for _, leaf in spaces.leaves(space)
         ]

@@ -59,7 +59,8 @@ class Curriculum:
             self._move(name, steps)
 
     def _move(self, name: str, steps: int) -> None:
-        value = float(np.interp(steps, *zip(*self.schedules[name], strict=True)))
+        marks, values = zip(*self.schedules[name], strict=True)
+        value = float(np.interp(steps, marks, values))
         value = round(value) if name in self.whole else value
         if value != self.values.get(name):
             (self.env.call if name.startswith(SETTER) else self.env.set)(name, value)

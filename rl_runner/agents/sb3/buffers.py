@@ -35,7 +35,7 @@ class TrueReplay(ReplayBuffer):
         super().__init__(*args, **kwargs)
         self.collector = collector
 
-    def add(self, *columns: Any) -> None:  # type: ignore[override]
+    def add(self, *columns: Any) -> None:
         for env in np.flatnonzero(_acted(self.collector)):
             super().add(*(column[env : env + 1] for column in columns))
 

@@ -55,7 +55,8 @@ class AtariConfig(TaskConfig):
         class Games(AtariVectorEnv):
             metadata = {}  # noqa: RUF012 (ale-py would write to the one that all VectorEnvs share.)
 
-        kwargs = USUAL | {"num_threads": min(num_envs, machine.usable_cores())} | self.kwargs
+        threads = min(num_envs, machine.usable_cores())
+        kwargs: dict[str, Any] = USUAL | {"num_threads": threads} | self.kwargs
         mode = AutoresetMode.SAME_STEP
         with blaming(f"Cannot make {self.id}"):
             made = Games(

@@ -160,7 +160,8 @@ def _filled(values: Any, blank: float) -> Any:
 
 def choose(envs: Tensor, these: Observation, others: Observation) -> Observation:
     """Take the rows of `these` where envs[N] is true, and those of `others` elsewhere."""
+    pairs: Any = zip(these, others, strict=True)
     return Observation._make(
         None if ours is None else ours.where(envs.view(-1, *[1] * (ours.ndim - 1)), theirs)
-        for ours, theirs in zip(these, others, strict=True)
+        for ours, theirs in pairs
     )

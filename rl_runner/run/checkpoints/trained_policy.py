@@ -1,7 +1,7 @@
 """A trained policy for use outside the trainer: NumPy in and out, with SB3's `predict`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -110,9 +110,9 @@ class TrainedTeam(TrainedPolicy):
         self, policy: Policy, spec: TaskSpec, device: torch.device, algo: AgentConfig
     ) -> None:
         super().__init__(policy, spec, device, algo)
-        self._view_spaces: Any = spec.observation_space
+        self._view_spaces = cast(Any, spec.observation_space)
         self._action_spaces: Any = spec.action_space
-        self._views = {agent: spaces.Flattener(view) for agent, view in self._view_spaces.items()}
+        self._views = {name: spaces.Flattener(self._view_spaces[name]) for name in spec.agents}
 
     @torch.no_grad()
     def predict(

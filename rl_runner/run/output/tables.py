@@ -8,7 +8,7 @@ from typing import Any
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def to_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+def to_csv(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> bytes:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     output = io.StringIO()
     csv.writer(output).writerows([_as_text(cell) for cell in row] for row in (header, *rows))
