@@ -121,7 +121,6 @@ class EvalConfig:
         True,
         "Replay the policy's tensor operations in evaluation, which is faster and rounds a little "
         "differently. It is turned off unless algo.fused is true.",
-        fixed=True,
         incidental=True,
         before=False,
     )

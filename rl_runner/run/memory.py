@@ -10,6 +10,7 @@ from rl_runner.backends import machine
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Policy, TaskSpec
 from rl_runner.run.config import RunConfig
+from rl_runner.spaces import Flattener
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +19,7 @@ HOST = torch.device("cpu")
 LATER_CODE_BYTES = 400 * 10**6  # Compilers and optimisers are loaded after the check.
 WEIGHT_COPIES = 8  # Gradients, moments, an optimiser's temporaries and the best policy take these.
 FEATURE_COPIES = 6  # Observations become floats, and a normaliser's statistics are doubles.
+PICTURE_COPIES = 3  # A whole rollout of bytes never has such statistics taken at once.
 ACTIVATION_COPIES = 4  # A layer keeps its output and its activation, and each gets a gradient.
 
 
@@ -59,7 +61,9 @@ def estimate(config: RunConfig, spec: TaskSpec, policy: Policy, device: torch.de
     widths = [len(weights) for weights in policy.parameters() if weights.ndim > 1]
     features = FEATURE_COPIES * (flatdim(spec.observation_space) + spec.privileged_size)
     agents = len(spec.agents) or 1  # Each may pass through shared layers with all that is seen.
-    rollout_floats = rollout * agents * (features + 2 * max(widths, default=0))
+    is_bytes = Flattener(spec.observation_space).dtype.itemsize == 1
+    at_once = features * PICTURE_COPIES // FEATURE_COPIES if is_bytes else features
+    rollout_floats = rollout * agents * (at_once + 2 * max(widths, default=0))
     batch_floats = batch * agents * (features + ACTIVATION_COPIES * sum(widths))
     weight_bytes = sum(weights.nbytes for weights in policy.parameters())
     return [

@@ -134,7 +134,7 @@ def test_values_run_on_past_the_time_limit_but_not_past_an_agents_exit():
         ("algo=maddpg env=spectrum network=gru", "Use network=mlp."),
         ("algo=maddpg env=spectrum env.efficiency=[6,1]", "[LOWEST, HIGHEST]"),
         ("algo=maddpg env=pettingzoo", "needs an id"),
-        ("algo=maddpg env=pettingzoo env.id=json", "no attribute 'parallel_env'"),
+        ("algo=maddpg env=pettingzoo env.id=json", "no class or function parallel_env"),
     ],
 )
 def test_what_does_not_fit_is_refused(command, overrides, words):

@@ -77,7 +77,8 @@ def test_every_preset_passes_the_schemas(path):
     preset, algo = path.parts[-3:-1]
     settings = OmegaConf.to_container(OmegaConf.load(path))
     for network in {"mlp", *settings.get("by_network", {})}:
-        composed = config(f"preset={preset} algo={algo} env={path.stem} network={network}")
+        task = f"env={path.stem} {'env.id=Pong' * (path.stem == 'atari')}"
+        composed = config(f"preset={preset} algo={algo} {task} network={network}")
         own = settings.get("by_network", {}).get(network, {})
         asked = flatten(settings) | flatten(own)
         given = flatten(composed.to_dict())

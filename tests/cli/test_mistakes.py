@@ -87,7 +87,7 @@ TRAINING_MISTAKES = {
     "algo=sac_discrete": "it cannot act in Box",
     "algo=sac_discrete env=cartpole network=afterstate": "needs a board game",
     "env=trictrac env.opponent=heuristc": "Did you mean heuristic?",
-    f"algo=dqn {toy('Masked')}": "action mask. Use algo=ppo or algo=sac_discrete.",
+    f"algo=dqn {toy('Masked')}": "action mask. Use algo=ppo or algo=pqn or",
     toy("Match", observation="text"): "Text space",
     f"algo=a2c {toy('Match', action='dict')}": "Discrete(2)). Use algo=ppo.",
     f"algo=sac {toy('Match', action='unbounded')}": "no finite bounds. Use algo=ppo.",
