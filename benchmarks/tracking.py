@@ -16,6 +16,7 @@ EPISODES = 500
 FAULTS = {"delay": 0.04} | {f"{name}_spread": 0.2 for name in ("mass", "thrust", "inertia", "lag")}
 ROBUST = " ".join(f"env.{key}={value}" for key, value in FAULTS.items())
 NOMINAL = " ".join(f"env.{key}=0" for key in FAULTS)
+FLOOR = 0.02  # m. Tuning for errors far below this would leave no margin of stability.
 EIGHT = "env.trajectory=figure8"
 
 
@@ -81,13 +82,14 @@ def others() -> None:
 
 
 def tune() -> None:
-    """Scale each of the baseline's gains in turn while that helps, over seven kinds of flight."""
+    """Scale each of the baseline's gains in turn while that helps, over nine kinds of flight."""
     changes = [{}, FAULTS, {"airframe": "crazyflie"}, {"control": "motors"}, {"sensor_noise": 0.02}]
+    changes += [{"trajectory": "figure8", "wind_scale": 0}, {"hide_velocity": True}]
     configs = [TrackingConfig(**keys) for keys in changes] + [DroneConfig(), DroneConfig(**FAULTS)]
-    envs = [config.build(32, training=False) for config in configs]
+    envs = [config.build(64, training=False) for config in configs]
 
     def cost(tuning: Tuning) -> float:
-        return float(np.mean([np.log(_error(env, tuning)) for env in envs]))
+        return float(np.mean([np.log(FLOOR + _error(env, tuning)) for env in envs]))
 
     best, least = Tuning(), cost(Tuning())
     for factor in (1.25, 0.8, 1.1, 0.9):

@@ -45,12 +45,12 @@ class Tuning(NamedTuple):
     `make bench-tracking ARGS=tune` searches for them.
     """
 
-    attitude: float = 2.1
-    velocity: float = 0.46
-    position: float = 0.21
-    integral: float = 0.013
+    attitude: float = 2.3
+    velocity: float = 0.575
+    position: float = 0.15
+    integral: float = 0.023
     vertical: float = 1.25  # The vertical loop is this many times as fast, since it need not tilt.
-    top_speed: float = 1.5  # m/s, at which it closes a large distance
+    top_speed: float = 1.2  # m/s, at which it closes a large distance
 
 
 class Gains(NamedTuple):

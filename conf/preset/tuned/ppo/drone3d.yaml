@@ -22,6 +22,7 @@ by_network:
       num_envs: 256
     network:
       slowest: 1 # Slower neurons would remember for longer, but delay the drone's reactions.
+      ode_unfolds: 4 # Three carry an input to the motor neurons, and each one more costs time.
     algo:
       gamma: 0.97
       gae_lambda: 0.95
