@@ -6,6 +6,7 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from rl_runner.cli.search.settings import SearchConfig
 from rl_runner.export.command import ExportConfig
 from rl_runner.report.tournament import RatingConfig
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig
@@ -63,6 +64,7 @@ def page() -> str:
         "checkpoint.": CheckpointConfig,
     }
     lines = [INTRODUCTION, *table("rl-train", general), *table("rl-eval", {"": ScoringConfig})]
+    lines += table("hydra/sweeper=optuna", {"hydra.sweeper.": SearchConfig})
     lines += table("rl-rate", {"": RatingConfig})
     lines += table("rl-export", {"": ExportConfig})
     for group, kinds in SCHEMAS.items():

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import torch
+import yaml
 from safetensors.torch import load_file
 
 import rl_runner
@@ -61,6 +62,10 @@ def wait_until(condition, seconds=90):
 
 def summary_of(folder):
     return json.loads(Path(folder, "summary.json").read_text())
+
+
+def config_of(folder):
+    return yaml.safe_load(Path(folder, "config.yaml").read_text())
 
 
 def rows_of(folder):

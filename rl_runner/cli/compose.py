@@ -26,6 +26,7 @@ from rl_runner.cli.interpolation import check_interpolations, resolved
 from rl_runner.cli.loader import Loader
 from rl_runner.cli.locations import GROUPS
 from rl_runner.cli.presets import encoder_settings, preset_settings, tuned_task
+from rl_runner.cli.search.settings import SearchConfig
 from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.run.config import SCHEMAS, RunConfig, changed
 from rl_runner.run.output.folder import new_folder_name
@@ -34,7 +35,6 @@ PLUGIN_EXTRAS = {
     "hydra/launcher=joblib": "joblib",
     "hydra/launcher=submitit_slurm": "slurm",
     "hydra/launcher=submitit_local": "slurm",
-    "hydra/sweeper=optuna": "optuna",
 }
 
 
@@ -47,6 +47,7 @@ def new_loader(config_dir: str | None) -> Loader:
     for group, kinds in SCHEMAS.items():
         for kind, schema in kinds.items():
             store.store(kind, _blank(_defaults(schema)) | {"kind": kind}, group=f"schema/{group}")
+    store.store("search", _defaults(SearchConfig), group="schema")
     OmegaConf.register_new_resolver("sweep_folder", _sweep_folder, replace=True, use_cache=True)
     return Loader(config_dir)
 

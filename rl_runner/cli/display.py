@@ -14,6 +14,7 @@ from rich.live import Live
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 
+from rl_runner.backends import ranks
 from rl_runner.cli.exits import shell_command
 from rl_runner.errors import Interrupted
 from rl_runner.run.checkpoints.trust import outside_code
@@ -42,6 +43,10 @@ def train_with_display(plan: Plan, label: str = "") -> dict[str, Any]:
         print(f"{stop} To continue:\n{shell_command('rl-train', 'resume', stop.folder, trust)}")
         raise
 
+    if summary["status"] == "paused":
+        score = _number(summary["selection_score"])
+        print(f"{label}Paused at step {summary['steps']:,}, with a score of {score}.", flush=True)
+        return summary
     line = "Finished {steps:,} steps in {seconds:,.1f} s"
     if summary["training_seconds"]:  # One iteration alone cannot be told apart from start-up.
         line += (
@@ -79,14 +84,16 @@ class PlainDisplay:
         self.latest: dict[str, float] = {}
         self.total = self.first_step = 0
         self.began = self.printed = 0.0
-        self.phase = self.actions = ""
+        self.phase = self.actions = self.heading = ""
 
     def begin(self, plan: Plan) -> None:
         config, self.total = plan.config, plan.config.steps
         self.actions = "deterministic" if config.eval.deterministic else "sampled"
+        self.heading = f"{plan.heading} | " if plan.heading else ""
+        among = f", in {ranks.count()} ranks" if ranks.count() > 1 else ""
         print(
-            f"Training algo={config.algo.kind} network={config.network.kind} env={config.env.name} "
-            f"for {config.steps:,} steps in {plan.folder.path}",
+            f"{self.heading}Training algo={config.algo.kind} network={config.network.kind} "
+            f"env={config.env.name} for {config.steps:,} steps in {plan.folder.path}{among}",
             flush=True,
         )
 
@@ -110,7 +117,7 @@ class PlainDisplay:
 
     def status(self, step: int) -> str:
         text = f"step {step:,}/{self.total:,} | {self.latest['time/steps_per_second']:,.0f} steps/s"
-        text = f"{self.phase} | {text}" if self.phase else text
+        text = self.heading + (f"{self.phase} | {text}" if self.phase else text)
         if step == self.first_step:
             return text
         pace = (time.monotonic() - self.began) / (step - self.first_step)

@@ -28,6 +28,8 @@ Examples:
   rl-train env=drone3d 'curriculum.wind_scale=[[0,2],[1e6,10]]'
   rl-train --multirun seed=0,1,2 algo.learning_rate=3e-3,1e-2
   rl-train --multirun hydra/sweeper=optuna hydra/launcher=joblib algo=ppo env=pendulum
+  rl-train --multirun hydra/sweeper=optuna hydra.sweeper.seeds=3 hydra.sweeper.pruner=halving
+  torchrun --nproc-per-node 2 -m rl_runner algo=ppo env=halfcheetah
   rl-train resume=RUN steps=8e6
   rl-train init_from=RUN env.wind_scale=15
 """
@@ -79,11 +81,12 @@ Examples:
 REPORT = """\
 Compare runs over their seeds, on the terminal and in one self-contained page.
 
-usage: rl-report RUNS... [--out report.html] [--csv table.csv]
+usage: rl-report RUNS... [--out report.html] [--csv table.csv] [--metric NAME]...
 
-  RUNS   run folders, or any folders that hold them, such as a sweep's
-  --out  the page to write
-  --csv  write the table there too
+  RUNS      run folders, or any folders that hold them, such as a sweep's
+  --out     the page to write
+  --csv     write the table there too
+  --metric  also draw this column of metrics.csv, such as success_rate or train/grad_norm
 """
 
 EXPORT = """\

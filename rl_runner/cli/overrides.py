@@ -36,6 +36,10 @@ def read_overrides(
     return overrides
 
 
+def last_of_each(overrides: Sequence[Override]) -> list[Override]:
+    return list({(o.key_or_group, o.package): o for o in overrides}.values())
+
+
 def as_nested(overrides: Sequence[Override]) -> dict[str, Any]:
     """Turn a.b=1 into {"a": {"b": 1}}, for changes to a config that is stored, not composed."""
     nested: dict[str, Any] = {}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from rich.table import Column, Table
 
 from rl_runner.cli.display import print_table
+from rl_runner.errors import RunError, UserError
 from rl_runner.report.comparison import Task
 from rl_runner.report.outputs import number
 from rl_runner.report.runs import Run
@@ -13,14 +14,15 @@ from rl_runner.report.runs import Run
 
 def print_ranking(tasks: Sequence[Task]) -> None:
     for task in tasks:
-        names = ("rank", "score (IQM)", "95% interval", "beats #1", "seeds")
+        names = ("rank", "score (IQM)", "95% interval", "last", "beats #1", "seeds")
         columns = [Column(name, justify="right") for name in names]
         table = Table(*columns, "setting", box=None, pad_edge=False)
-        for setting in task.settings:
+        for setting in (own for own in task.settings if not own.is_pruned):
             table.add_row(
                 f"#{setting.rank}" if setting.rank else "-",
                 number(setting.iqm),
                 " to ".join(map(number, setting.interval or [None])),
+                number(setting.last_iqm),
                 number(setting.beats(task.settings[0])),
                 f"{len(setting.scored)}{f' of {len(setting.runs)}' * bool(setting.unscored)}",
                 setting.label,
@@ -34,6 +36,12 @@ def print_ranking(tasks: Sequence[Task]) -> None:
 def print_unscored(runs: Sequence[Run]) -> None:
     sys.stdout.flush()
     for run in runs:
-        if run.score is None:
+        if run.score is None and run.status != "pruned":
             cause = run.problem.partition("\n")[0]
             print(f"left out: {run.path} ({run.status}). {cause}", file=sys.stderr)
+
+
+def raise_if_failed(runs: Sequence[Run]) -> None:
+    if failed := [run for run in runs if run.status != "finished"]:
+        mistakes = all(not run.task and run.status == "failed" for run in runs)
+        raise (UserError if mistakes else RunError)(f"{len(failed)} of {len(runs)} jobs failed.")

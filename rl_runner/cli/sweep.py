@@ -1,9 +1,10 @@
 """`rl-train --multirun`: check every job, have Hydra's plug-ins run them, and rank them."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra.core.override_parser.types import Override
@@ -15,18 +16,18 @@ from omegaconf import DictConfig, OmegaConf
 from rl_runner.backends.machine import choose_device
 from rl_runner.cli.compose import compose, config_mistakes, new_loader
 from rl_runner.cli.display import counted, showing_warnings
-from rl_runner.cli.grid import check_job_count, extremes, grid
+from rl_runner.cli.grid import extremes, grid
 from rl_runner.cli.hydra_keys import check_hydra_keys
 from rl_runner.cli.interpolation import current_hydra_config
 from rl_runner.cli.job_process import end_job_process
-from rl_runner.cli.overrides import read_overrides, text_override
+from rl_runner.cli.overrides import last_of_each, read_overrides, text_override
 from rl_runner.cli.plugins import Plugins
-from rl_runner.cli.ranking import print_ranking, print_unscored
+from rl_runner.cli.ranking import print_ranking, print_unscored, raise_if_failed
 from rl_runner.cli.sweep_job import Job
 from rl_runner.errors import RunError, UserError
 from rl_runner.report.comparison import compare
-from rl_runner.report.outputs import number
-from rl_runner.report.runs import Run, read_runs
+from rl_runner.report.runs import read_runs
+from rl_runner.run.followers import check_division
 from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.plan import recorded_job
 from rl_runner.user_code import import_user_module
@@ -46,62 +47,104 @@ def run_sweep(arguments: Sequence[str], config_dir: str | None) -> None:
         plugins = Plugins(first, overrides)
         with current_hydra_config(first):
             folder = Path(first.hydra.sweep.dir)
-        overrides = _last_of_each([*plugins.search_space(loader.folders), *overrides])
+        overrides = last_of_each([*plugins.search_space(loader.folders), *overrides])
     RunFolder(folder).check_free(for_sweep=True)
-    if plugins.searches:
-        check_job_count(plugins.sweeper.n_trials)
-    jobs = extremes(overrides) if plugins.searches else grid(overrides)
-    job = Job(loader, plugins.sharing(len(jobs)), plugins.first_trial(folder), plugins.on_cluster)
-    ours = read_overrides([text_override("hydra.sweep.dir", folder), *plugins.defaults(folder)])
+    jobs = extremes(overrides) if plugins.search else grid(overrides)
+    job = Job(loader, plugins.sharing(len(jobs)), len(jobs), plugins.on_cluster)
+    ours = read_overrides([text_override("hydra.sweep.dir", folder), *plugins.defaults()])
     master = compose(loader, [*overrides, *ours], RunMode.MULTIRUN)
     for index, typed in enumerate(counted(jobs, "Checking job")):
         _check(job, compose(loader, read_overrides(typed)), index, folder, plugins)
 
+    if plugins.search:
+        _search(job, master, folder, plugins, overrides)
+        return
+    with _launching(job, master, folder) as tools:
+        sweeper = HydraPlugins.instance().instantiate_sweeper(**tools)
+        sweeper.validate_batch_is_legal = lambda batch: None  # type: ignore[method-assign]
+        sweeper.sweep(OmegaConf.to_container(master.hydra.overrides.task))  # type: ignore[arg-type]
+    runs = read_runs([folder])
+    print_ranking(compare(runs))
+    print_unscored(runs)
+    if any(run.score is not None for run in runs):
+        print(f"\nFor curves and metrics: {shlex.join(['rl-report', str(folder)])}")
+    raise_if_failed(runs)
+
+
+def _search(
+    job: Job, master: DictConfig, folder: Path, plugins: Plugins, overrides: Sequence[Override]
+) -> None:
+    # These import Optuna, which is an extra.
+    from rl_runner.cli.search.answer import conclude
+    from rl_runner.cli.search.launching import Dispatcher
+    from rl_runner.cli.search.trials import Search
+
+    def locate(typed: Sequence[str], number: int) -> tuple[str, int]:
+        composed = compose(job.loader, read_overrides([*master.hydra.overrides.hydra, *typed]))
+        return _subfolder(composed, number), int(composed.get("seed") or 0)
+
+    assert plugins.search
+    search = Search(plugins.search, overrides, folder, locate)
+    with showing_warnings(), RunFolder(folder).locked():
+        search.open()
+        with _launching(job, master, folder) as tools:
+            OmegaConf.save(master, RunFolder(folder).sweep_config)
+            launcher = HydraPlugins.instance().instantiate_launcher(**tools)
+            dispatcher = Dispatcher(launcher, plugins.search.max_failure_rate)
+            search.run(dispatcher, plugins.trials_at_once(), master)
+            runs = conclude(search, dispatcher, job.loader.config_dir)
+    raise_if_failed(runs)
+
+
+def _subfolder(composed: DictConfig, number: int) -> str:
+    composed.hydra.job.num = composed.hydra.job.id = number
+    with config_mistakes(), current_hydra_config(composed):
+        return str(composed.hydra.sweep.subdir)
+
+
+def _check(job: Job, composed: DictConfig, index: int, sweep: Path, plugins: Plugins) -> None:
+    folder = RunFolder(sweep / _subfolder(composed, index))
     try:
-        _launch(job, master, folder)
+        recorded = None if plugins.search else recorded_job(folder)
+    except UserError:
+        return  # The folder is damaged. That fails this job when its turn comes, and no other.
+    config = job.config(composed, composed.hydra, recorded)
+    if plugins.on_cluster:
+        check_division(config, plugins.launcher.nodes * plugins.launcher.tasks_per_node)
+    else:
+        choose_device(config.device)
+    if plugins.search and not config.eval.episodes:
+        raise UserError("A search maximises the evaluation score, so eval.episodes cannot be 0.")
+
+
+@contextmanager
+def _launching(job: Job, master: DictConfig, folder: Path) -> Iterator[dict[str, Any]]:
+    """Do what Hydra's `multirun` does around a sweep. Yield the arguments that plug-ins take."""
+    for callback in master.hydra.callbacks.values():
+        import_user_module(str(callback.get("_target_")).partition(".")[0])
+    master.hydra.mode = RunMode.MULTIRUN
+    try:
+        with _launcher_errors():
+            callbacks = Callbacks(master)
+            folder.mkdir(parents=True, exist_ok=True)
+            callbacks.on_multirun_start(config=master, config_name="train")
+            context = HydraContext(job.loader, callbacks)
+            yield {"config": master, "hydra_context": context, "task_function": job}
+            callbacks.on_multirun_end(config=master, config_name="train")
     except (KeyboardInterrupt, RunError):
         again = shlex.quote(text_override("hydra.sweep.dir", folder))
         print(f"To continue the sweep, run the same command with {again}")
         raise
     finally:
         end_job_process()
-    _conclude(folder, plugins.searches, job.first_trial)
 
 
-def _last_of_each(overrides: Sequence[Override]) -> list[Override]:
-    return list({(o.key_or_group, o.package): o for o in overrides}.values())
-
-
-def _check(job: Job, composed: DictConfig, index: int, sweep: Path, plugins: Plugins) -> None:
-    composed.hydra.job.num = composed.hydra.job.id = index
-    with config_mistakes(), current_hydra_config(composed):
-        folder = RunFolder(sweep / str(composed.hydra.sweep.subdir))
+@contextmanager
+def _launcher_errors() -> Iterator[None]:
     try:
-        recorded = None if plugins.searches else recorded_job(folder)
-    except UserError:
-        return  # The folder is damaged. That fails this job when its turn comes, and no other.
-    config = job.config(composed, composed.hydra, recorded)
-    if not plugins.on_cluster:
-        choose_device(config.device)
-    if plugins.searches and not config.eval.episodes:
-        raise UserError("A search maximises the evaluation score, so eval.episodes cannot be 0.")
-
-
-def _launch(job: Job, master: DictConfig, folder: Path) -> None:
-    """Do what Hydra's `multirun` does, with our loader and without checking every job again."""
-    for callback in master.hydra.callbacks.values():
-        import_user_module(str(callback.get("_target_")).partition(".")[0])
-    master.hydra.mode = RunMode.MULTIRUN
-    try:
-        callbacks = Callbacks(master)
-        folder.mkdir(parents=True, exist_ok=True)  # A study's database is opened first.
-        callbacks.on_multirun_start(config=master, config_name="train")
-        sweeper = HydraPlugins.instance().instantiate_sweeper(
-            config=master, hydra_context=HydraContext(job.loader, callbacks), task_function=job
-        )
-        sweeper.validate_batch_is_legal = lambda batch: None  # type: ignore[method-assign]
-        sweeper.sweep(OmegaConf.to_container(master.hydra.overrides.task))  # type: ignore[arg-type]
-        callbacks.on_multirun_end(config=master, config_name="train")
+        yield
+    except (UserError, RunError):
+        raise
     except HydraException as error:
         raise UserError(str(error)) from None
     except OSError as error:
@@ -109,28 +152,3 @@ def _launch(job: Job, master: DictConfig, folder: Path) -> None:
     except Exception as error:  # Each launcher has its own kinds of error.
         cause = " ".join(str(error).split()[:60])
         raise RunError(f"The launcher failed. {type(error).__name__}: {cause}") from None
-
-
-def _conclude(folder: Path, searched: bool, first_trial: int) -> None:
-    runs = read_runs([folder])
-    if searched:
-        print("\nTrials are ranked by their selection score, so the final episodes stay unseen.")
-    print_ranking(compare([_as_selected(run) for run in runs] if searched else runs))
-    print_unscored(runs)
-    scored = [run for run in runs if run.score is not None]
-    if scored:
-        print(f"\nFor curves and metrics: {shlex.join(['rl-report', str(folder)])}")
-    if searched and scored:
-        best = max(scored, key=Run.selection_score)
-        print(f"The best trial is {best.path}, whose final score is {number(best.score)}.")
-        print(f"To repeat it:\n{best.command}")
-    # An earlier command has answered for the earlier trials of a search.
-    earlier = {str(trial) for trial in range(first_trial)}
-    runs = [run for run in runs if run.path.name not in earlier]
-    if failed := [run for run in runs if run.status != "finished"]:
-        mistakes = all(not run.task and run.status == "failed" for run in runs)
-        raise (UserError if mistakes else RunError)(f"{len(failed)} of {len(runs)} jobs failed.")
-
-
-def _as_selected(run: Run) -> Run:
-    return run if run.score is None else replace(run, score=run.selection_score())

@@ -1,11 +1,12 @@
 """One job of a sweep, in whichever process its launcher runs it."""
 
 import json
+import math
 import shlex
 import signal
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from rl_runner.backends import machine
+from rl_runner.backends import launch, machine
 from rl_runner.cli.arguments import train_command
 from rl_runner.cli.compose import complete, said_in
 from rl_runner.cli.display import showing_warnings, train_with_display
@@ -24,6 +25,7 @@ from rl_runner.cli.streams import forgiving_streams
 from rl_runner.errors import Interrupted, RunError, UserError
 from rl_runner.run.checkpoints.trust import check_trust, outside_code
 from rl_runner.run.config import RunConfig
+from rl_runner.run.followers import as_rank
 from rl_runner.run.output.files import write_output
 from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.plan import RecordedJob, plan_job, recorded_job
@@ -38,16 +40,20 @@ MAY_DIFFER = ("out", "threads")
 class Job:
     loader: Loader
     sharing: int  # This many jobs run on the machine at once.
-    first_trial: int  # Hydra numbers a continued search's jobs from 0 again, so this is added.
+    count: int  # The sweep has this many jobs, unless it is a search.
     on_cluster: bool
     # They are counted before the launch, since joblib lowers OMP_NUM_THREADS in its workers.
     cores: int = field(default_factory=lambda: machine.usable_cores())
 
     def __call__(self, composed: DictConfig) -> float:
         """Return the selection score, which a search maximises. A failure ends only this job."""
+        place = launch.by_slurm() if self.on_cluster else None
+        score = as_rank(place, partial(self._score, composed))
+        return NO_SCORE if score is None else score
+
+    def _score(self, composed: DictConfig) -> float | None:
         hydra: Any = HydraConfig.get()
-        name = str(self.first_trial + hydra.job.num if self.first_trial else hydra.sweep.subdir)
-        folder = RunFolder(Path(hydra.sweep.dir, name))
+        folder = RunFolder(Path(hydra.sweep.dir, str(hydra.sweep.subdir)))
         command = train_command(_arguments(hydra), self.loader.config_dir)
 
         def record(error: str | None) -> None:
@@ -56,16 +62,15 @@ class Job:
         with forgiving_streams(), showing_warnings():
             try:
                 record(None)
-                score = self._train(composed, hydra, folder, command).get("selection_score")
+                return self._train(composed, hydra, folder, command).get("selection_score")
             except (UserError, RunError) as error:
                 print(f"error in {folder.path}: {error}", file=sys.stderr, flush=True)
                 record(str(error))
-                return NO_SCORE
+                return None
             except Interrupted as stop:
                 if stop.signal == REQUEUE:
                     signal.raise_signal(REQUEUE)  # The run is saved, so the launcher may have it.
                 raise
-        return NO_SCORE if score is None else score
 
     def config(
         self, composed: DictConfig, hydra: DictConfig, recorded: RecordedJob | None
@@ -112,18 +117,28 @@ class Job:
             config.threads = share
         label = f"[{folder.path.name}] " * (self.sharing > 1)
         place = hydra.job.num if self.sharing > 1 else None
-        train = partial(_train, config.to_dict(), folder, command, label, place)
+        # A search says which of its trials this is, and where it is to pause.
+        errand = hydra.sweeper.get("errand") or {}
+        stage = {
+            "heading": errand.get("heading", f"Job {hydra.job.num + 1} of {self.count}"),
+            "pause_at": math.ceil(errand.get("share", 1) * config.steps),
+        }
+        train = partial(_train, config.to_dict(), folder, command, label, place, stage)
         return train() if self.on_cluster else in_job_process(train, folder.path)
 
 
 def _train(
-    values: dict[str, Any], folder: RunFolder, command: str, label: str, place: int | None
+    values: dict[str, Any],
+    folder: RunFolder,
+    command: str,
+    label: str,
+    place: int | None,
+    stage: dict[str, Any],
 ) -> dict[str, Any]:
     if place is not None and values["device"] != "cpu":
         machine.take_gpu_in_turn(place)
-    return train_with_display(
-        plan_job(RunConfig.from_dict(values, trusted=True), folder, command), label
-    )
+    plan = plan_job(RunConfig.from_dict(values, trusted=True), folder, command)
+    return train_with_display(replace(plan, **stage), label)
 
 
 def _arguments(hydra: DictConfig) -> list[str]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import shutil
 import signal
 import sys
@@ -13,7 +12,7 @@ import pytest
 import yaml
 from hydra.errors import MissingConfigException
 
-from rl_runner.cli import compose, sweep_job
+from rl_runner.cli import compose
 from rl_runner.cli.compose import _unknown_choice
 from rl_runner.run.config import changed
 from rl_runner.run.training import Run
@@ -21,6 +20,7 @@ from tests.helpers import (
     SMALL_PPO,
     TINY_DRONE,
     assert_same_tensors,
+    config_of,
     policy_of,
     start_training,
     summary_of,
@@ -29,17 +29,6 @@ from tests.helpers import (
 )
 
 MATCH = f"algo=ppo {toy('Match')} {SMALL_PPO} eval.every=0"
-
-
-@pytest.fixture
-def sweep(command, monkeypatch):
-    """Jobs train in this process, which is quicker, and lets a test reach into them."""
-    monkeypatch.setattr(sweep_job, "in_job_process", lambda work, _folder: work())
-    return lambda overrides: command("rl-train", "--multirun", *shlex.split(overrides))
-
-
-def config_of(folder):
-    return yaml.safe_load(Path(folder, "config.yaml").read_text())
 
 
 @pytest.mark.slow
@@ -53,6 +42,7 @@ def test_each_job_has_a_folder_and_the_table_ranks_settings_over_seeds(sweep):
     assert (first[1], *first[-2:]) == ("1", "2", "algo.learning_rate=0.02")
     assert second[-1] == "algo.learning_rate=1e-09"
     assert "Too few seeds" in ending.out
+    assert "Job 3 of 4 | step 128/512" in ending.out
 
 
 def test_a_grid_can_come_from_the_sweepers_params(sweep):
@@ -132,48 +122,6 @@ def test_joblib_shares_out_the_cores_and_gives_the_weights_of_single_runs(drone_
     assert "[1] step 128" in out
     assert summary_of("s/1")["hardware"]["threads"] <= max(os.cpu_count() // 2, 1)
     assert_same_tensors(policy_of("s/0"), policy_of(drone_run))
-
-
-@pytest.mark.slow
-def test_a_search_outlives_a_diverged_trial_continues_and_names_the_best(sweep, command):
-    search = f"hydra/sweeper=optuna {MATCH} hydra.sweeper.sampler.seed=0 out=s"
-    space = "'algo.learning_rate=choice(0.02,1e30)' hydra.sweeper.n_trials=2"
-    statuses = []
-    for trials in ("01", "23"):
-        ending = sweep(f"{search} {space}")
-        statuses += [summary_of(f"s/{trial}")["status"] for trial in trials]
-        assert ending.code == int("failed" in statuses[-2:])
-    assert set(statuses) == {"failed", "finished"}
-    results = yaml.safe_load(Path("s/optimization_results.yaml").read_text())
-    assert results["best_value"] == 1
-    *_, naming, _, repeat = ending.out.splitlines()
-    assert command(*shlex.split(repeat), "out=again").code == 0
-    assert_same_tensors(policy_of("again"), policy_of(naming.split()[4].rstrip(",")))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("algo", ["ppo", "reppo"])
-def test_a_ready_search_space_yields_to_a_fixed_key(sweep, algo):
-    task = f"algo={algo} env=pendulum steps=1 algo.n_steps=2 eval.episodes=1 algo.gamma=0.123"
-    assert sweep(f"hydra/sweeper=optuna hydra.sweeper.n_trials=2 {task} out=s").code == 0
-    this, that = (config_of(f"s/{trial}")["algo"] for trial in range(2))
-    assert this["gamma"] == that["gamma"] == 0.123
-    assert this["learning_rate"] != that["learning_rate"]
-
-
-def test_a_search_chooses_by_the_selection_score(sweep, monkeypatch):
-    train = sweep_job.train_with_display
-
-    def final_scores_disagree(plan, label):
-        trial = float(plan.folder.path.name)
-        summary = changed(train(plan, label), {"selection_score": trial, "eval": {"score": -trial}})
-        plan.folder.write_summary(summary)
-        return summary
-
-    monkeypatch.setattr(sweep_job, "train_with_display", final_scores_disagree)
-    ending = sweep(f"hydra/sweeper=optuna hydra.sweeper.n_trials=2 {MATCH} seed=range(9) out=s")
-    assert "/s/1, whose final score is -1." in ending.out
-    assert yaml.safe_load(Path("s/optimization_results.yaml").read_text())["best_value"] == 1
 
 
 def test_hydras_keys_do_not_move_a_sweep_and_a_users_file_wins_in_it(sweep):
