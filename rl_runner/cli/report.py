@@ -12,6 +12,7 @@ def main() -> None:
         parser = Arguments("rl-report")
         parser.add_argument("--out", "-o", type=Path, default=Path("report.html"))
         parser.add_argument("--csv", type=Path)
+        parser.add_argument("--metric", action="append", default=[])
         arguments = parser.parse_intermixed_args()
         if arguments.help:
             print(REPORT, end="")
@@ -23,7 +24,7 @@ def main() -> None:
         from rl_runner.cli.display import showing_warnings
         from rl_runner.cli.ranking import print_ranking, print_unscored
         from rl_runner.report.comparison import compare
-        from rl_runner.report.outputs import csv_table, html_page
+        from rl_runner.report.outputs import chosen_columns, csv_table, html_page
         from rl_runner.report.runs import read_runs
         from rl_runner.run.output.files import check_not_input, check_output, write_output
 
@@ -36,10 +37,11 @@ def main() -> None:
         if not (tasks := compare(runs)):
             raise UserError(f"No run can be read. {runs[0].path}: {runs[0].problem}")
         with showing_warnings():
-            write_output(arguments.out, html_page(tasks, runs))
-        if arguments.csv:
-            write_output(arguments.csv, csv_table(tasks))
-        print_ranking(tasks)
+            columns = chosen_columns(arguments.metric, runs)
+            write_output(arguments.out, html_page(tasks, runs, columns))
+            if arguments.csv:
+                write_output(arguments.csv, csv_table(tasks))
+            print_ranking(tasks)
         print_unscored(runs)
         print(
             f"Wrote {' and '.join(str(path) for path in (arguments.out, arguments.csv) if path)}."

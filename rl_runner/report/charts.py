@@ -1,63 +1,166 @@
-"""A task's learning curves, as SVG. Settings appear only by rank, so no user's text is drawn."""
+"""A task's charts, as figures that Plotly draws in the page."""
 
-import io
+import html
+import json
+import math
+import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, rc_context
-from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from plotly.colors import hex_to_rgb, qualitative
 
-from rl_runner.report.comparison import Setting
+from rl_runner.report.comparison import Setting, Task
 from rl_runner.report.statistics import interquartile_mean
 
-COLOURS = [to_hex(colormaps["tab10"](i)) for i in range(10)]  # Each setting drawn takes one.
-COLUMNS = {"eval/score": "evaluation score", "rollout/return_mean": "training return"}
+Figure = dict[str, Any]  # It holds the "data" and the "layout" that Plotly.newPlot takes.
+
+COLOURS = qualitative.D3  # Each setting drawn takes one.
+SCORES = {"eval/score": "evaluation score", "rollout/return_mean": "training return"}
+DIAGNOSTIC_ENDINGS = ("loss", "entropy", "_kl", "explained_variance")
 AXES = ("steps", "seconds of training")
-POINTS = 100
+POINTS, FEWEST_SEARCHED = 100, 5
 
 
-def learning_curves(settings: Sequence[Setting]) -> str:
-    """A line is the interquartile mean over seeds, and its band runs from the worst to the best."""
-    figure = Figure(figsize=(11, 6.4))
-    plots = figure.subplots(len(COLUMNS), len(AXES), sharex="col", sharey="row")
-    figure.subplots_adjust(0.07, 0.08, 0.99, 0.98, wspace=0.04, hspace=0.06)
-    for setting, colour in zip(settings, COLOURS, strict=False):
-        logs = [run.curves(list(COLUMNS)) for run in setting.scored or setting.runs]
-        label = f"#{setting.rank}" if setting.rank else "no score"
-        style = {"color": colour, "linestyle": "-" if setting.scored else ":", "label": label}
-        for row, column in zip(plots, COLUMNS, strict=True):
-            curves = [log[column] for log in logs if column in log]
-            for axis, plot in enumerate(row if curves else ()):
-                x, by_seed = on_one_grid([curve[:, [axis, 2]] for curve in curves])
-                plot.plot(x, interquartile_mean(by_seed), marker="o" * (len(x) == 1), **style)
-                plot.fill_between(x, by_seed.min(1), by_seed.max(1), color=colour, alpha=0.15, lw=0)
-    for row, label in zip(plots, COLUMNS.values(), strict=True):
-        row[0].set_ylabel(label)
-    for plot, label in zip(plots[-1], AXES, strict=True):
-        plot.set_xlabel(label)
-    plots[-1, 0].xaxis.set_major_formatter(EngFormatter(sep=""))
-    for plot in plots.flat:
-        plot.grid(alpha=0.3)
-    if drawn := [plot for plot in plots[:, 0] if plot.lines]:
-        drawn[0].legend(loc="lower right", ncols=2)
+def columns_to_draw(settings: Sequence[Setting], chosen: Sequence[str]) -> list[str]:
+    """Return the chosen columns, and then the losses, entropies and KLs that were logged."""
+    logged = dict.fromkeys(name for s in settings for run in s.shown for name in run.logged)
+    usual = [name for name in logged if name.startswith("train/") and _is_diagnostic(name)]
+    return list(dict.fromkeys([*(name for name in chosen if name in logged), *usual]))
 
-    svg = io.StringIO()
-    with rc_context({"svg.fonttype": "none"}):
-        figure.savefig(
-            svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        )
-    return svg.getvalue()[svg.getvalue().index("<svg") :]
+
+def curves(settings: Sequence[Setting], chosen: Sequence[str]) -> Figure:
+    """The scores by steps and by seconds, and then the other columns by steps, two to a row.
+
+    A line is the interquartile mean over seeds, and its band runs from the worst to the best.
+    """
+    panels = [(column, axis) for column in SCORES for axis in (0, 1)]
+    panels += [(name, 0) for name in columns_to_draw(settings, chosen) if name not in SCORES]
+    data: list[dict[str, Any]] = []
+    for place, (setting, colour) in enumerate(zip(settings, COLOURS, strict=False)):
+        logs = [run.logged for run in setting.shown]
+        own = {"name": _label(setting), "legendgroup": str(place), "showlegend": False}
+        first = len(data)
+        for number, (column, axis) in enumerate(panels, start=1):
+            if logged := [log[column][:, [axis, 2]] for log in logs if column in log]:
+                where = {"xaxis": f"x{number}", "yaxis": f"y{number}"}
+                traces = _line_and_band(*on_one_grid(logged), colour, bool(setting.scored))
+                data += [trace | own | where for trace in traces]
+        if len(data) > first:
+            data[first]["showlegend"] = True
+    titles = [(AXES[axis], SCORES.get(column, column)) for column, axis in panels]
+    legend_rows = sum(_label(setting).count("<br>") + 1 for setting in settings)
+    return {"data": data, "layout": _layout(titles, across=2, legend_height=19 * legend_rows + 20)}
+
+
+def keys_against_score(task: Task) -> Figure | None:
+    """For a search, draw a panel for each key, in which each setting is a point."""
+    settings = [s for s in task.settings if s.scored or s.pruned_score is not None]
+    keys = list(dict.fromkeys(key for setting in settings for key in setting.keys))
+    if len(settings) < FEWEST_SEARCHED or not keys:
+        return None
+    data, titles = [], [(key.removesuffix(".kind"), "score") for key in keys]
+    layout = _layout(titles, across=3, legend_height=60)
+    for number, key in enumerate(keys, start=1):
+        values, scale = _as_axis([setting.keys.get(key, "-") for setting in settings])
+        layout[f"xaxis{number}"]["type"] = scale
+        for name, symbol in (
+            ("finished", "circle"),
+            ("pruned, when it was dropped", "circle-open"),
+        ):
+            pairs = zip(settings, values, strict=True)
+            own = [(s, value) for s, value in pairs if bool(s.scored) == (name == "finished")]
+            data.append(
+                {
+                    "x": [value for _, value in own],
+                    "y": [s.iqm if s.scored else s.pruned_score for s, _ in own],
+                    "hovertext": [_label(setting) for setting, _ in own],
+                    "mode": "markers",
+                    "marker": {"symbol": symbol, "color": COLOURS[0], "size": 7},
+                    "hoverinfo": "y+text",
+                    "xaxis": f"x{number}",
+                    "yaxis": f"y{number}",
+                    "name": name,
+                    "legendgroup": name,
+                    "showlegend": number == 1,
+                }
+            )
+    return {"data": data, "layout": layout}
 
 
 def on_one_grid(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Map rows of (x, y) to x[P] and y[P, seeds]. A seed that has ended holds its last value."""
     start, end = max(curve[0, 0] for curve in curves), max(curve[-1, 0] for curve in curves)
-    grid = np.unique(np.linspace(start, end, POINTS))
+    grid = np.unique(np.linspace(start, end, min(POINTS, max(map(len, curves)))))
     by_seed = []
     for curve in curves:
         if len(curve) > 2 * POINTS:  # Sampling a dense curve would show its noise.
             curve = np.array([part.mean(0) for part in np.array_split(curve, POINTS)])
         by_seed.append(np.interp(grid, *curve.T))
     return grid, np.stack(by_seed, axis=1)
+
+
+def _is_diagnostic(column: str) -> bool:
+    return column.endswith(DIAGNOSTIC_ENDINGS) or "_loss_" in column
+
+
+def _line_and_band(x: np.ndarray, by_seed: np.ndarray, colour: str, is_scored: bool) -> list[Any]:
+    line = {
+        "x": _rounded(x),
+        "y": _rounded(interquartile_mean(by_seed)),
+        "mode": "lines" if len(x) > 1 else "markers",
+        "line": {"color": colour, "dash": "solid" if is_scored else "dot"},
+        "hovertemplate": "%{y:.4~g} at %{x:.4~s}<br>%{fullData.name}<extra></extra>",
+    }
+    band = {
+        "x": _rounded(np.concatenate([x, x[::-1]])),
+        "y": _rounded(np.concatenate([by_seed.min(1), by_seed.max(1)[::-1]])),
+        "mode": "none",
+        "fill": "toself",
+        "fillcolor": "rgba({},{},{},0.15)".format(*hex_to_rgb(colour)),
+        "hoverinfo": "skip",
+    }
+    return [line, band] if by_seed.shape[1] > 1 else [line]
+
+
+def _layout(titles: list[tuple[str, str]], across: int, legend_height: int) -> dict[str, Any]:
+    """Lay out a panel for each pair of axis titles, under one legend."""
+    rows = math.ceil(len(titles) / across)
+    layout: dict[str, Any] = {
+        "grid": {"rows": rows, "columns": across, "pattern": "independent", "ygap": 0.3},
+        "height": 270 * rows + legend_height + 50,
+        "margin": {"t": legend_height, "r": 10, "b": 50, "l": 70},
+        "legend": {"x": 0, "y": 1, "yref": "container", "yanchor": "top", "tracegroupgap": 0},
+        "showlegend": True,
+        "hovermode": "closest",
+    }
+    for number, pair in enumerate(titles, start=1):
+        for letter, title in zip("xy", pair, strict=True):
+            label = {"text": _as_text(title), "standoff": 5}
+            layout[f"{letter}axis{number}"] = {"title": label, "zeroline": False}
+    return layout
+
+
+def _as_axis(spelt: list[str]) -> tuple[list[Any], str]:
+    """Return the values to draw, and the kind of axis that suits them."""
+    try:
+        numbers = list(map(json.loads, spelt))
+    except ValueError:
+        numbers = []
+    if not numbers or not all(type(number) in (int, float) for number in numbers):
+        return list(map(_as_text, spelt)), "category"
+    return numbers, "log" if 0 < 20 * min(numbers) < max(numbers) else "linear"
+
+
+def _label(setting: Setting) -> str:
+    rank = f"#{setting.rank}" if setting.rank else "no score:"
+    return "<br>".join(map(_as_text, textwrap.wrap(f"{rank} {setting.short_label}", 130)))
+
+
+def _as_text(text: str) -> str:
+    """Plotly reads tags and links in a label."""
+    return html.escape(text, quote=False)
+
+
+def _rounded(values: np.ndarray) -> list[float | None]:
+    return [float(f"{value:.6g}") if math.isfinite(value) else None for value in values]

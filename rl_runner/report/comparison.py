@@ -1,5 +1,6 @@
 """Grouping runs into tasks, and each task's runs into settings that are ranked over their seeds."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -37,6 +38,25 @@ class Setting:
     def iqm(self) -> float | None:
         return float(interquartile_mean(self.scores)) if self.scored else None
 
+    @property
+    def last_iqm(self) -> float | None:
+        """The same for the last checkpoints, which is far lower if the runs collapsed."""
+        scores = [score for run in self.scored if (score := run.last_score) is not None]
+        return float(interquartile_mean(np.array(scores))) if scores else None
+
+    @property
+    def pruned_score(self) -> float | None:
+        scores = [run.pruned_score for run in self.runs if run.pruned_score is not None]
+        return float(np.mean(scores)) if scores else None
+
+    @property
+    def is_pruned(self) -> bool:
+        return all(run.status == "pruned" for run in self.runs)
+
+    @property
+    def shown(self) -> list[Run]:
+        return self.scored or self.runs
+
     @cached_property
     def interval(self) -> tuple[float, float] | None:
         return bootstrap_interval(self.scores) if len(self.scored) > 1 else None
@@ -48,6 +68,11 @@ class Setting:
     @property
     def label(self) -> str:
         return spell(self.keys) or "all runs"
+
+    @property
+    def short_label(self) -> str:
+        """A search's numbers have 17 digits, of which a legend needs few."""
+        return re.sub(r"(?<==)\d\.\d{6,}(e-?\d+)?\b", lambda m: f"{float(m[0]):.4g}", self.label)
 
     def beats(self, other: "Setting") -> float | None:
         comparable = self.scored and other.scored and other is not self
@@ -76,6 +101,8 @@ class Task:
             )
         if repeats:
             found.append(f"{repeats} runs repeat another's setting and seed, and count once.")
+        if pruned := sum(setting.is_pruned for setting in self.settings):
+            found.append(f"A search pruned {pruned} more settings, which have no rank.")
         return found
 
     def metrics(self) -> list[dict[str, float | None]]:

@@ -3,9 +3,10 @@
 import json
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -35,19 +36,14 @@ class Run:
     command: str = ""
     deterministic: bool = True
     score: float | None = None
-    recorded_selection_score: float | None = None
+    is_best_last: bool = False  # Its best checkpoint is also its last.
+    pruned_score: float | None = None  # This is its selection score, if a search dropped it.
     metrics: dict[str, float | None] = field(default_factory=dict)
     baselines: dict[str, dict[str, float | None]] = field(default_factory=dict)
 
-    def selection_score(self) -> float:
-        """Return the score that chose its best checkpoint. Version 0.1 only logged it."""
-        if self.recorded_selection_score is not None:
-            return self.recorded_selection_score
-        logged = self.curves(["eval/score"]).get("eval/score")
-        return -math.inf if logged is None else float(logged[:, 2].max())
-
-    def curves(self, columns: Sequence[str]) -> dict[str, np.ndarray]:
-        """Return, for each logged column, its rows of (step, seconds of training, value)."""
+    @cached_property
+    def logged(self) -> dict[str, np.ndarray]:
+        """For each column of metrics.csv, it holds rows of (step, seconds of training, value)."""
         try:
             rows = read_metrics(RunFolder(self.path).metrics)
         except OSError:
@@ -55,13 +51,21 @@ class Run:
         if not (rows := [row for row in rows if row.get("time/steps_per_second")]):
             log.warning("%s has no readable rows in metrics.csv, so it has no curves.", self.path)
             return {}
+        points = defaultdict(list)
         for row in rows:  # Version 0.1 logged no such time, so its average speed stands in.
-            row.setdefault("time/training_seconds", row["step"] / rows[-1]["time/steps_per_second"])
-        found = {
-            name: [(r["step"], r["time/training_seconds"], r[name]) for r in rows if name in r]
-            for name in columns
-        }
-        return {name: np.array(points) for name, points in found.items() if points}
+            estimate = row["step"] / rows[-1]["time/steps_per_second"]
+            for name, value in row.items():
+                points[name].append(
+                    (row["step"], row.get("time/training_seconds", estimate), value)
+                )
+        return {name: np.array(own) for name, own in points.items()}
+
+    @property
+    def last_score(self) -> float | None:
+        """The last checkpoint's score, from the evaluation that ended the training."""
+        if self.is_best_last:
+            return self.score
+        return float(self.logged["eval/score"][-1, 2]) if "eval/score" in self.logged else None
 
 
 def read_runs(sources: Sequence[Path]) -> list[Run]:
@@ -105,6 +109,8 @@ def _read(folder: RunFolder) -> Run:
         run.deterministic = config.eval.deterministic
         if run.status == "running" and job.get("error"):
             run.status = "failed"  # It was killed before it could record that itself.
+        if run.status == "pruned":
+            run.pruned_score = _numbers(summary, ["selection_score"])["selection_score"]
         if run.status != "finished":
             where = f"It is at step {summary['steps']:,} of {config.steps:,}."
             run.problem = summary.get("error") or job.get("error") or where
@@ -115,7 +121,7 @@ def _read(folder: RunFolder) -> Run:
         else:
             result = summary["eval"]
             run.score = _numbers(result, ["score"])["score"]
-            run.recorded_selection_score = summary.get("selection_score")
+            run.is_best_last = summary.get("best_steps") == summary["steps"]
             run.metrics = _numbers(result, ["return_mean"]) | _numbers(result["metrics"])
             run.baselines = {k: _numbers(own) for k, own in result.get("baselines", {}).items()}
         return run
