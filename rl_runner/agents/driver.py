@@ -12,8 +12,10 @@ from torch import Tensor, nn
 
 from rl_runner.agents.optimizers import Adam
 from rl_runner.agents.schedules import SCHEDULES
+from rl_runner.backends import ranks
 from rl_runner.backends.runtime import Runtime
 from rl_runner.experience.collector import Collector, Decision
+from rl_runner.experience.episode_stats import joined_episodes
 from rl_runner.experience.store import Batch
 from rl_runner.interfaces import Agent, AgentConfig, BatchedEnv, Iteration, Observation, State
 from rl_runner.networks.tower import update_statistics
@@ -21,6 +23,7 @@ from rl_runner.settings import setting
 
 Metrics = dict[str, Tensor]  # Each is one number, which is averaged over an iteration and logged.
 Loss = tuple[Tensor, Metrics]
+Grads = tuple[list[Tensor], Metrics]  # It holds one vector for each optimiser.
 
 MODAL_LAYERS = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm, nn.RReLU)
 
@@ -76,10 +79,12 @@ class Driver(Agent):
         self.scheduled = {name: torch.zeros((), device=runtime.device) for name in self.schedule(0)}
         self.fast_act = runtime.accelerate("act", self.act, owner=self)
         self.optimizers: dict[str, Adam] = {}
-        self.updates = []
+        self.updates, pieces = [], self.pieces()
+        self.shares_minibatches = pieces > 1 or ranks.count() > 1
         for name, objective in self.objectives().items():
             self.optimizers |= objective.optimizers
-            grads = runtime.accelerate(name, partial(self._grads, objective), owner=self)
+            function = partial(self._grads, objective)
+            grads = runtime.accelerate(name, function, owner=self, pieces=pieces)
             self.updates.append((grads, list(objective.optimizers.values())))
 
     @abstractmethod
@@ -104,6 +109,10 @@ class Driver(Agent):
         """Return the size of the state that `act` carries from step to step."""
         return self.policy.state_size
 
+    def pieces(self) -> int:
+        """Return the number of pieces in which the runtime may work through a minibatch."""
+        return 1
+
     def should_stop(self, metrics: Metrics) -> bool:
         """Whether a minibatch with these metrics should end the update, without its own step."""
         return False
@@ -127,12 +136,16 @@ class Driver(Agent):
         updates = Updates(scheduled["learning_rate"])
         with self.runtime.iteration():
             steps = self.play_and_learn(updates)
-        return Iteration(steps, self.collector.episodes.take(), updates.means() | scheduled)
+        own = steps, self.collector.episodes.take()
+        all_steps, episodes = zip(*ranks.exchange(own), strict=True)
+        return Iteration(sum(all_steps), joined_episodes(episodes), updates.means() | scheduled)
 
     def update(self, drawn: Any, updates: "Updates") -> bool:
         """Learn from one minibatch. Return False if the agent chose to stop instead."""
         for compute_grads, optimizers in self.updates:
             all_grads, metrics = compute_grads(drawn)
+            if self.shares_minibatches:
+                all_grads, metrics = self._clipped(optimizers, *ranks.mean((all_grads, metrics)))
             if updates.count and self.should_stop(metrics):
                 return False
             for optimizer, grads in zip(optimizers, all_grads, strict=True):
@@ -141,16 +154,22 @@ class Driver(Agent):
         updates.count += 1
         return True
 
-    def _grads(self, objective: Objective, drawn: Any) -> tuple[list[Tensor], Metrics]:
+    def _grads(self, objective: Objective, drawn: Any) -> Grads:
         loss, metrics = objective.loss(self.batch(drawn))
-        optimizers = objective.optimizers.values()
+        optimizers = list(objective.optimizers.values())
         parameters = [own for optimizer in optimizers for own in optimizer.parameters]
         grads = iter(torch.autograd.grad(loss, parameters, materialize_grads=True))
-        clipped = [adam.clip([next(grads) for _ in adam.parameters]) for adam in optimizers]
+        joined = [torch.cat([next(grads).reshape(-1) for _ in o.parameters]) for o in optimizers]
+        metrics = {name: torch.as_tensor(v).detach().float().mean() for name, v in metrics.items()}
+        if self.shares_minibatches:  # It is their mean over the shares that must be clipped.
+            return joined, metrics
+        return self._clipped(optimizers, joined, metrics)
+
+    def _clipped(self, optimizers: list[Adam], grads: list[Tensor], metrics: Metrics) -> Grads:
+        clipped = [adam.clip(own) for adam, own in zip(optimizers, grads, strict=True)]
         if len(self.optimizers) == 1:
             metrics = metrics | {"grad_norm": clipped[0][1]}
-        metrics = {name: torch.as_tensor(v).detach().float().mean() for name, v in metrics.items()}
-        return [joined for joined, _ in clipped], metrics
+        return [own for own, _ in clipped], metrics
 
     def state_dict(self) -> State:
         optimizers = {name: optimizer.state_dict() for name, optimizer in self.optimizers.items()}

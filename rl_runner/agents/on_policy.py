@@ -1,13 +1,16 @@
 """The on-policy driver: collect a rollout, compute its targets, and learn for some epochs."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from rl_runner.agents.driver import Driver, DriverConfig, Metrics, Updates
+from rl_runner.backends import ranks
+from rl_runner.backends.replay.pieces import count_pieces
 from rl_runner.backends.runtime import Runtime
 from rl_runner.experience.rollout import Rollout
 from rl_runner.experience.sizes import fit_batch
@@ -20,6 +23,8 @@ Targets = tuple[dict[str, Tensor], Metrics]
 
 @dataclass
 class OnPolicyConfig(DriverConfig):
+    shares_among_ranks: ClassVar[bool] = True
+
     n_steps: int = setting(128, "The steps that each env takes in one rollout.", low=1)
     batch_size: int | None = setting(
         None,
@@ -63,7 +68,19 @@ class OnPolicyAgent(Driver):
     def targets(self, rollout: Rollout) -> Targets:
         """Return columns[T, N, ...] that join each minibatch's `extras`, and metrics to log."""
 
-    def batch(self, drawn: Tensor) -> Batch:
+    def pieces(self) -> int:
+        if self.runtime.device.type != "cpu":
+            return 1
+        weights = sum(part.numel() for part in self.policy.parameters())
+        samples = self.config.batch_size // ranks.count()
+        return count_pieces(samples, self.sequence_length or 1, weights)
+
+    def minibatches(self) -> Sequence[Any]:
+        """Draw one epoch's minibatches. With several ranks, these are this one's shares."""
+        size = self.config.batch_size // ranks.count()
+        return self.rollout.minibatches(size, self.sequence_length)
+
+    def batch(self, drawn: Any) -> Batch:
         return self.rollout.batch(drawn)
 
     def play_and_learn(self, updates: Updates) -> int:
@@ -75,10 +92,9 @@ class OnPolicyAgent(Driver):
         with torch.no_grad():
             targets, metrics = self.targets(rollout)
         rollout.attach(targets)
-        updates.log(metrics)
+        updates.log(ranks.mean({name: value.float() for name, value in metrics.items()}))
         for _ in range(config.n_epochs):
-            minibatches = rollout.minibatches(config.batch_size, self.sequence_length)
-            if not all(self.update(places, updates) for places in minibatches):
+            if not all(self.update(drawn, updates) for drawn in self.minibatches()):
                 break
         if config.normalize_observation and not self.observes_before_update:
             self._observe_rollout()

@@ -1,6 +1,6 @@
 """How our own agents move weights: by Adam, or towards another network's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -34,13 +34,12 @@ class Adam:
         self.steps = self.weights.new_zeros(())
         self.means, self.squares = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
 
-    def clip(self, grads: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """Join a grad for each parameter into one clipped vector. Also return its norm before."""
-        joined = torch.cat([grad.reshape(-1) for grad in grads])
-        norm = joined.square().sum().sqrt()
+    def clip(self, grads: Tensor) -> tuple[Tensor, Tensor]:
+        """Clip the vector that joins all the parameters' grads. Also return its norm before."""
+        norm = grads.square().sum().sqrt()
         if self.max_norm:
-            joined = joined / (norm / self.max_norm).clamp_min(1)
-        return joined.clamp(-self.max_value, self.max_value) if self.max_value else joined, norm
+            grads = grads / (norm / self.max_norm).clamp_min(1)
+        return grads.clamp(-self.max_value, self.max_value) if self.max_value else grads, norm
 
     def step(self, grads: Tensor, learning_rate: float) -> None:
         """Follow a vector from `clip`."""

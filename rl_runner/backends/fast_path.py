@@ -19,6 +19,7 @@ class FastPath:
     """`refusal` is None while the fast code may run. After that it says why the plain code does."""
 
     kind: str  # This is how the log and summary.json name the fast code.
+    is_new_iteration = False  # The runtime sets this, and the next call looks for changes.
 
     def __init__(self) -> None:
         self.refusal: str | None = None
@@ -36,12 +37,9 @@ class FastPath:
 
     def agrees(self, fast: Any, plain: Any, tolerance: float) -> bool:
         """Compare nested tensors, and refuse this path if they differ."""
-        errors = list(map(_relative_error, leaves(fast), leaves(plain)))
-        if len(leaves(fast)) == len(leaves(plain)) and all(error <= tolerance for error in errors):
+        if (error := largest_error(fast, plain)) <= tolerance:
             return True
-        self.refuse(
-            f"its results differ from the plain code's by {100 * max(errors):.2g}%", warn=True
-        )
+        self.refuse(f"its results differ from the plain code's by {100 * error:.2g}%", warn=True)
         return False
 
 
@@ -49,6 +47,13 @@ def held_by(owners: Iterable[tuple[str, object]]) -> Iterator[tuple[str, FastPat
     """Yield each fast path that is an attribute of a named object, with that object's name."""
     for name, owner in owners:
         yield from ((name, path) for path in vars(owner).values() if isinstance(path, FastPath))
+
+
+def largest_error(fast: Any, plain: Any) -> float:
+    """Return the largest relative difference between two sets of nested tensors."""
+    if len(leaves(fast)) != len(leaves(plain)):
+        return 1.0
+    return max(map(_relative_error, leaves(fast), leaves(plain)), default=0.0)
 
 
 def _relative_error(fast: Tensor, plain: Tensor) -> float:

@@ -10,6 +10,7 @@ import torch
 
 from rl_runner.backends.fast_path import TURNED_OFF, FastPath, held_by
 from rl_runner.backends.replay.graph import CpuGraph, CudaGraph, Graph
+from rl_runner.backends.replay.pieces import InPieces
 from rl_runner.backends.threads import lent_to_kernels
 
 log = logging.getLogger(__name__)
@@ -27,19 +28,23 @@ class Runtime:
         self.warn_once = cache(log.warning)
 
     def accelerate(
-        self, name: str, function: Function, owner: object, pure: bool = True
+        self, name: str, function: Function, owner: object, pure: bool = True, pieces: int = 1
     ) -> Function:
         """Return a stand-in for a function of nested tensors. Its next call reuses its results.
 
         It replays the function's tensor operations, unless that would change the results. It
         watches the attributes of `owner`, since a replay cannot see a Python value change. A
-        function that changes tensors in place is not `pure`, and only a GPU can replay it.
+        function that changes tensors in place is not `pure`, and only a GPU can replay it. One
+        that takes a mean over samples may run faster on a CPU in several `pieces`.
         """
         kind = CudaGraph if self.device.type == "cuda" else CpuGraph
         graph = kind(function, owner, self.device, pure)
         if kind is CpuGraph and not pure:
             graph.refuse("only a GPU can replay a function that changes tensors")
         self._add(name, graph)
+        if pieces > 1 and isinstance(graph, CpuGraph):
+            self._add(f"{name} in pieces", in_pieces := InPieces(graph, pieces))
+            return cast(Function, in_pieces)
         return cast(Function, graph)
 
     def adopt(self, owners: Iterable[tuple[str, object]]) -> None:
@@ -55,8 +60,8 @@ class Runtime:
     def iteration(self) -> AbstractContextManager[None]:
         """Return the context in which to collect and learn once."""
         graphs = [path for path in self.paths.values() if isinstance(path, Graph)]
-        for graph in graphs:
-            graph.is_new_iteration = True
+        for path in self.paths.values():
+            path.is_new_iteration = True
         for graph in self.awaiting_capture():
             graph.capture()
         return lent_to_kernels(keep_for_torch=any(graph.refusal for graph in graphs))

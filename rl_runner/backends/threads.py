@@ -29,6 +29,10 @@ def lent_to_kernels(keep_for_torch: bool) -> Iterator[None]:
         _helpers.reset(token)
 
 
+def lent_threads() -> int:
+    return 1 + _helpers.get()
+
+
 class Shards:
     """The calls work(0) to work(count - 1). Each thread takes the next one that is waiting."""
 

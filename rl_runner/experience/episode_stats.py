@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -67,3 +68,14 @@ class EpisodeStats:
 
     def load_state_dict(self, state: State) -> None:
         self.returns[:], self.lengths[:] = state["returns"].numpy(), state["lengths"].numpy()
+
+
+def joined_episodes(tallies: Sequence[Episodes]) -> Episodes:
+    """A metric that one tally lacks is NaN in its episodes."""
+    names = dict.fromkeys(name for tally in tallies for name in tally)
+    return {
+        name: np.concatenate(
+            [own.get(name, np.full_like(own["return"], np.nan)) for own in tallies]
+        )
+        for name in names
+    }

@@ -67,6 +67,7 @@ class Accepts(NamedTuple):
 class AgentConfig(ABC):
     accepts: ClassVar[Accepts]
     stores_on_host: ClassVar[bool] = False  # Its experience stays in RAM, even beside a GPU.
+    shares_among_ranks: ClassVar[bool] = False  # One run of it can span several processes.
 
     kind: str = setting("", "The schema that this section follows.", fixed=True)
 

@@ -6,6 +6,8 @@ They change only in `update`, never in a forward pass, so a policy is frozen unl
 import torch
 from torch import Tensor, nn
 
+from rl_runner.backends import ranks
+
 CLIP = 10.0  # A standardised value stays within this many stds.
 
 
@@ -36,14 +38,21 @@ class Normalizer(nn.Module):
 
     @torch.no_grad()
     def update(self, x: Tensor) -> None:
-        """Merge in the moments of x[..., size], by Chan's parallel formula."""
-        rows = x.reshape(-1, len(self.mean))
-        mean = rows.mean(0, dtype=torch.float64)
-        variance = (rows - mean).square_().mean(0)
-        self.count += len(rows)
-        share, gap = len(rows) / self.count, mean - self.mean
-        self.variance += share * (variance - self.variance + (1 - share) * gap.square())
-        self.mean += share * gap
+        """Merge in the moments of every rank's x[..., size], by Chan's parallel formula."""
+        # Summing along the last axis of a copy is several times as fast as along the first.
+        columns = x.reshape(-1, len(self.mean)).T
+        columns = columns.to(torch.float64, copy=True, memory_format=torch.contiguous_format)
+        mean, size = columns.mean(1), columns.shape[1]
+        moments = [(size, mean, columns.sub_(mean[:, None]).square_().mean(1))]
+        if ranks.count() > 1:
+            own = torch.stack([torch.full_like(mean, size), *moments[0][1:]])
+            moments = [(int(each[0, 0]), each[1], each[2]) for each in ranks.stacked(own)]
+        for count, mean, variance in moments:
+            if count:
+                self.count += count
+                share, gap = count / self.count, mean - self.mean
+                self.variance += share * (variance - self.variance + (1 - share) * gap.square())
+                self.mean += share * gap
 
         # An added epsilon would erase inputs on a tiny scale; constant ones are left unscaled.
         std = self.variance.sqrt()
@@ -79,6 +88,7 @@ class RewardScaler(nn.Module):
         for gained, kept in zip(reward, gamma * ~ended, strict=True):
             sums.append(running + gained)
             running = sums[-1] * kept
-        if (seen := torch.stack(sums) if counted is None else torch.stack(sums)[counted]).numel():
+        seen = torch.stack(sums) if counted is None else torch.stack(sums)[counted]
+        if counted is None or ranks.anywhere(seen.numel() > 0):
             self.sums.update(seen)
         return running

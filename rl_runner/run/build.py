@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import torch
 
+from rl_runner.backends import ranks
 from rl_runner.backends.machine import using_threads
 from rl_runner.backends.runtime import Runtime
 from rl_runner.envs.seeding import forked_generators
@@ -37,13 +38,13 @@ def build_learner(
     `adjust` is given the task before its first episodes begin.
     """
     config.env.prepare()
-    num_envs = config.env.num_envs
+    num_envs = config.env.num_envs // ranks.count()
     env = config.env.build(num_envs if num_envs <= MOST_UNCHECKED_ENVS else 1, training=True)
     cleanup.callback(env.close)
     check_pairing(config, env.spec)
     adjust(env)
     # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
-    seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0)
+    seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0, ranks.index())
     cleanup.enter_context(forked_generators(seed))
     torch.manual_seed(derive_seed(config.seed, Stream.AGENT))
     with using_threads(1):  # The rounding of orthogonal weights depends on the threads.

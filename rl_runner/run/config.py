@@ -213,6 +213,14 @@ class RunConfig:
         high=1024,
         incidental=True,
     )
+    rank_timeout: float = setting(
+        600.0,
+        "In a run of several processes, all end once one has kept the others waiting for this many "
+        "seconds. They also wait while rank 0 evaluates.",
+        low=1,
+        high=1e6,
+        incidental=True,
+    )
     out: str | None = setting(
         None,
         "The run folder. Null makes a new one in outputs/.",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from gymnasium.spaces import flatdim
 
-from rl_runner.backends import machine
+from rl_runner.backends import machine, ranks
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Policy, TaskSpec
 from rl_runner.run.config import RunConfig
@@ -50,14 +50,14 @@ def check_memory(
 
 
 def estimate(config: RunConfig, spec: TaskSpec, policy: Policy, device: torch.device) -> list[Need]:
-    """List what a run holds at its peak. Saving and loading a checkpoint add nothing to it."""
-    algo, num_envs = config.algo, config.env.num_envs
+    """List what a rank holds at its peak. Saving and loading a checkpoint add nothing to it."""
+    algo, num_envs = config.algo, config.env.num_envs // ranks.count()
     stored, keys = algo.memory(spec, policy, num_envs)
 
     # A whole rollout passes through the normaliser and the critic, and a minibatch through all.
     length = "n_steps" if hasattr(algo, "n_steps") else "train_freq"
     rollout = num_envs * getattr(algo, length, 1)
-    batch = getattr(algo, "batch_size", None) or rollout
+    batch = (getattr(algo, "batch_size", None) or 0) // ranks.count() or rollout
     widths = [len(weights) for weights in policy.parameters() if weights.ndim > 1]
     features = FEATURE_COPIES * (flatdim(spec.observation_space) + spec.privileged_size)
     agents = len(spec.agents) or 1  # Each may pass through shared layers with all that is seen.

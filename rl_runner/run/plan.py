@@ -24,6 +24,8 @@ class Plan:
     checkpoint: Checkpoint | None = None  # A resumed run starts from this one.
     changes: list[str] = field(default_factory=list)  # They are made to that checkpoint's config.
     environment: dict[str, str] = field(default_factory=dict)  # These variables are set meanwhile.
+    pause_at: int | None = None  # A search has the run evaluate, save and return at this step.
+    heading: str = ""  # This says which of a sweep's jobs it is.
 
 
 def plan_new_run(config: RunConfig, command: str) -> Plan:

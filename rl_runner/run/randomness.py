@@ -17,8 +17,9 @@ class Stream(IntEnum):
     SCORING = 3
 
 
-def derive_seed(seed: int, stream: Stream, part: int = 0) -> int:
-    return int(np.random.SeedSequence(seed, spawn_key=(stream, part)).generate_state(1)[0])
+def derive_seed(seed: int, stream: Stream, part: int = 0, rank: int = 0) -> int:
+    key = (stream, part, rank) if rank else (stream, part)
+    return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1)[0])
 
 
 class TorchGenerators:

@@ -7,30 +7,29 @@ import time
 import traceback
 from collections import deque
 from contextlib import ExitStack, closing, suppress
-from functools import partial
 from typing import Any, Protocol
 
-from rl_runner.backends import machine
+from rl_runner.backends import machine, ranks
 from rl_runner.errors import RunError, UserError
-from rl_runner.interfaces import Iteration, Stateful
-from rl_runner.run.build import build_learner
+from rl_runner.interfaces import Iteration, State
+from rl_runner.run import followers
 from rl_runner.run.callback import Callback, RunView, call_back
 from rl_runner.run.checkpoints.format import Checkpoint
+from rl_runner.run.checkpoints.rank_states import stored_ranks
 from rl_runner.run.checkpoints.weights import check_same_task
 from rl_runner.run.clock import Clock
-from rl_runner.run.curriculum import Curriculum
 from rl_runner.run.custom import Target
 from rl_runner.run.evaluation.episodes import task_metrics
 from rl_runner.run.evaluation.schedule import evaluation_interval
 from rl_runner.run.evaluation.selection import Selection
 from rl_runner.run.evaluation.video import EvaluationVideos, prepare_drawing
+from rl_runner.run.learner import Learner
 from rl_runner.run.output.episodes_csv import EpisodeLog
 from rl_runner.run.output.logs import Row, TensorBoardWriter, Writer, logging_to
 from rl_runner.run.output.metrics_csv import CsvWriter
 from rl_runner.run.output.trackers import Tracker
 from rl_runner.run.paths import anchored_paths
 from rl_runner.run.plan import Plan
-from rl_runner.run.randomness import TorchGenerators
 from rl_runner.run.signals import StopRequest
 
 log = logging.getLogger(__name__)
@@ -80,16 +79,12 @@ class Run:
         self.display, self.callback = display, callback
         self.clock = Clock()
         git = machine.git_state()  # It is read first, because a task may change folder.
-        device = machine.choose_device(self.config.device)
-        from_step = plan.checkpoint.steps if plan.checkpoint else None
         if self.config.eval.video:
             prepare_drawing(f".{self.config.eval.video_format}")
-        self.curriculum = Curriculum(self.config.curriculum)
-        adjust = partial(self.curriculum.begin, steps=from_step or 0)
-        self.env, self.agent, self.runtime = build_learner(
-            self.config, device, cleanup, from_step, adjust
-        )
-        device = self.runtime.device
+        followers.summon(plan)
+        from_step = plan.checkpoint.steps if plan.checkpoint else None
+        self.learner = learner = Learner(self.config, cleanup, from_step)
+        self.env, self.agent, self.runtime = learner.env, learner.agent, learner.runtime
         self.selection = None
         if self.config.eval.episodes:
             self.selection = cleanup.enter_context(
@@ -98,29 +93,17 @@ class Run:
         self.videos = None
         if self.config.eval.video:
             self.videos = EvaluationVideos(self.config, self.folder.videos, self.agent.policy)
-        self.parts: dict[str, Stateful] = {
-            "policy": self.agent.policy,
-            "agent": self.agent,
-            "runtime": self.runtime,
-            "generators": TorchGenerators(device),
-            "clock": self.clock,
-            **self.env.lasting_parts(),
-        }
+        self.notes = [*self.env.notes, *learner.curriculum.notes, *self.runtime.notes]
         self.commands = [plan.command]
         self.scores: dict[str, Any] = {"eval": None, "eval_steps": None}
         if plan.checkpoint:
-            check_same_task(plan.checkpoint, self.env.spec, self.folder.path)
-            self.commands = [*plan.checkpoint.state["commands"], plan.command]
-            for name, part in self.parts.items():
-                # Letting go of the stored tensors frees the file that they are mapped to.
-                part.load_state_dict(plan.checkpoint.state.pop(name))
-            self.scores |= _earlier_scores(self.folder.read_summary())
+            self.resume(plan.checkpoint)
         self.origin = {
             "command": self.commands[0],
             "resumed_with": self.commands[1:],
             "git": git,
             "versions": machine.versions(),
-            "hardware": machine.hardware(device),
+            "hardware": machine.hardware(self.runtime.device) | {"ranks": ranks.count()},
         }
         self.make_own_writer = _load_writer(self.config.writer)
         self.writers: list[Writer] = []
@@ -129,6 +112,26 @@ class Run:
         self.saved_steps, self.saved_seconds = -1, 0.0
         self.stopped_by: str | None = None
         self.backend: dict[str, Any] = {}
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        check_same_task(checkpoint, self.env.spec, self.folder.path)
+        state = checkpoint.state
+        self.commands = [*state["commands"], self.plan.command]
+        self.scores |= _earlier_scores(self.folder.read_summary())
+        self.notes += [f"Changing {change}." for change in self.plan.changes]
+        if (before := stored_ranks(state)) != ranks.count():
+            change = f"The run goes from {before} to {ranks.count()} ranks"
+            self.notes.append(f"{change}, so its episodes restart. All else carries on.")
+        elif not self.env.state_dict() and not self.was_paused:
+            cause = "This task cannot be saved"
+            self.notes.append(f"{cause}, so its episodes restart. All else carries on.")
+        self.clock.load_state_dict(state["clock"])
+        self.learner.take_state(followers.hand_out(state))
+        state.clear()
+
+    @property
+    def was_paused(self) -> bool:
+        return self.folder.read_summary().get("status") == "paused"
 
     def open_folder(self, cleanup: ExitStack) -> None:
         plan, folder, steps = self.plan, self.folder, self.clock.steps
@@ -150,16 +153,10 @@ class Run:
         if self.display:
             self.display.begin(plan)
         log.info("Command: %s", plan.command)
-        for note in (*self.env.notes, *self.curriculum.notes, *self.runtime.notes):
+        for note in self.notes:
             log.warning("%s", note)
         if plan.checkpoint:
             log.info("Resuming from step %d.", steps)
-            for change in plan.changes:
-                log.warning("Changing %s.", change)
-            if not self.env.state_dict():
-                log.warning(
-                    "This task cannot be saved, so its episodes restart. All else carries on."
-                )
             if self.selection:
                 self.selection.rescore_best(self.agent.policy)
 
@@ -168,13 +165,12 @@ class Run:
             self.check_stop_rules()
         if self.stopped_by:
             log.warning("The run has already met %s. Raise it, or set it to null.", self.stopped_by)
-        while not self.is_over and stop.signal is None:
+        while not self.is_halted and stop.signal is None:
             before, began = self.clock.steps, time.perf_counter()
             if self.runtime.awaiting_capture():  # A capture that fails ends the process.
                 self.save()
-            self.curriculum.advance(before)
-            self.env.before_iteration(before)
-            iteration = self.agent.iterate(progress=before / self.config.steps)
+            followers.order_iteration(before, stop)
+            iteration = self.learner.iterate(before)
             self.check_numbers(iteration)
             self.clock.count(iteration.steps, time.perf_counter() - began)
 
@@ -198,6 +194,7 @@ class Run:
                 self.write_summary("running")
         if self.saved_steps != self.clock.steps:
             self.save()
+        followers.dismiss()
         stop.raise_if_made()
 
     def count_episodes(self, iteration: Iteration) -> None:
@@ -214,7 +211,9 @@ class Run:
             return {}
         if not self.is_due(evaluation_interval(self.config, self.env.spec), before):
             return {}
-        result = self.selection.consider(self.agent.policy, self.checkpoint("policy"))
+        result = self.selection.consider(
+            self.agent.policy, self.checkpoint({"policy": self.agent.policy.state_dict()})
+        )
         log.info("Step %d: %s", self.clock.steps, json.dumps(result))
         if self.videos:
             self.videos.film(self.clock.steps)
@@ -242,6 +241,10 @@ class Run:
     def is_over(self) -> bool:
         return self.clock.steps >= self.config.steps or self.stopped_by is not None
 
+    @property
+    def is_halted(self) -> bool:
+        return self.is_over or self.clock.steps >= (self.plan.pause_at or math.inf)
+
     def check_stop_rules(self) -> None:
         best = self.selection.best if self.selection else None
         met = self.config.stop.rule_met(self.clock, best.score if best else None)
@@ -253,6 +256,9 @@ class Run:
             log.info("Backend: %s", json.dumps(backend))
 
     def finish(self) -> dict[str, Any]:
+        if not self.is_over:
+            log.info("Paused at step %d.", self.clock.steps)
+            return self.write_summary("paused")
         results = {}
         if self.selection:
             results = self.selection.final_scores(self.agent, self.recent_returns)
@@ -280,10 +286,10 @@ class Run:
         return RunError(message)
 
     def is_due(self, every: int | None, before: int) -> bool:
-        """Say whether the last iteration passed a multiple of `every` steps, or ended the run."""
+        """Say whether the last iteration passed a multiple of `every` steps, or halted the run."""
         every = math.ceil(self.config.steps / 10) if every is None else every
         passed = every > 0 and self.clock.steps // every > before // every
-        return passed or self.is_over
+        return passed or self.is_halted
 
     def check_numbers(self, iteration: Iteration) -> None:
         for name, value in iteration.statistics.items():
@@ -308,19 +314,19 @@ class Run:
                 iteration.label, played | iteration.statistics
             )
         learnt = _section("train", iteration.statistics)
-        learnt |= _section("curriculum", self.curriculum.values)
+        learnt |= _section("curriculum", self.learner.curriculum.values)
         return _section("time", timing) | _section("rollout", played) | learnt
 
-    def checkpoint(self, *part_names: str) -> Checkpoint:
+    def checkpoint(self, state: State) -> Checkpoint:
         for name, weights in self.agent.policy.named_parameters():
             if not weights.isfinite().all():
                 raise RunError(f"The weights {name} hold a NaN. Try a lower algo.learning_rate.")
-        state: dict[str, Any] = {name: self.parts[name].state_dict() for name in part_names}
-        state["commands"] = self.commands
+        state = state | {"commands": self.commands}
         return Checkpoint(self.config.to_dict(), self.env.spec, self.clock.steps, None, state)
 
     def save(self) -> None:
-        self.folder.save_last(self.checkpoint(*self.parts), self.config.checkpoint.keep)
+        state = followers.collect_state(self.learner) | {"clock": self.clock.state_dict()}
+        self.folder.save_last(self.checkpoint(state), self.config.checkpoint.keep)
         self.saved_steps, self.saved_seconds = self.clock.steps, self.clock.seconds
 
     def write_summary(self, status: str, **outcome: Any) -> dict[str, Any]:

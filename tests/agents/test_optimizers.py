@@ -13,7 +13,8 @@ def test_adam_follows_pytorchs_own(max_norm, decay):
     adam = Adam(ours.parameters(), max_norm=max_norm, eps=1e-3, weight_decay=decay)
     reference = torch.optim.AdamW(theirs.parameters(), lr=0.01, eps=1e-3, weight_decay=decay)
     for _ in range(5):
-        grads, norm = adam.clip(torch.autograd.grad(ours(x).square().mean(), adam.parameters))
+        grads = torch.autograd.grad(ours(x).square().mean(), adam.parameters)
+        grads, norm = adam.clip(torch.nn.utils.parameters_to_vector(grads))
         adam.step(grads, 0.01)
         reference.zero_grad()
         theirs(x).square().mean().backward()

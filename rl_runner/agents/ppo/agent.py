@@ -3,6 +3,7 @@
 With several agents, each value, reward and log-probability has a last axis for them: see team.py.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from rl_runner.agents.ppo import losses
 from rl_runner.agents.ppo.policy import ActorCritic
 from rl_runner.agents.returns import explained_variance, generalized_advantages
 from rl_runner.agents.schedules import SCHEDULES
+from rl_runner.backends import ranks
 from rl_runner.backends.runtime import Runtime
 from rl_runner.experience.collector import Decision
 from rl_runner.experience.rollout import Rollout
@@ -26,8 +28,8 @@ class Ppo(OnPolicyAgent):
     policy: ActorCritic
 
     def __init__(self, config: Any, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> None:
-        super().__init__(config, policy, env, runtime)
         self.sequence_length = config.sequence_length if policy.joint_state_size else 1
+        super().__init__(config, policy, env, runtime)
         self.reward_sums = torch.zeros(self.collector.episodes.returns.shape, device=runtime.device)
 
     def act(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
@@ -58,8 +60,7 @@ class Ppo(OnPolicyAgent):
     def loss(self, batch: Batch) -> Loss:
         distribution, value, _ = self.policy(batch.observation, batch.state, batch.first)
         actor_loss, metrics = self.actor_loss(distribution, batch)
-        weights = losses.weights_of(batch.observation.in_play)
-        value_loss = losses.value_loss(value, batch.extras["return"], weights)
+        value_loss = losses.value_loss(value, batch.extras["return"], self.weights(batch))
         loss = actor_loss + self.config.vf_coef * value_loss
         return loss, metrics | {"value_loss": value_loss, "loss": loss}
 
@@ -67,9 +68,10 @@ class Ppo(OnPolicyAgent):
         head, extras, clip_range = self.policy.head, batch.extras, self.scheduled["clip_range"]
         log_ratio = head.log_prob(distribution, extras["sample"]) - extras["log_prob"]
         ratio, advantage = log_ratio.exp(), extras["advantage"]
-        weights = losses.weights_of(batch.observation.in_play)
+        weights = self.weights(batch)
         if self.config.normalize_advantage:
-            advantage = losses.standardize(advantage, weights)
+            whole = extras.get("advantage_mean"), extras.get("advantage_std")
+            advantage = losses.standardize(advantage, weights, *whole)
         policy_loss = losses.clipped_policy_loss(ratio, advantage, clip_range, weights)
         entropy = head.entropy(distribution, weights)
         return policy_loss - self.config.ent_coef * entropy, {
@@ -78,6 +80,27 @@ class Ppo(OnPolicyAgent):
             "approx_kl": losses.mean(ratio - 1 - log_ratio, weights),
             "clip_fraction": losses.mean(((ratio - 1).abs() > clip_range).float(), weights),
         }
+
+    def minibatches(self) -> Sequence[Any]:
+        """A loss that sees only a share of its minibatch is told the statistics of the whole."""
+        drawn = super().minibatches()
+        if not self.shares_minibatches:
+            return drawn
+        places, in_play = torch.stack(list(drawn)).flatten(1), self.in_play(self.rollout)
+        advantage = self.rollout["advantage"].flatten(0, 1)[places].flatten(1)
+        counted = None if in_play is None else in_play.flatten(0, 1)[places].flatten(1)
+        moments = ranks.mean(losses.moments(advantage, counted))
+        size = ranks.count() * advantage.shape[1] if counted is None else None
+        return list(zip(drawn, losses.statistics(moments, size), strict=True))
+
+    def batch(self, drawn: Any) -> Batch:
+        if isinstance(drawn, Tensor):
+            return super().batch(drawn)
+        batch, whole = super().batch(drawn[0]), zip(losses.STATISTICS, drawn[1], strict=True)
+        return batch._replace(extras={**batch.extras, **dict(whole)})
+
+    def weights(self, batch: Batch) -> Tensor | None:
+        return losses.weights_of(batch.observation.in_play, batch.extras.get("in_play_share"))
 
     def should_stop(self, metrics: Metrics) -> bool:
         limit = self.config.target_kl

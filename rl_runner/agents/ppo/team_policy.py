@@ -13,6 +13,7 @@ from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
 from rl_runner import spaces
+from rl_runner.backends import ranks
 from rl_runner.interfaces import Core, CoreConfig, Encoder, Observation, Policy, TaskSpec
 from rl_runner.networks.encoder import AutoConfig
 from rl_runner.networks.heads import Head, build_head
@@ -108,7 +109,8 @@ class TeamEncoder(nn.Module):
 
     def update(self, observation: Observation) -> None:
         for encoder, view, in_play in self._own(observation):
-            if (seen := view if in_play is None else view[in_play]).numel():
+            seen = view if in_play is None else view[in_play]
+            if ranks.anywhere(seen.numel() > 0):
                 encoder.update(seen)
 
     def _own(self, observation: Observation) -> Any:

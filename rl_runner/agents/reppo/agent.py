@@ -9,6 +9,7 @@ from rl_runner.agents.optimizers import Adam
 from rl_runner.agents.reppo import losses
 from rl_runner.agents.reppo.policy import Gaussian, PathwisePolicy
 from rl_runner.agents.returns import lambda_returns
+from rl_runner.backends import ranks
 from rl_runner.experience.collector import Decision
 from rl_runner.experience.rollout import Rollout
 from rl_runner.experience.store import Batch
@@ -44,8 +45,8 @@ class Reppo(OnPolicyAgent):
             trace=config.gae_lambda,
         )
         # Values start at 0 and grow for long, and each widening of the range upsets the critic.
-        foreseen = reward.mean() / max(1 - config.gamma, 1 / LONGEST_HORIZON)
-        metrics = critic.value.prepare(returns, foreseen)
+        foreseen = ranks.mean(reward.mean()) / max(1 - config.gamma, 1 / LONGEST_HORIZON)
+        metrics = critic.value.prepare(ranks.stacked(returns), foreseen)
         self.check_range(float(metrics.get("clamped_share", 0)))
         old = policy.gaussian(rollout.observation.map(lambda part: part.flatten(0, 1)))
         return {
@@ -101,8 +102,9 @@ class Reppo(OnPolicyAgent):
 
     def scaled(self, reward: Tensor) -> Tensor:
         """The scale is set once, because a running one would keep moving the critic's targets."""
-        scale, total = self.policy.reward_scale, reward.abs().sum()
-        chosen = USUAL_REWARD * reward.count_nonzero() / total
+        everyones = ranks.stacked(reward)
+        scale, total = self.policy.reward_scale, everyones.abs().sum()
+        chosen = USUAL_REWARD * everyones.count_nonzero() / total
         scale.copy_(torch.where((scale == 0) & (total > 0), chosen, scale))
         return scale * reward
 

@@ -6,6 +6,7 @@ function below unpacks. Addresses and strides count bytes.
 
 from enum import IntEnum
 
+from numba.core.codegen import get_host_cpu_features
 from numpy import ndarray as Array
 
 from rl_runner.backends.kernels import simd
@@ -28,6 +29,9 @@ INSTRUCTION_SIZE = 16
 MAP, COPY, REDUCE, MULTIPLY, TAKE = range(5)  # These are the kinds of instruction.
 FLOAT_TO_FLOAT, BYTE_TO_FLOAT, FLOAT_TO_BOOL = range(3)
 DEPTH_BLOCK = 96  # A product is summed in stretches of this depth, which stay in the cache.
+HAS_AVX512 = "+avx512f" in get_host_cpu_features()  # Numba keeps a cache for each kind of CPU.
+
+Four = tuple[Vector, Vector, Vector, Vector]
 
 # The functions of up to three numbers that a MAP applies. `apply` defines them.
 F = IntEnum(
@@ -179,15 +183,58 @@ def multiply_tile(instruction: Array, i: int, j: int, width: int, begin: int, en
     write(out + 4 * i5 * columns, width, s5)
 
 
+@helper
+def read_four(address: int) -> Four:
+    a, b = read(address, LANES), read(address + 4 * LANES, LANES)
+    return a, b, read(address + 8 * LANES, LANES), read(address + 12 * LANES, LANES)
+
+
+@helper
+def write_four(address: int, sums: Four) -> None:
+    write(address, LANES, sums[0])
+    write(address + 4 * LANES, LANES, sums[1])
+    write(address + 8 * LANES, LANES, sums[2])
+    write(address + 12 * LANES, LANES, sums[3])
+
+
+@helper
+def add_scaled(sums: Four, factor_at: int, row: Four) -> Four:
+    x = spread(floats_at(factor_at)[0])
+    return sums[0] + x * row[0], sums[1] + x * row[1], sums[2] + x * row[2], sums[3] + x * row[3]
+
+
+@routine
+def multiply_wide_tile(instruction: Array, i: int, j: int, begin: int, end: int) -> None:
+    """Add to four rows of four vectors. It loads half as much, but needs AVX-512's registers."""
+    _, rows, _, columns, out, left, down, along, right, right_down = instruction[:10]
+    start, start_down = (out, 4 * columns) if begin else (instruction[10], instruction[11])
+    i1, i2, i3 = min(i + 1, rows - 1), min(i + 2, rows - 1), min(i + 3, rows - 1)
+    start, out = start + 4 * j, out + 4 * j
+    s0, s1 = read_four(start + i * start_down), read_four(start + i1 * start_down)
+    s2, s3 = read_four(start + i2 * start_down), read_four(start + i3 * start_down)
+    for k in range(begin, end):
+        row, at = read_four(right + k * right_down + 4 * j), left + k * along
+        s0, s1 = add_scaled(s0, at + i * down, row), add_scaled(s1, at + i1 * down, row)
+        s2, s3 = add_scaled(s2, at + i2 * down, row), add_scaled(s3, at + i3 * down, row)
+    write_four(out + 4 * i * columns, s0)
+    write_four(out + 4 * i1 * columns, s1)
+    write_four(out + 4 * i2 * columns, s2)
+    write_four(out + 4 * i3 * columns, s3)
+
+
 @routine
 def run_multiply(instruction: Array) -> None:
     """out[rows, columns] = start + left[rows, depth] @ right[depth, columns]."""
     _, rows, depth, columns = instruction[:4]
     whole = columns // LANES * LANES
+    wide = columns // (4 * LANES) * (4 * LANES) if HAS_AVX512 else 0
     for begin in range(0, depth, DEPTH_BLOCK):
         end = min(begin + DEPTH_BLOCK, depth)
-        for i in range(0, rows, 6):
-            for j in range(0, whole, LANES):
+        for j in range(0, wide, 4 * LANES):
+            for i in range(0, rows, 4):
+                multiply_wide_tile(instruction, i, j, begin, end)
+        for i in range(0, rows if wide < columns else 0, 6):
+            for j in range(wide, whole, LANES):
                 multiply_tile(instruction, i, j, LANES, begin, end)
             if whole < columns:
                 multiply_tile(instruction, i, whole, columns - whole, begin, end)

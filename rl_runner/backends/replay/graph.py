@@ -30,7 +30,6 @@ class Graph(FastPath, ABC):
     outputs: Any
     is_checked = False
     is_ready = False  # This is set once `replay` works.
-    is_new_iteration = False  # The runtime sets this, and the next call looks for changes.
 
     def __init__(
         self, function: Callable[..., Any], owner: object, device: torch.device, pure: bool
