@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: train test test-slow lint docs gpu-check
 .PHONY: bench bench-drone bench-gym bench-networks bench-trictrac bench-kills bench-long
-.PHONY: bench-vector bench-grids bench-tracking bench-rotorpy bench-games
+.PHONY: bench-vector bench-grids bench-tracking bench-rotorpy bench-games bench-search bench-ranks
 .PHONY: bench-teams bench-reppo bench-execution bench-workflow bench-cortex slurm-check
 
 train: .venv/base.installed
@@ -71,6 +71,12 @@ bench-execution: .venv/base.installed
 
 bench-workflow: .venv/export.installed .venv/joblib.installed
 	$(BIN)/python -m benchmarks.workflow $(ARGS)
+
+bench-search: .venv/optuna.installed .venv/joblib.installed
+	$(BIN)/python -m benchmarks.search $(ARGS)
+
+bench-ranks: .venv/mujoco.installed
+	$(BIN)/python -m benchmarks.ranks
 
 # Needs root, and Debian's slurmctld, slurmd, slurm-client and munge.
 slurm-check: .venv/slurm.installed

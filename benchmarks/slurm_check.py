@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -15,11 +16,11 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
-from benchmarks.runs import command, new_folder, print_table, train, verdict
+from benchmarks.runs import command, new_folder, print_table, verdict
 
 JOB = "algo=ppo_ltc env=drone3d steps=4e5 threads=1"
-# The first job gets the signal that a time limit sends, and the second is pre-empted.
-FATES = (["scancel", "--signal=USR2"], ["scontrol", "requeue"])
+TIME_LIMIT, PRE_EMPTION = ["scancel", "--signal=USR2"], ["scontrol", "requeue"]
+CASES = ((TIME_LIMIT, 1), (PRE_EMPTION, 1), (TIME_LIMIT, 2))  # Each has its number of tasks.
 CONFIG = """\
 ClusterName=local
 SlurmctldHost={host}(127.0.0.1)
@@ -60,6 +61,7 @@ def cluster() -> Iterator[None]:
         CONFIG.format(host=host, user=getpass.getuser(), folder=folder)
     )
     os.environ["SLURM_CONF"] = str(folder / "slurm.conf")
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     files = {
         "key-file": "key",
         "socket": "sock",
@@ -98,11 +100,10 @@ def requeue(folder: Path, name: str, fate: list[str]) -> int:
 def main() -> None:
     rows = []
     with cluster():
-        for seed, fate in enumerate(FATES):
-            out = new_folder()
-            sweep = (
-                f"--multirun hydra/launcher=submitit_slurm {JOB} device=cpu seed={seed} out={out}"
-            )
+        for seed, (fate, tasks) in enumerate(CASES):
+            out, unbroken, job = new_folder(), new_folder(), f"{JOB} device=cpu seed={seed}"
+            slurm = f"hydra/launcher=submitit_slurm hydra.launcher.tasks_per_node={tasks}"
+            sweep = f"--multirun {slurm} {job} out={out}"
             with subprocess.Popen(command("train", sweep), stdout=sys.stderr) as launcher:
                 try:
                     wait_for("a job", lambda: ask("squeue", "-h"))
@@ -110,15 +111,17 @@ def main() -> None:
                     code = launcher.wait(600)
                 finally:
                     launcher.kill()
-            unbroken = train(f"{JOB} seed={seed}")
+            srun = f"srun --ntasks {tasks} {sys.executable} -m rl_runner {job} out={unbroken}"
+            subprocess.check_call(shlex.split(srun), stdout=sys.stderr)
             these, those = (
-                load_file(run / "checkpoints/last.safetensors")
-                for run in (out / "0", unbroken.folder)
+                load_file(run / "checkpoints/last.safetensors") for run in (out / "0", unbroken)
             )
             same = all(torch.equal(these[name], those[name]) for name in those)
-            met = same and not code and 0 < saved < unbroken.summary["steps"]
-            rows.append([f"`{' '.join(fate)}`", saved, code, len(those), verdict(met)])
-    print_table(["Sent", "Saved at step", "Sweep's exit code", "Tensors", "All as unbroken"], rows)
+            ranks = summary(out / "0")["hardware"]["ranks"]
+            met = same and not code and 0 < saved < summary(unbroken)["steps"] and ranks == tasks
+            rows.append([f"`{' '.join(fate)}`", ranks, saved, code, len(those), verdict(met)])
+    columns = ["Sent", "Ranks", "Saved at step", "Sweep's exit code", "Tensors", "All as unbroken"]
+    print_table(columns, rows)
     sys.exit(any(row[-1] != verdict(True) for row in rows))
 
 

@@ -50,7 +50,7 @@ class InPieces(FastPath):
         is_check_due = self.is_check_due() or self.calls == 1
         with torch.random.fork_rng(devices=[]) if is_check_due else nullcontext():
             results = self._mean(argument)
-            if results and is_check_due:
+            if is_check_due and not self.refusal:
                 error = largest_error(results, self.whole.function(argument))
                 if error > TOLERANCE:
                     self.refuse("its results are not means over the samples")
