@@ -1,25 +1,26 @@
-steps: 3e5
+steps: 7e5
 threads: 1
 env:
   num_envs: 256
-  pool_size: 6
-  pool_every: 1.5e4
+  pool_size: 3
+  pool_every: 5e3
 eval:
   episodes: 200
-  every: 1e5
+  every: 1.75e5
 encoder:
   kind: grid
   channels: [64]
   kernel_sizes: [4] # One kernel spans any line of four.
-  units: 128
+  units: 256
 algo:
   n_steps: 8
   n_minibatches: 8
-  n_epochs: 3
-  learning_rate: 2e-3
-  gamma: 0.9
-  gae_lambda: 0.7
-  ent_coef: 0.03
+  n_epochs: 4
+  learning_rate: 3e-3
+  gamma: 0.6 # A quick win and a slow loss are worth far more, which teaches tactics first.
+  gae_lambda: 0.1
+  clip_range: 0.4
+  ent_coef: 0.3 # With less, both players repeat a few openings and never learn to block.
 
 by_network:
   mlp:

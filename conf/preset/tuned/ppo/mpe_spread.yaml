@@ -1,10 +1,10 @@
-steps: 2e5
+steps: 1.2e5
 threads: 1
 env:
   num_envs: 32
 eval:
   episodes: 128
-  every: 1e5
+  every: 6e4
 algo:
   n_steps: 25
   n_minibatches: 4
