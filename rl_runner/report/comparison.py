@@ -91,7 +91,7 @@ class Task:
         return " or ".join(sorted("deterministic" if way else "sampled" for way in ways))
 
     def warnings(self) -> list[str]:
-        counts = [len(setting.scored) for setting in self.settings]
+        counts = [len(setting.scored) for setting in self.settings if not setting.is_pruned]
         repeats = sum(len(s.runs) - s.unscored for s in self.settings) - sum(counts)
         found = []
         if few := sum(0 < count < FEWEST_SEEDS for count in counts):

@@ -101,6 +101,14 @@ def test_a_lucky_trial_loses_on_fresh_seeds_and_the_winners_preset_repeats_it(
 
 
 @pytest.mark.slow
+def test_a_trial_that_only_ties_with_the_defaults_does_not_win(sweep, scored_by):
+    scored_by(lambda config: 1)
+    keys = "hydra.sweeper.n_trials=1 hydra.sweeper.confirm_seeds=2"
+    ending = sweep(f"{SEARCH} {MATCH} {RATES} steps=1 {keys}")
+    assert ("No trial beat the defaults" in ending.out, results()["winner"]) == (True, "defaults")
+
+
+@pytest.mark.slow
 def test_the_winners_preset_holds_the_preset_that_it_began_from(sweep, command):
     sweep(f"{UNCONFIRMED} {TINY_DRONE} {RATES} hydra.sweeper.n_trials=1")
     shown = command("rl-train", "--config-dir", "s", "preset=searched", "--cfg", "job")

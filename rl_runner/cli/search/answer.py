@@ -119,7 +119,8 @@ def _print_finalists(finalists: list[Finalist], unconfirmed: Finalist) -> Finali
     seeds = sorted({run.seed for own in finalists for run in own.runs if run.task})
     print(f"\nThe best were run again beside the defaults, on the fresh seeds {seeds}.")
     table = _table("trial", "in the search", "selection score", "final score", last="by seed")
-    ordered = sorted(finalists, key=lambda own: -own.selection_score)
+    # The defaults win a tie.
+    ordered = sorted(finalists, key=lambda own: (-own.selection_score, own.name != "defaults"))
     for own in ordered:
         scores, cells = own.scores(), ("failed", "-")
         if own.selection_score != NO_SCORE:
