@@ -34,6 +34,7 @@ def test_the_walk_through_pqn_quotes_its_present_code():
         assert "".join(excerpt.split()) in "".join(source.split())
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_as_written(command, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())  # the current folder is about to join it
     page = (REPOSITORY / "docs/tutorial.md").read_text("utf-8")

@@ -72,7 +72,7 @@ class OnPolicyAgent(Driver):
         if self.runtime.device.type != "cpu":
             return 1
         weights = sum(part.numel() for part in self.policy.parameters())
-        samples = self.config.batch_size // ranks.count()
+        samples = (self.config.batch_size or 0) // ranks.count()
         return count_pieces(samples, self.sequence_length or 1, weights)
 
     def minibatches(self) -> Sequence[Any]:

@@ -26,6 +26,7 @@ class OnlyMeta(TorchDispatchMode):
         return operation(*arguments, **keywords or {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [

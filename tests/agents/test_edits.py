@@ -34,7 +34,8 @@ def wrap(monkeypatch, owner, name, change):
 
 
 def test_the_default_run_takes_every_fast_path_and_learns_what_plain_pytorch_does(unedited):
-    assert unedited[1]["backend"] == {"fast": ALL_FAST, "plain": {}}
+    in_pieces = {name.replace("loss", "loss in pieces"): kind for name, kind in ALL_FAST.items()}
+    assert unedited[1]["backend"] == {"fast": in_pieces, "plain": {}}
     one_update = "steps=1 algo.n_epochs=1 algo.n_minibatches=1 env.num_envs=32"
     fast, (plain, summary) = learnt(one_update)[0], learnt(f"{one_update} algo.fused=false")
     assert summary["backend"] == {
@@ -52,6 +53,7 @@ EDITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edit", EDITS)
 def test_an_edit_changes_what_is_learnt(edit, unedited, monkeypatch):
     wrap(monkeypatch, *EDITS[edit])

@@ -43,12 +43,14 @@ def test_ppo_acts_in_each_kind_of_space(kind):
     assert learnt(f"algo=ppo {toy('Match', action=kind)} {settings}") > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("worth", [1e-9, 1e6])
 def test_the_defaults_learn_at_any_scale_of_reward(worth):
     task = toy("Match", action="lopsided", worth=worth)
     assert learnt(f"algo=ppo preset=none {task} eval.every=0 steps=12000") > 0.9 * worth
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", RECURRENT)
 def test_the_defaults_let_a_recurrent_network_remember_a_cue(network):
     settings = "preset=none steps=12000 eval.every=0 eval.episodes=100"
@@ -59,6 +61,7 @@ def test_an_mlp_cannot_remember_the_cue_though_its_critic_is_told():
     assert 0.35 < learnt(ppo("mlp", toy("Cue", privileged=True), 8192)) < 0.65
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("network", "can"), [("ltc", True), ("cfc", True), ("gru", False)])
 def test_liquid_networks_use_the_elapsed_time(network, can):
     assert (learnt(ppo(network, toy("Pause"), 6144)) > 0.9) == can
@@ -100,6 +103,7 @@ DETERMINISTIC = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "action", "settings"),
     [
@@ -119,6 +123,7 @@ def test_each_stock_algorithm_learns(algo, action, settings):
 SAC_DISCRETE = f"algo=sac_discrete {OFF_POLICY} algo.learning_starts=100 eval.every=0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "best"),
     [
@@ -141,12 +146,14 @@ def test_discrete_sac_finds_the_soft_value_past_the_time_limit():
     assert rows_of(summary["out"])[-1]["train/q"] == pytest.approx(expected, abs=0.1)
 
 
+@pytest.mark.slow
 def test_discrete_sac_steers_its_entropy_to_a_share_of_the_legal_actions():
     settings = "algo.target_entropy_share=0.8 algo.gamma=0 algo.ent_coef=1.5 steps=8192"
     last = rows_of(train(f"{SAC_DISCRETE} {toy('Masked')} {settings}")["out"])[-1]
     assert last["train/entropy"] == pytest.approx(0.8 * math.log(3), abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_stock_algorithm_bootstraps_at_the_time_limit():
     settings = f"{OFF_POLICY} algo.gamma=0.8 algo.target_update_interval=64 eval.every=0"
     summary = train(f"algo=dqn {toy('Steady')} steps=2500 {settings}")

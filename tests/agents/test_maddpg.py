@@ -92,6 +92,7 @@ def test_the_three_algorithms_are_three_switches(overrides, switches):
     assert (config.algo.critic, config.env.lambda_rule, config.algo.update_order) == switches
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["iddpg", "co_maddpg"])
 def test_three_agents_with_different_spaces_learn_and_then_act_alone(algo):
     settings = "algo.gradient_steps=2 algo.critic_learning_rate=5e-3 steps=4096"
@@ -114,6 +115,7 @@ def test_three_agents_with_different_spaces_learn_and_then_act_alone(algo):
         policy.predict({"fourth": [0.0]})
 
 
+@pytest.mark.slow
 def test_values_run_on_past_the_time_limit_but_not_past_an_agents_exit():
     task = "+env.kwargs.steady=true +env.kwargs.early=true env.vectorize=subproc env.workers=1"
     summary = train(f"algo=iddpg {ECHO} {task} algo.gamma=0.8 algo.tau=0.3 steps=3072 out=run")
@@ -143,6 +145,7 @@ def test_what_does_not_fit_is_refused(command, overrides, words):
     assert words in ending.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["mpe_spread", "mpe_speaker_listener"])
 def test_the_ready_particle_tasks_train_and_need_no_trust(task):
     pytest.importorskip("mpe2")

@@ -61,6 +61,7 @@ def test_an_entry_that_lacks_a_bound_keeps_its_scale():
     assert actions.tolist() == [[30, 35, 2, 10], [-0.5, 5, -0.5, 2.5]]
 
 
+@pytest.mark.slow
 def test_ppo_learns_every_part_and_predict_gives_them():
     train(f"{TASK} {LEARNING} out=run")
     policy = rl_runner.load_policy("run")

@@ -55,6 +55,7 @@ def test_both_phases_are_shown_and_logged_and_the_best_file_holds_only_the_stude
     )
 
 
+@pytest.mark.slow
 def test_a_reused_teacher_stays_frozen_and_a_large_weight_raises_agreement():
     def teacher_of(folder):
         tensors = load_file(Path(folder, "checkpoints/last.safetensors"))

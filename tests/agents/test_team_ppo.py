@@ -134,6 +134,7 @@ def test_agents_that_come_and_go_learn_to_remember_and_then_play_by_predict(netw
     assert Path("team.gif").stat().st_size
 
 
+@pytest.mark.slow
 def test_agents_with_every_kind_of_action_learn_within_their_masks():
     summary = train(f"algo=ppo {team('Crew')} {QUICK} steps=1536 out=run")
     assert returns_by_agent(summary) == dict.fromkeys(Crew.possible_agents, 1)

@@ -81,6 +81,7 @@ def test_the_stand_in_keeps_a_gpus_rules(gpu):
     assert x.tolist() == [2, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cuda", "cpu"])
 @pytest.mark.parametrize("algo", SCHEMAS["algo"])
 def test_every_algorithm_trains_resumes_and_is_scored_across_devices(

@@ -53,6 +53,7 @@ def test_a_grid_can_come_from_the_sweepers_params(sweep):
     assert [config_of(folder)["seed"] for folder in sorted(Path("s").glob("*/"))] == [3, 4]
 
 
+@pytest.mark.slow
 def test_a_failed_job_is_listed_and_the_rest_go_on(sweep):
     ending = sweep(f"{MATCH} +env.kwargs.worth=nan,1 env.id=tests.tasks:Match-v0,Nowhere-v0 out=s")
     assert ending.code == 1
@@ -133,6 +134,7 @@ def test_hydras_keys_do_not_move_a_sweep_and_a_users_file_wins_in_it(sweep):
     assert "hydra.job.chdir is not applied" in ending.err
 
 
+@pytest.mark.slow
 def test_a_pruned_or_damaged_job_does_not_stop_the_rest(sweep):
     sweep(f"{MATCH} seed=0,1,2 out=s")
     for job in "02":

@@ -73,6 +73,7 @@ def wrong_moves(run, observed=True):
     return wrong
 
 
+@pytest.mark.slow
 def test_ppo_learns_nim_perfectly_by_self_play_and_wins_from_either_seat():
     sizes = "env.num_envs=32 algo.n_steps=8 algo.n_epochs=2 algo.learning_rate=0.005"
     settings = "env.pool_every=256 env.pool_size=2 algo.ent_coef=0.1 eval.every=0"
@@ -108,6 +109,7 @@ def test_workers_play_the_same_games():
     assert_same_tensors(tensors_of("here"), tensors_of("there"))
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_its_pool_and_is_filmed_to_the_last_move():
     train(f"algo=ppo {NIM} {SMALL_PPO} env.pool_every=128 env.pool_size=3 eval.every=0 out=run")
     before = {k: v.clone() for k, v in tensors_of("run").items() if k.startswith("pool/384/")}

@@ -18,6 +18,7 @@ PPO = f"algo=ppo {SMALL_PPO}"
 BONUS = '"env.wrappers=[tests.tasks.Bonus,{_target_:tests.tasks.Bonus,amount:10}]"'
 
 
+@pytest.mark.slow
 def test_workers_change_nothing_and_evaluation_sees_the_wrappers():
     task = f"{PPO} {toy('Match', observation='nested', action='lopsided')} {BONUS}"
     here, there = train(task), train(f"{task} env.vectorize=subproc env.workers=3")
@@ -35,6 +36,7 @@ def test_a_module_in_the_current_folder_is_found_by_workers_too(monkeypatch):
     assert summary["eval"]["return_mean"] == 3
 
 
+@pytest.mark.slow
 def test_listed_info_values_become_metrics():
     summary = train(f"{PPO} {toy('Match')} env.info_metrics=[is_success,side]")
     metrics, row = summary["eval"]["metrics"], rows_of(summary["out"])[0]

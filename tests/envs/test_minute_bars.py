@@ -504,6 +504,7 @@ def first_advice(message):
     return shlex.split(re.search(r"[Aa]dd ((\+?env\.\S+=\S+ )+)", message)[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("make", "bars"), AMBIGUOUS.values(), ids=AMBIGUOUS)
 def test_advice_works_when_it_is_pasted_as_printed(command, make, bars):
     tiny = "algo=ppo algo.n_epochs=1 algo.n_steps=8 algo.batch_size=8"

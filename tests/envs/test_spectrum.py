@@ -56,6 +56,7 @@ def test_subcarriers_go_to_the_group_that_they_favour_and_never_to_both():
     assert (ratio.where(held[:, 0], torch.inf).amin(1) > ratio.where(held[:, 1], 0).amax(1)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "figures"),
     [

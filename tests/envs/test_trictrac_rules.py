@@ -35,6 +35,7 @@ def has_marks(game, marks):
     return all((game[name] == expected[name]).all() for name in MARKS)
 
 
+@pytest.mark.slow
 def test_every_reference_roll_has_its_boards_jans_and_points():
     assert len(CASES) == 3000
     for case in CASES:

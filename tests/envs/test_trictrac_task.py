@@ -108,6 +108,7 @@ class Referee:
             self.board, self.seat = [-n for n in reversed(after)], 1 - me
 
 
+@pytest.mark.slow
 def test_both_seats_follow_the_laws_through_whole_games():
     referee, events = None, set()
     env = make(opponent=lambda observation, mask: referee.decide(1, observation, mask))
@@ -147,6 +148,7 @@ def play(player, opponent, games):
     pytest.fail("a game did not end")
 
 
+@pytest.mark.slow
 def test_equal_players_win_half_and_random_games_have_their_known_length():
     wins, decisions = play("random", "random", 2000)
     assert wins == pytest.approx(0.5, abs=0.035)

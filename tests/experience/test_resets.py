@@ -48,6 +48,7 @@ def states_in(features):
     return {tuple(row) for row in np.asarray(features).reshape(-1, 2).astype(int).tolist()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EVERY)
 def test_episodes_returns_and_steps_are_the_known_ones(name):
     for mode in MODES:
@@ -98,6 +99,7 @@ def test_returns_bootstrap_from_the_final_observation_only_at_a_time_limit(mode)
         torch.testing.assert_close(returns[whole], known[whole])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SB3_ON_POLICY)
 def test_sb3_learns_the_same_target_for_each_step(name):
     tables = []
@@ -112,6 +114,7 @@ def test_sb3_learns_the_same_target_for_each_step(name):
         assert torch.cdist(table.double(), tables[0].double()).amin(1).max() < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OFF_POLICY)
 def test_a_replay_gives_only_true_steps_with_their_true_outcomes(name):
     for mode in MODES:

@@ -144,6 +144,7 @@ def test_every_algorithm_and_network_of_our_own_is_tried():
     assert set(ours) <= tried
 
 
+@pytest.mark.slow
 def test_the_ltc_keeps_only_its_synapses_and_counts_its_costs(export, drone_run):
     printed, code = export(drone_run), Path("policy.c").read_text()
     assert_flies_as_loaded(drone_run)

@@ -132,6 +132,7 @@ def test_an_own_module_learns_and_needs_trust_afterwards():
         train("resume=run trust=true encoder.width=5")
 
 
+@pytest.mark.slow
 def test_a_run_on_a_picture_and_vectors_repeats_and_resumes():
     run = f"algo=ppo {toy('Match', observation='nested')} {SMALL_PPO} eval.episodes=0"
     train(f"{run} out=run")

@@ -43,6 +43,7 @@ def nim_runs(tmp_path_factory):
     return f"{folder}/new", f"{folder}/taught"
 
 
+@pytest.mark.slow
 def test_the_stronger_player_is_rated_higher_and_equals_overlap(command, nim_runs):
     ending = command("rl-rate", "random", *nim_runs, "trust=true", "format=json", "games=198")
     result = json.loads(ending.out)

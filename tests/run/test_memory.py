@@ -94,6 +94,7 @@ def test_the_estimate_covers_the_peak_of_learning(overrides):
     assert found["resident"] < found["estimate"] < 3 * found["resident"]
 
 
+@pytest.mark.slow
 def test_a_new_run_that_cannot_fit_is_refused_but_a_resumed_one_is_warned(monkeypatch, caplog):
     train(f"{TINY_DRONE} out=run")
     monkeypatch.setattr(machine, "memory_bytes", lambda _device: 10**8)

@@ -34,6 +34,7 @@ def win_rate(player, opponent):
     return rl_runner.evaluate(player, [f"env.opponent={opponent}"], episodes=200)["score"]
 
 
+@pytest.mark.slow
 def test_a_short_run_beats_random_play(strong):
     result = rl_runner.evaluate(strong, ["env.opponent=random"], episodes=200)
     assert result["score"] == result["metrics"]["win_rate"] > 0.85
@@ -41,18 +42,21 @@ def test_a_short_run_beats_random_play(strong):
     assert 0.35 < result["baselines"]["random"]["win_rate"] < 0.65
 
 
+@pytest.mark.slow
 def test_any_two_policies_can_meet_in_either_seat(strong, weak):
     assert win_rate(strong, weak) > 0.8
     assert win_rate(weak, strong) < 0.2
     assert 0.35 < win_rate(strong, "self") < 0.65
 
 
+@pytest.mark.slow
 def test_masked_ppo_learns_from_afterstates():
     sizes = "env.num_envs=64 network.hidden_sizes=[32] algo.batch_size=128 algo.learning_rate=0.01"
     summary = train(f"algo=ppo env=trictrac {sizes} env.opponent=random steps=12000 eval.every=0")
     assert summary["eval"]["score"] > 0.85
 
 
+@pytest.mark.slow
 def test_self_play_keeps_the_newest_frozen_copies():
     settings = "env.opponent=self env.pool_every=512 env.pool_size=2 checkpoint.every=1"
     train(f"{SAC} {settings} steps=2048 out=run")

@@ -89,6 +89,7 @@ def test_our_algorithms_resume_bit_for_bit_in_a_copied_folder(algo, settings):
     assert [e.step for e in events.Scalars("time/seconds")] == [r["step"] for r in rows_of("whole")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", [a if a in ("dqn", "sb3_ppo") else slow(a) for a in STOCK])
 def test_stock_algorithms_keep_their_replay_counters_and_schedules(algo):
     task = "env=cartpole" if algo == "dqn" else "env=drone3d"
@@ -116,6 +117,7 @@ def test_stock_algorithms_keep_their_replay_counters_and_schedules(algo):
     assert all(name.startswith("policy/") for name in tensors_of("copy", "best"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("vectorize", ["native", slow("subproc")])
 def test_a_seed_decides_the_weights(vectorize, drone_run):
     settings = f"{TINY_DRONE} env.vectorize={vectorize} env.workers=2"
