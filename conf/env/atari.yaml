@@ -3,4 +3,3 @@ defaults:
   - /schema/env/atari@_here_
 
 name: atari
-num_envs: 8

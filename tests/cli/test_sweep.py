@@ -120,7 +120,7 @@ def test_joblib_shares_out_the_cores_and_gives_the_weights_of_single_runs(drone_
     )
     out, err = process.communicate()
     assert process.returncode == 0, err
-    assert "[1] step 128" in out
+    assert "Job 2 of 2 | step 128" in out
     assert summary_of("s/1")["hardware"]["threads"] <= max(os.cpu_count() // 2, 1)
     assert_same_tensors(policy_of("s/0"), policy_of(drone_run))
 

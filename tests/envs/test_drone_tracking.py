@@ -194,7 +194,7 @@ def flown_by(controller, env):
     ],
 )
 def test_the_baseline_flies_the_figure_eight(settings, most):
-    env, _ = tracking(8, trajectory="figure8", wind_scale=0, **settings)
+    env, _ = tracking(64, trajectory="figure8", wind_scale=0, **settings)
     assert flown_by(env.baselines()["geometric"], env)["tracking_error"].mean() < most
 
 

@@ -95,7 +95,7 @@ def afterstates(features: Tensor, rows: Tensor, actions: Tensor) -> Tensor:
     is_go = actions == GO
     # After a Go the board is set up afresh, and no checker moves: its origins are both 0.
     starts = torch.cat([position, tables.after_going + tables.kept_by_going * position])
-    played = starts.index_select(0, rows + position.shape[0] * is_go)
+    played = starts.index_select(0, torch.where(is_go, rows + position.shape[0], rows))
     for die, origin in (
         (HIGH, actions.div(OFF, rounding_mode="floor") % OFF),
         (LOW, actions % OFF),

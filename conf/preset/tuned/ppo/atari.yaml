@@ -1,5 +1,7 @@
 # The settings of the PPO paper, as CleanRL and RL Baselines3 Zoo use them.
 steps: 1e7
+env:
+  num_envs: 8
 eval:
   episodes: 8
 algo:
