@@ -40,7 +40,7 @@ def test_the_default_run_takes_every_fast_path_and_learns_what_plain_pytorch_doe
     fast, (plain, summary) = learnt(one_update)[0], learnt(f"{one_update} algo.fused=false")
     assert summary["backend"] == {
         "fast": {},
-        "plain": dict.fromkeys(ALL_FAST, "algo.fused is false"),
+        "plain": dict.fromkeys(ALL_FAST | in_pieces, "algo.fused is false"),
     }
     torch.testing.assert_close(fast, plain, rtol=0, atol=1e-3)
 
