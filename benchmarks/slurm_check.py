@@ -4,7 +4,6 @@ import getpass
 import json
 import os
 import shlex
-import signal
 import socket
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import torch
 from safetensors.torch import load_file
 
@@ -78,8 +78,11 @@ def cluster() -> Iterator[None]:
         yield
     finally:
         ask("scancel", "--partition=main")
-        for pid_file in sorted(folder.glob("*.pid"), reverse=True):
-            os.kill(int(pid_file.read_text()), signal.SIGTERM)
+        pid_files = sorted(folder.glob("*.pid"), reverse=True)
+        daemons = [psutil.Process(int(path.read_text())) for path in pid_files]
+        for process in daemons:
+            process.terminate()
+        psutil.wait_procs(daemons, timeout=10)  # They write to the folder as they end.
 
 
 def summary(folder: Path) -> dict:
