@@ -1,6 +1,7 @@
 """Two ranks against one process on HalfCheetah, and an estimate for more ranks."""
 
 import json
+import math
 import os
 import shlex
 import socket
@@ -8,37 +9,35 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch import distributed
 
 from benchmarks.runs import new_folder, print_table, train
+from rl_runner.backends import ranks
 from rl_runner.cli.train import main as rl_train
 
 JOB = "algo=ppo env=halfcheetah threads=1 eval.every=0 eval.episodes=1 device=cpu"
-ENVS, N_STEPS, ITERATIONS, TURNS = 16, 128, 30, 3  # A rank has the preset's envs.
+ENVS, N_STEPS, ITERATIONS, TURNS = 16, 128, 30, 5  # A rank has the preset's envs.
 # Each has its latency in seconds and its bytes a second. These are assumed, and not measured.
 NETWORKS = {"10 Gb Ethernet": (50e-6, 1.25e9), "100 Gb InfiniBand": (5e-6, 12.5e9)}
 
 
-def sizes(ranks: int) -> str:
-    return f"env.num_envs={ranks * ENVS} steps={ranks * ENVS * N_STEPS * ITERATIONS}"
+def sizes(count: int) -> str:
+    return f"env.num_envs={count * ENVS} steps={count * ENVS * N_STEPS * ITERATIONS}"
 
 
 def counted_rank(out: Path) -> None:
     """Train as one rank, and note the bytes and seconds of each gradient's exchange."""
     calls: list[tuple[int, float]] = []
-    all_reduce: Callable[..., Any] = distributed.all_reduce
+    add_up = ranks.add_up
 
     def counted(message: torch.Tensor) -> None:
         began = time.perf_counter()
-        all_reduce(message)
+        add_up(message)
         calls.append((message.nbytes, time.perf_counter() - began))
 
-    distributed.all_reduce = counted
+    ranks.add_up = counted
     rl_train()
     if os.environ["RANK"] == "0":
         out.write_text(json.dumps(calls))
@@ -57,9 +56,9 @@ def two_ranks() -> tuple[float, list[tuple[int, float]]]:
     return summary["steps_per_second"], json.loads(calls.read_text())
 
 
-def ring_seconds(ranks: int, size: float, latency: float, bandwidth: float) -> float:
-    """In a ring, an all-reduce is 2(N - 1) hops, each with an Nth of the bytes."""
-    return 2 * (ranks - 1) * (latency + size / ranks / bandwidth)
+def exchange_seconds(count: int, size: float, latency: float, bandwidth: float) -> float:
+    """N ranks add up a small message in log2(N) hops, each with all of its bytes."""
+    return math.log2(count) * (latency + size / bandwidth)
 
 
 def main() -> None:
@@ -79,13 +78,13 @@ def main() -> None:
         f"An iteration is {1e3 * work:.0f} ms of work, and {count:.0f} exchanges of "
         f"{size / 1e3:.0f} kB. A tenth of those take under {1e6 * quick:.0f} µs.\n"
     )
-    networks = {"gloo on this machine's loopback": (quick / 2, float("inf"))} | NETWORKS
+    networks = {"gloo on this machine's loopback": (quick, float("inf"))} | NETWORKS
     rows = []
     for name, network in networks.items():
         row = [name]
-        for ranks in (8, 64):
-            exchanging = count * ring_seconds(ranks, size, *network)
-            row += [f"{1e3 * exchanging:.0f} ms", f"{ranks * work / (work + exchanging):.1f}"]
+        for many in (8, 64):
+            exchanging = count * exchange_seconds(many, size, *network)
+            row += [f"{1e3 * exchanging:.0f} ms", f"{many * work / (work + exchanging):.1f}"]
         rows.append(row)
     columns = [f"{n} ranks, {figure}" for n in (8, 64) for figure in ("exchanging", "speed-up")]
     print_table(["Network", *columns], rows)

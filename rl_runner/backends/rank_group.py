@@ -48,6 +48,11 @@ class RankGroup:
     def connect(self, timeout: float, on_gpu: bool) -> None:
         """After this, a collective fails if any rank keeps it waiting for `timeout` seconds."""
         self.timeout = timeout
+        # When gloo's thread wakes, it may displace the thread whose lock it then spins on, which
+        # costs a whole time slice. Threads under the batch policy displace nobody.
+        if sys.platform == "linux":
+            with suppress(OSError):  # A sandbox may refuse, and only speed is lost.
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         with self.waiting():
             distributed.init_process_group(
                 "cpu:gloo,cuda:nccl" if on_gpu else "gloo",

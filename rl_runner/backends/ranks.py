@@ -13,6 +13,8 @@ from rl_runner.backends.rank_group import RankGroup
 
 T = TypeVar("T")
 
+LARGEST_SWAP = 2**20  # bytes
+
 group: RankGroup | None = None  # It is set while this process is one of several.
 
 
@@ -30,9 +32,27 @@ def mean(nested: T) -> T:
         return nested
     message = torch.cat([part.reshape(-1) for part in parts])
     with group.waiting():
-        distributed.all_reduce(message)
+        add_up(message)
     pieces = iter(message.div_(group.count).split([part.numel() for part in parts]))
     return map_leaves(nested, lambda part: next(pieces).view_as(part))
+
+
+def add_up(message: Tensor) -> None:
+    """Replace a message by its sum over the ranks.
+
+    A small one is bound by latency. Swapping sums between pairs of ranks takes log2(N) hops, where
+    gloo's ring takes 2(N - 1).
+    """
+    if message.is_cuda or count().bit_count() > 1 or message.nbytes > LARGEST_SWAP:
+        distributed.all_reduce(message)
+        return
+    theirs = torch.empty_like(message)
+    for hop in range(count().bit_length() - 1):
+        partner = index() ^ (1 << hop)
+        for transfer in (distributed.irecv(theirs, partner), distributed.isend(message, partner)):
+            assert transfer
+            transfer.wait()
+        message += theirs
 
 
 def stacked(values: Tensor) -> Tensor:

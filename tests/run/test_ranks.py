@@ -72,6 +72,12 @@ def test_two_ranks_give_the_gradient_of_one_process_on_their_joined_batch():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("count", [3, 4])
+def test_every_rank_gets_the_same_mean_of_a_small_or_a_large_message(count):
+    run_ranks("", count, module="tests.run.averaging_rank")
+
+
+@pytest.mark.slow
 def test_torchrun_writes_one_ordinary_run_which_resumes_exactly_or_with_another_count(command):
     job = f"{TINY_DRONE} device=cpu checkpoint.every=256 algo.target_kl=0.01 out=run"
     address = f"--master-addr 127.0.0.1 --master-port {free_port()} --nproc-per-node 2"
