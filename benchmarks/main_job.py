@@ -2,7 +2,7 @@
 
 from benchmarks.runs import print_table, score, train, verdict
 
-SEEDS, EPISODES = range(10), 200
+SEEDS, EPISODES = range(30, 40), 200  # The preset was tuned on lower seeds.
 MOST_SECONDS, MOST_MEGABYTES, LEAST_SUCCESS = 25, 1500, 0.95
 
 

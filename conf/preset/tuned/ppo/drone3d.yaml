@@ -16,8 +16,8 @@ algo:
   critic: mlp # The critic needs no memory, because the privileged view shows it everything.
 
 by_network:
-  ltc: # These were tuned on seeds 10 to 27, to make every one of them hover soon.
-    steps: 1.2e6
+  ltc: # These were tuned on seeds 0 to 27, to make every one of them hover soon.
+    steps: 1.6e6 # At 1.2e6, an unlucky seed is still on its way.
     env:
       num_envs: 256
     network:
