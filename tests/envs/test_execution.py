@@ -6,6 +6,7 @@ import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
 
+from rl_runner import UserError
 from rl_runner.envs.execution import outcomes, schedules
 from rl_runner.envs.execution.batch import ExecutionBatch
 from rl_runner.envs.execution.config import ExecutionConfig
@@ -148,6 +149,19 @@ def test_baselines_on_the_synthetic_market(theta, advantage, reward):
     assert (twap["pa_bps"], twap["gain_loss_ratio"], twap["orders"]) == (0, None, 2000)
     for name in ("vwap", "almgren_chriss"):  # no fixed schedule profits
         assert 0 < abs(results[name]["pa_bps"]) < 3 * results[name]["pa_bps_stderr"]
+
+
+def test_training_repeats_its_few_days_and_evaluation_never_meets_them():
+    def days(training, seed, **keys):
+        env = ExecutionConfig(training_days=3, **keys).build(50, training)
+        return {day.numpy().tobytes() for day in env.reset(seed).privileged}
+
+    few = days(True, seed=0)
+    assert (len(few), days(True, seed=1)) == (3, few)
+    assert len(days(False, seed=0) - few) == 50
+    assert not few & days(True, seed=0, market_seed=1)
+    with pytest.raises(UserError, match="Leave out one of them"):
+        ExecutionConfig(training_days=3, data="bars.csv")
 
 
 def test_schedules_match_worked_values():

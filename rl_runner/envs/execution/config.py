@@ -4,7 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rl_runner.envs.execution.batch import ExecutionBatch
-from rl_runner.envs.execution.market import Market, RecordedMarket, SyntheticMarket, fit_statistics
+from rl_runner.envs.execution.market import (
+    Market,
+    RecordedMarket,
+    RepeatingMarket,
+    SyntheticMarket,
+    fit_statistics,
+)
 from rl_runner.envs.execution.settings import VOLUME, ExecutionSettings
 from rl_runner.envs.execution.trading_days import load_days
 from rl_runner.errors import UserError
@@ -49,6 +55,8 @@ class ExecutionConfig(ExecutionSettings, NativeTaskConfig):
 
     def _market(self, split: str) -> Market:
         if self.data is None:
+            if self.training_days and split == "train":
+                return RepeatingMarket(self, self.training_days)
             return SyntheticMarket(self)
         market = RecordedMarket(load_days(self), self, split)
         if self.volume_limit and not self.legacy and not market.days.bars[..., VOLUME].any():

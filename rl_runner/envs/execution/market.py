@@ -56,6 +56,23 @@ class SyntheticMarket:
         return self.draw(np.random.default_rng(0), SYNTHETIC_SAMPLE)[0]
 
 
+class RepeatingMarket:
+    """A fixed number of synthetic days, which come again and again as real ones would."""
+
+    def __init__(self, settings: ExecutionSettings, count: int) -> None:
+        self.length = SYNTHETIC_BARS
+        # The second word keeps these days apart from any that an evaluation's seed draws.
+        random = np.random.default_rng([settings.market_seed, 1])
+        self.days, self.names = SyntheticMarket(settings).draw(random, count)
+
+    def draw(self, random: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = random.integers(len(self.days), size=count)
+        return self.days[rows], self.names[rows]
+
+    def training_days(self) -> np.ndarray:
+        return self.days
+
+
 class RecordedMarket:
     """Draws from one split of the dates. A day's number is its row in `days`."""
 

@@ -121,6 +121,16 @@ class ExecutionSettings(FileSettings):
         low=0,
         high=0.005,
     )
+    training_days: int | None = setting(
+        None,
+        "Training repeats this many synthetic days, and evaluation has others. "
+        "With null, no day comes twice.",
+        low=1,
+        high=100_000,
+    )
+    market_seed: int = setting(
+        0, "The seed that decides those training days alone.", low=0, high=2**32 - 1
+    )
 
     validation_share: float = setting(
         0.15,
@@ -146,6 +156,11 @@ class ExecutionSettings(FileSettings):
     def __post_init__(self) -> None:
         if self.validation_share + self.test_share >= 1:
             raise UserError("env.validation_share and env.test_share leave no dates. Lower them.")
+        if self.training_days and self.data:
+            raise UserError(
+                "env.training_days limits the synthetic market, and env.data takes its place. "
+                "Leave out one of them."
+            )
         if self.statistics and (len(self.statistics) != 4 or min(self.statistics[1::2]) <= 0):
             raise UserError(
                 "env.statistics must be [MEDIAN, STD, MEDIAN, STD] with each STD above 0, or null."
