@@ -13,6 +13,7 @@ from rl_runner.run.config import changed
 from rl_runner.yaml_files import checked_yaml
 
 OPTIONAL = ("tuned", "none")  # Any other preset was asked for by name, so it has to fit.
+OVER_TUNED = ("shared",)  # These change a few keys, and take the rest from `tuned`.
 TASKS_BY_ID = {
     "Acrobot-v1": "acrobot",
     "CartPole-v1": "cartpole",
@@ -31,6 +32,7 @@ TASKS_BY_ID = {
     "Walker2d-v[45]": "walker2d",
     "MinAtar/*": "minatar",
     "MiniGrid-*": "minigrid",
+    "popgym-*": "popgym",
     "mpe2.simple_spread_v4": "mpe_spread",
     "pettingzoo.classic.connect_four_v3": "connect_four",
 }
@@ -65,12 +67,18 @@ def preset_settings(
     The files of a later folder lie over those of an earlier one. If no network was chosen, it is
     the files' `default_network`, or else an MLP. On a GPU, `gpu` lies over `tuned`.
     """
-    names = [preset, "gpu"] if on_gpu and preset == "tuned" else [preset]
-    homes = [folder / "preset" / name for folder in folders for name in names]
-    paths = [home / algo / f"{name}.yaml" for home in homes for name in ("any_task", *tasks)]
-    files = [_read(path) for path in paths if path.is_file()]
+
+    def files_of(*names: str) -> list[Any]:
+        homes = [folder / "preset" / name for folder in folders for name in names]
+        paths = [home / algo / f"{name}.yaml" for home in homes for name in ("any_task", *tasks)]
+        return [_read(path) for path in paths if path.is_file()]
+
+    tuned = ("tuned", "gpu") if on_gpu else ("tuned",)
+    files = files_of(*tuned) if preset == "tuned" else files_of(preset)
     if not files and preset not in OPTIONAL:
-        _refuse_misfit(homes, preset, algo, tasks[-1])
+        _refuse_misfit([folder / "preset" / preset for folder in folders], preset, algo, tasks[-1])
+    if preset in OVER_TUNED:
+        files = files_of(*tuned) + files
     usual = ["mlp", *(file.pop("default_network") for file in files if "default_network" in file)]
     network = network or usual[-1]
     layers = [{"network": {"kind": network}}]

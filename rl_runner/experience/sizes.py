@@ -16,14 +16,13 @@ def fit_length(asked: int | None, preferred: int, n_steps: int, batch_size: int 
             )
         return asked
     shared = math.gcd(n_steps, batch_size or 0)
-    fitting = [
-        n for n in range(min(SHORTEST_CHOSEN, n_steps), LONGEST_CHOSEN + 1) if shared % n == 0
-    ]
+    longest = max(LONGEST_CHOSEN, min(preferred, n_steps))
+    fitting = [n for n in range(min(SHORTEST_CHOSEN, n_steps), longest + 1) if shared % n == 0]
     if not fitting:
         batch = f" and algo.batch_size={batch_size}" if batch_size else ""
         raise UserError(
             f"A recurrent network learns from sequences, and none of {SHORTEST_CHOSEN} to "
-            f"{LONGEST_CHOSEN} steps divides algo.n_steps={n_steps}{batch}. "
+            f"{longest} steps divides algo.n_steps={n_steps}{batch}. "
             f"Use multiples of {SHORTEST_CHOSEN}, or set algo.sequence_length."
         )
     return min(fitting, key=lambda length: abs(length - preferred))

@@ -1,7 +1,7 @@
 """The interfaces that the rest of the package, and a user's own parts, meet at."""
 
 from rl_runner.interfaces.agent import Accepts, Agent, AgentConfig, Iteration, Policy
-from rl_runner.interfaces.core import Core, CoreConfig
+from rl_runner.interfaces.core import Core, CoreConfig, Layout
 from rl_runner.interfaces.encoder import Encoder, EncoderConfig
 from rl_runner.interfaces.env import (
     BatchedEnv,
@@ -38,6 +38,7 @@ __all__ = [
     "EncoderConfig",
     "Episodes",
     "Iteration",
+    "Layout",
     "Metrics",
     "NativeTaskConfig",
     "Observation",

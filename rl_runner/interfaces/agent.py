@@ -61,6 +61,8 @@ class Accepts(NamedTuple):
     needs_privileged: bool = False
     unbounded: bool = False  # It can act in a Box that lacks a bound.
     any_agent_count: bool = False  # It takes one agent or several, whatever `multi_agent` says.
+    previous_action: bool = False  # Its policy honours network.previous_action.
+    shared: bool = False  # Its policy honours network.shared.
 
 
 @dataclass

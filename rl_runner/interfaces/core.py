@@ -32,6 +32,24 @@ class Core(nn.Module, ABC):
         return self(x[None], x.new_zeros(len(x), 0), elapsed.bool(), elapsed)[0][0]
 
 
+@dataclass(kw_only=True)
+class Layout:
+    """What surrounds a core, whichever core it is."""
+
+    before: list[int] = setting(
+        [], "The widths of layers before the core. All but the last end in tanh.", low=1
+    )
+    after: list[int] = setting(
+        [], "The widths of tanh layers after the core, which also read the observation.", low=1
+    )
+    previous_action: bool = setting(
+        False, "The network reads its own last action beside the observation, in algo=ppo."
+    )
+    shared: bool = setting(
+        False, "PPO's actor and critic share one core, and each has its own layers after it."
+    )
+
+
 @dataclass
 class CoreConfig(ABC):
     whole_network: ClassVar[bool] = False  # It reads raw features, and serves actor and critic.
@@ -44,3 +62,7 @@ class CoreConfig(ABC):
     @property
     def recurrent(self) -> bool:
         return True
+
+    @property
+    def layout(self) -> Layout:
+        return Layout()

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import torch
-from ncps.torch import CfCCell
+from ncps.torch import CfCCell, WiredCfCCell
 from torch import Tensor
 
-from rl_runner.interfaces import Core, CoreConfig
+from rl_runner.interfaces import Core
+from rl_runner.networks.liquid import LiquidConfig
 from rl_runner.settings import setting
 
 # The backbone's activation is LeCun's: OUTER x tanh(INNER x its input).
@@ -14,11 +15,15 @@ INNER, OUTER = 0.666, 1.7159
 
 
 @dataclass
-class CfcConfig(CoreConfig):
-    units: int = setting(48, "The size of the hidden state.", low=1)
-    backbone_units: int = setting(64, "The width of the layer before the gates.", low=1)
+class CfcConfig(LiquidConfig):
+    units: int = setting(48, "The number of neurons.", low=1)
+    backbone_units: int = setting(
+        64, "The width of the layer before the gates, if there is no wiring.", low=1
+    )
 
-    def build(self, input_size: int) -> Core:
+    def build_neurons(self, input_size: int) -> Core:
+        if self.wiring:
+            return WiredCfc(WiredCfCCell(input_size, self.build_wiring()))
         return Cfc(CfCCell(input_size, self.units, backbone_units=self.backbone_units))
 
 
@@ -47,3 +52,25 @@ class Cfc(Core):
             state = early.tanh().lerp(late.tanh(), offset.addcmul(rate, interval).sigmoid())
             states.append(state)
         return torch.stack(states), state
+
+
+class WiredCfc(Core):
+    """Each layer of the wiring is a small cell, whose inputs are masked by the wiring."""
+
+    def __init__(self, cell: WiredCfCCell) -> None:
+        super().__init__()
+        self.cell, self.state_size, self.output_size = cell, cell.state_size, cell.output_size
+        for layer in cell.children():  # `ncps` makes each mask a parameter, but it is not learnt.
+            if isinstance(layer, CfCCell):
+                mask = layer.sparsity_mask.data
+                del layer.sparsity_mask
+                layer.register_buffer("sparsity_mask", mask.contiguous())
+
+    def forward(
+        self, x: Tensor, state: Tensor, first: Tensor, elapsed: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        carried, outputs = (~first).unsqueeze(-1).to(x.dtype), []
+        for x_now, kept, interval in zip(x, carried, elapsed.unsqueeze(-1), strict=True):
+            y, state = self.cell(x_now, state * kept, interval)
+            outputs.append(y)
+        return torch.stack(outputs)[..., : self.output_size], state

@@ -15,43 +15,31 @@ from typing import Any
 
 import torch
 from ncps.torch import LTCCell
-from ncps.wirings import AutoNCP
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from rl_runner.backends import ltc
 from rl_runner.backends.fused_layer import FusedLayer
 from rl_runner.errors import UserError
-from rl_runner.interfaces import Core, CoreConfig
+from rl_runner.interfaces import Core
+from rl_runner.networks.liquid import WIRINGS, LiquidConfig
 from rl_runner.settings import setting
 
 
 @dataclass
-class LtcConfig(CoreConfig):
-    units: int = setting(48, "The number of neurons.", low=4, high=4096)
-    motor_units: int = setting(
-        32, "The number of neurons that the head reads, at most units - 3.", low=1
-    )
-    sparsity: float = setting(0.5, "The sparsity level of the AutoNCP wiring.", low=0.1, high=0.9)
-    wiring_seed: int = setting(
-        22222, "The seed that decides the wiring alone.", low=0, high=2**32 - 1
-    )
+class LtcConfig(LiquidConfig):
+    wiring: str = setting("auto_ncp", "The `ncps` wiring that joins the neurons.", choices=WIRINGS)
     ode_unfolds: int = setting(6, "The solver's steps for each step of the task.", low=1, high=1000)
     slowest: float = setting(
         10.0, "New neurons are from 1 to this many times as slow as those of `ncps`.", low=1
     )
 
-    def __post_init__(self) -> None:
-        if self.motor_units > self.units - 3:
-            raise UserError(
-                f"network.motor_units={self.motor_units} does not fit in network.units={self.units}"
-                f": the wiring needs three other neurons. Use at most {self.units - 3} motor units."
-            )
-
-    def build(self, input_size: int) -> Core:
-        wiring = AutoNCP(self.units, self.motor_units, self.sparsity, self.wiring_seed)
+    def build_neurons(self, input_size: int) -> Core:
         cell = LTCCell(
-            wiring, input_size, ode_unfolds=self.ode_unfolds, implicit_param_constraints=True
+            self.build_wiring(),
+            input_size,
+            ode_unfolds=self.ode_unfolds,
+            implicit_param_constraints=True,
         )
         # New synapses respond between about 0.3 and 0.8, so standardised inputs are mapped there.
         # Voltages move little, so the outputs are magnified.

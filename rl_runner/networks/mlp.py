@@ -5,7 +5,8 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from rl_runner.interfaces import Core, CoreConfig
+from rl_runner.interfaces import Core
+from rl_runner.networks.layered import LayeredConfig
 from rl_runner.networks.layers import orthogonal_linear
 from rl_runner.settings import setting
 
@@ -13,13 +14,13 @@ ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU}
 
 
 @dataclass
-class MlpConfig(CoreConfig):
+class MlpConfig(LayeredConfig):
     hidden_sizes: list[int] = setting([64, 64], "The width of each hidden layer.", low=1)
     activation: str = setting(
         "tanh", "The activation after each layer.", choices=tuple(ACTIVATIONS)
     )
 
-    def build(self, input_size: int) -> Core:
+    def build_core(self, input_size: int) -> Core:
         sizes, layers = [input_size, *self.hidden_sizes], []
         for inputs, outputs in pairwise(sizes):
             layers += [orthogonal_linear(inputs, outputs, 2**0.5), ACTIVATIONS[self.activation]()]

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from rl_runner.interfaces import Core, CoreConfig
+from rl_runner.interfaces import Core
+from rl_runner.networks.layered import LayeredConfig
 from rl_runner.networks.mlp import ACTIVATIONS, FeedForward
 from rl_runner.settings import setting
 
@@ -13,7 +14,7 @@ NORMS = {"rms": nn.RMSNorm, "layer": nn.LayerNorm, "none": nn.Identity}
 
 
 @dataclass
-class NormedMlpConfig(CoreConfig):
+class NormedMlpConfig(LayeredConfig):
     width: int = setting(64, "The width of each block.", low=1)
     depth: int = setting(
         2, "The number of blocks. In REPPO, those of the actor.", low=1, high=DEEPEST
@@ -27,7 +28,7 @@ class NormedMlpConfig(CoreConfig):
     )
     norm: str = setting("rms", "The norm before each activation.", choices=tuple(NORMS))
 
-    def build(self, input_size: int) -> Core:
+    def build_core(self, input_size: int) -> Core:
         layers = []
         for inputs in [input_size] + [self.width] * (self.depth - 1):
             norm, activation = NORMS[self.norm](self.width), ACTIVATIONS[self.activation]()

@@ -6,23 +6,24 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from rl_runner.interfaces import Core, CoreConfig
+from rl_runner.interfaces import Core
+from rl_runner.networks.layered import LayeredConfig
 from rl_runner.settings import setting
 
 
 @dataclass
-class LstmConfig(CoreConfig):
+class LstmConfig(LayeredConfig):
     units: int = setting(48, "The size of the hidden state.", low=1)
 
-    def build(self, input_size: int) -> Core:
+    def build_core(self, input_size: int) -> Core:
         return Lstm(nn.LSTMCell(input_size, self.units), self.units, 2 * self.units)
 
 
 @dataclass
-class GruConfig(CoreConfig):
+class GruConfig(LayeredConfig):
     units: int = setting(48, "The size of the hidden state.", low=1)
 
-    def build(self, input_size: int) -> Core:
+    def build_core(self, input_size: int) -> Core:
         return Gru(nn.GRUCell(input_size, self.units), self.units, self.units)
 
 

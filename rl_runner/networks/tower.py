@@ -22,6 +22,7 @@ class AlreadyEncoded(Encoder):
 class Tower(nn.Module):
     """With a `privileged_size`, the core reads that view as well.
 
+    With an `extra_size`, it reads that many further inputs, which are given to `after_encoder`.
     The encoder is the one that the run chose, unless another is given.
     """
 
@@ -31,12 +32,13 @@ class Tower(nn.Module):
         core: CoreConfig,
         privileged_size: int = 0,
         encoder: Encoder | None = None,
+        extra_size: int = 0,
     ) -> None:
         super().__init__()
         self.encoder = encoder or (spec.encoder or AutoConfig()).build(spec.observation_space)
         self.reads_raw = core.whole_network
         self.privileged = Normalizer(privileged_size) if privileged_size else None
-        self.core = core.build(self.encoder.output_size + privileged_size)
+        self.core = core.build(self.encoder.output_size + extra_size + privileged_size)
 
     def forward(
         self, observation: Observation, state: Tensor, first: Tensor
@@ -44,9 +46,15 @@ class Tower(nn.Module):
         return self.after_encoder(self.encoder(observation.features), observation, state, first)
 
     def after_encoder(
-        self, encoded: Tensor, observation: Observation, state: Tensor, first: Tensor
+        self,
+        encoded: Tensor,
+        observation: Observation,
+        state: Tensor,
+        first: Tensor,
+        extra: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        x = self._with_privileged(encoded, observation)
+        x = encoded if extra is None else torch.cat([encoded, extra], dim=-1)
+        x = self._with_privileged(x, observation)
         elapsed = x.new_ones(first.shape) if observation.elapsed is None else observation.elapsed
         return self.core(x, state, first, elapsed)
 

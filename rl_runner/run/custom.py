@@ -5,7 +5,7 @@ target is a config class instead, so its keys are checked just as ours are.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, make_dataclass
+from dataclasses import dataclass, fields, make_dataclass, replace
 from inspect import signature
 from typing import Any, NoReturn
 
@@ -21,10 +21,12 @@ from rl_runner.interfaces import (
     CoreConfig,
     Encoder,
     EncoderConfig,
+    Layout,
     TaskConfig,
 )
+from rl_runner.networks.layered import with_layers
 from rl_runner.networks.own_encoder import OwnEncoder
-from rl_runner.settings import setting
+from rl_runner.settings import parse, setting
 from rl_runner.user_code import blaming, constructor
 
 
@@ -53,7 +55,9 @@ class CustomCoreConfig(Target, CoreConfig):
     feed_forward: bool = setting(False, "Declare that the core keeps no state.")
 
     def build(self, input_size: int) -> Core:
-        core = self.make(Core, input_size=input_size)
+        ours = self._layout_keys()
+        bare = replace(self, arguments={k: v for k, v in self.arguments.items() if k not in ours})
+        core = with_layers(self.layout, lambda size: bare.make(Core, input_size=size), input_size)
         if self.feed_forward and core.state_size:
             raise UserError(f"{self._target_} has a state, so set network.feed_forward=false.")
         return core
@@ -61,6 +65,15 @@ class CustomCoreConfig(Target, CoreConfig):
     @property
     def recurrent(self) -> bool:
         return not self.feed_forward
+
+    @property
+    def layout(self) -> Layout:
+        return parse(Layout, {key: self.arguments[key] for key in self._layout_keys()}, "network")
+
+    def _layout_keys(self) -> set[str]:
+        """Return the file's keys that ask for a layout. A core keeps any that it names itself."""
+        keys = self.arguments.keys() & {entry.name for entry in fields(Layout)}
+        return keys and keys - signature(constructor(self._target_, {}).func).parameters.keys()
 
 
 @dataclass

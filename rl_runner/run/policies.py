@@ -21,6 +21,7 @@ def build_policy(config: RunConfig, spec: TaskSpec) -> Policy:
         f"task with encoder={config.encoder.kind}, which is the limit. Lower their sizes."
     )
     count = 0
+    _check_layout(config)
 
     def count_weights(_module: Any, _name: str, weights: Tensor) -> None:
         nonlocal count
@@ -37,6 +38,15 @@ def build_policy(config: RunConfig, spec: TaskSpec) -> Policy:
         raise
     _check_encoder_is_read(config, policy)
     return policy
+
+
+def _check_layout(config: RunConfig) -> None:
+    for key in ("previous_action", "shared"):
+        if getattr(config.network.layout, key) and not getattr(config.algo.accepts, key):
+            raise UserError(
+                f"algo={config.algo.kind} cannot use network.{key}=true. Leave it out, or use "
+                "algo=ppo."
+            )
 
 
 def _check_encoder_is_read(config: RunConfig, policy: Policy) -> None:

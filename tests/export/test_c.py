@@ -28,6 +28,7 @@ from tests.helpers import (
     toy,
     train,
 )
+from tests.networks.test_layouts import LAYOUTS
 
 pytestmark = pytest.mark.skipif(not find_compiler(), reason="needs a C compiler")
 
@@ -46,12 +47,14 @@ CORES = [
     "network=lstm",
     f"{OWN}.Attending",
     f"{OWN}.edited_ltc",
+    *LAYOUTS,
 ]
 FEW = "algo.buffer_size=999 steps=1"
 NESTED = f"{toy('Match', observation='nested', action='multi_discrete')} encoder=flat"
 OTHERS = [
     f"algo=ppo network=gru {toy('Masked')} {BOLD}",
     f"algo=ppo {NESTED} {BOLD}",
+    f"algo=ppo network.previous_action=true {NESTED} {BOLD}",
     f"algo=ppo {toy('Match', observation='grid', action='lopsided')} {BOLD}",
     f"algo=ppo {toy('Match', observation='scalar', action='unbounded')} {BOLD}",
     f"{MIXED_ACTIONS} {BOLD}",

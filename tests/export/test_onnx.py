@@ -24,6 +24,7 @@ from rl_runner.run.checkpoints.weights import restore_policy
 from rl_runner.run.config import SCHEMAS, RunConfig
 from rl_runner.run.output.folder import open_checkpoint
 from tests.helpers import SMALL_PPO, TINY_EXECUTION, TINY_SPECTRUM, TINY_TRICTRAC, toy, train
+from tests.networks.test_layouts import LAYOUTS
 
 LOPSIDED = toy("Match", action="lopsided", observation="grid")
 NESTED = toy("Match", observation="nested", action="multi_discrete")
@@ -33,6 +34,8 @@ RUNS = [
     f"algo=ppo network=cfc env.interval_jitter=0.5 {SMALL_PPO}",
     f"algo=ppo network=gru {toy('Masked')} {SMALL_PPO}",
     f"algo=ppo network=lstm {NESTED} {SMALL_PPO}",
+    f"algo=ppo network.previous_action=true {NESTED} {SMALL_PPO}",
+    *(f"algo=ppo {layout} {SMALL_PPO}" for layout in LAYOUTS[:3]),
     f"algo=pqn {toy('Masked')} {SMALL_PPO}",
     f"algo=reppo network=normed_mlp env=pendulum {SMALL_PPO}",
     f"algo=opd network=opd {TINY_EXECUTION}",

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import rl_runner
-from tests.helpers import SMALL_PPO, train
+from tests.helpers import SMALL_PPO, policy_of, train
 
 FILES = {
     "network/one_layer": "_target_: tests.user_parts.OneLayer\nwidth: 8\nfeed_forward: true",
@@ -35,6 +35,13 @@ def test_all_three_serve_one_run_and_its_resume():
     train(f"resume={summary['out']} steps=640 trust=true")
     lines = Path(summary["out"], "rows.jsonl").read_text().splitlines()
     assert [json.loads(line)["step"] for line in lines] == [128, 256, 384, 512, 640]
+
+
+def test_a_core_takes_the_layers_around_it_and_the_previous_action():
+    around = "+network.before=[5] +network.after=[7] +network.previous_action=true"
+    weights = policy_of(train(f"algo=ppo {OWN} {around}", config_dir="mine")["out"])
+    shapes = [tuple(w.shape) for name, w in weights.items() if "actor.core" in name and w.ndim == 2]
+    assert sorted(shapes) == [(5, 1 + 2), (7, 8 + 1 + 2), (8, 5)]
 
 
 def test_a_feed_forward_core_serves_a_stock_algorithm():

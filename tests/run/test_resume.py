@@ -72,6 +72,8 @@ def assert_same_run(this, that):
         ),
         slow("ppo", "network=gru algo.critic=same env.interval_jitter=0.5 env.sensor_noise=0.1"),
         slow("opd", "algo.teacher_share=0.1 env.side=both env.volume_limit=0.001"),
+        slow("ppo", "preset=shared network.previous_action=true network.mixed_memory=true"),
+        slow("opd", "env.training_days=5 algo.teacher_share=0.1"),
         slow("opd", "env=drone3d network=mlp algo.teacher_share=0.1"),
         slow("ppo_ltc", "env.vectorize=subproc env.workers=2"),
         slow("sac_discrete", "env.opponent=self env.pool_every=500 env.pool_size=2"),

@@ -16,7 +16,9 @@ from rl_runner.settings import setting
 
 @dataclass
 class OpdConfig(SinglePpoConfig):
-    accepts: ClassVar[Accepts] = Accepts(spaces.SIMPLE_SPACES, masks=True, needs_privileged=True)
+    accepts: ClassVar[Accepts] = Accepts(
+        spaces.SIMPLE_SPACES, masks=True, needs_privileged=True, shared=True
+    )
 
     privileged_critic: bool = setting(
         False,

@@ -28,7 +28,7 @@ class Ppo(OnPolicyAgent):
     policy: ActorCritic
 
     def __init__(self, config: Any, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> None:
-        self.sequence_length = config.sequence_length if policy.joint_state_size else 1
+        self.sequence_length = config.sequence_length if policy.has_memory else 1
         super().__init__(config, policy, env, runtime)
         self.reward_sums = torch.zeros(self.collector.episodes.returns.shape, device=runtime.device)
 
@@ -38,7 +38,8 @@ class Ppo(OnPolicyAgent):
         sample = head.sample(distribution[0])
         log_prob = head.log_prob(distribution[0], sample)
         extras = {"sample": sample, "log_prob": log_prob, "value": value[0]}
-        return Decision(head.to_action(sample), state, extras)
+        action = head.to_action(sample)
+        return Decision(action, self.policy.remember(state, action), extras)
 
     def targets(self, rollout: Rollout) -> Targets:
         value, in_play = rollout["value"], self.in_play(rollout)
@@ -58,7 +59,8 @@ class Ppo(OnPolicyAgent):
         return targets, {"explained_variance": explained}
 
     def loss(self, batch: Batch) -> Loss:
-        distribution, value, _ = self.policy(batch.observation, batch.state, batch.first)
+        observation, samples = batch.observation, batch.extras["sample"]
+        distribution, value, _ = self.policy(observation, batch.state, batch.first, samples)
         actor_loss, metrics = self.actor_loss(distribution, batch)
         value_loss = losses.value_loss(value, batch.extras["return"], self.weights(batch))
         loss = actor_loss + self.config.vf_coef * value_loss

@@ -24,7 +24,12 @@ class SinglePpoConfig(OnPolicyConfig):
     """PPO's keys, without those that only a team needs."""
 
     accepts: ClassVar[Accepts] = Accepts(
-        spaces.SIMPLE_SPACES + spaces.COMPOSITE_SPACES, recurrent=True, masks=True, unbounded=True
+        spaces.SIMPLE_SPACES + spaces.COMPOSITE_SPACES,
+        recurrent=True,
+        masks=True,
+        unbounded=True,
+        previous_action=True,
+        shared=True,
     )
 
     learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
@@ -35,7 +40,7 @@ class SinglePpoConfig(OnPolicyConfig):
         low=1,
     )
     preferred_length: int = setting(
-        32, "The length to aim for, if sequence_length is null.", low=8, high=32, fixed=True
+        32, "The length to aim for, if sequence_length is null.", low=8, fixed=True
     )
     gae_lambda: float = setting(
         0.95, "The λ of GAE. A higher one gives less bias and more variance.", low=0, high=1
@@ -65,7 +70,7 @@ class SinglePpoConfig(OnPolicyConfig):
     )
     critic: str = setting(
         "same",
-        "The critic has a core of its own, which is like the actor's or is a 64-64 ReLU MLP.",
+        "The critic's own network is like the actor's, or is a 64-64 ReLU MLP.",
         choices=("same", "mlp"),
         fixed=True,
     )
@@ -88,9 +93,13 @@ class SinglePpoConfig(OnPolicyConfig):
         return policy.joint_state_size
 
     def critic_core(self, network: CoreConfig) -> CoreConfig:
-        return network if self.critic == "same" else MlpConfig(activation="relu")
+        if self.critic == "mlp":
+            return MlpConfig(activation="relu")
+        return MlpConfig(hidden_sizes=network.layout.after) if network.layout.shared else network
 
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> ActorCritic:
+        if isinstance(network, AfterstateConfig):
+            _refuse_layout(network, "network=afterstate")
         critic = self.critic_core(network)
         return ActorCritic(spec, network, critic, self.privileged_critic, self.log_std_init)
 
@@ -127,6 +136,7 @@ class PpoConfig(SinglePpoConfig):
             return super().build_policy(spec, network)
         if network.whole_network or isinstance(network, AfterstateConfig):
             raise UserError(f"network={network.kind} cannot serve a team. Use network=mlp.")
+        _refuse_layout(network, "A team")
         return TeamActorCritic(
             spec,
             sharing_groups(spec, self.share_weights),
@@ -147,3 +157,9 @@ class PpoConfig(SinglePpoConfig):
                 "For critics that see only their own agent, use algo=ippo."
             )
         return TeamPpo(self, policy, env, runtime)
+
+
+def _refuse_layout(network: CoreConfig, who: str) -> None:
+    for key in ("previous_action", "shared"):
+        if getattr(network.layout, key):
+            raise UserError(f"{who} cannot use network.{key}=true. Leave it out.")

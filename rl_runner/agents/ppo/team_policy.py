@@ -239,9 +239,14 @@ class TeamActorCritic(Policy):
             for cores in (actors, critics)
         )
         self.joint_state_size = self.state_size + critics_size
+        self.has_memory = self.joint_state_size > 0
 
     def forward(
-        self, observation: Observation, joint_state: Tensor, first: Tensor
+        self,
+        observation: Observation,
+        joint_state: Tensor,
+        first: Tensor,
+        _samples: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """For a sequence[T, N], return the head's parameters, values[T, N, A] and last state."""
         encoded, state = self.encoder(observation), joint_state[:, : self.state_size]
@@ -264,6 +269,10 @@ class TeamActorCritic(Policy):
         )
         sample = self.head.sample(self.head(ys, observation.mask)[0], deterministic)
         return self.head.to_action(sample), state
+
+    def remember(self, state: Tensor, action: Tensor) -> Tensor:
+        """A team's state holds no action."""
+        return state
 
     def update_statistics(self, observation: Observation) -> None:
         for encoder in filter(None, (self.encoder, self.critic_encoder)):

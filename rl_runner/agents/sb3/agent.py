@@ -68,7 +68,8 @@ class Sb3Policy(Policy):
             actions = MultiDiscrete(counts) if self.action_shape else Discrete(counts[0])
 
         options["net_arch"] = []
-        if isinstance(network, MlpConfig):  # as SB3's own layers, so that its critics stay stock
+        # A bare MLP is made of SB3's own layers, so that its critics stay stock.
+        if isinstance(network, MlpConfig) and not (network.before or network.after):
             options["net_arch"] = network.hidden_sizes
             options["activation_fn"] = ACTIVATIONS[network.activation]
             network = MlpConfig(hidden_sizes=[])

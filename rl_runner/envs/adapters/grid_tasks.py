@@ -1,4 +1,4 @@
-"""What MiniGrid and MinAtar need before their tasks work by id alone."""
+"""What MiniGrid, MinAtar and POPGym need before their tasks work by id alone."""
 
 import sys
 from importlib import import_module
@@ -12,7 +12,7 @@ from rl_runner.errors import require_extra
 
 
 def register_family(task_id: str) -> None:
-    """Register the ids of the package that this one belongs to, if it is one of those two."""
+    """Register the ids of the package that this one belongs to, if it is one of those three."""
     if task_id in gymnasium.registry:
         return
     if task_id.startswith(("MiniGrid-", "BabyAI-")):
@@ -21,6 +21,9 @@ def register_family(task_id: str) -> None:
     elif task_id.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gymnasium.registry:
         require_extra(task_id, "minatar", "minatar")
         import_module("minatar.gym").register_envs()
+    elif task_id.startswith("popgym-"):
+        require_extra(task_id, "popgym", "popgym")
+        import_module("popgym")
 
 
 def without_text(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:

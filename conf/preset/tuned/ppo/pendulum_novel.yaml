@@ -1,24 +1,31 @@
 default_network: gru
-steps: 3e5
+steps: 6e5
 threads: 1
 env:
   num_envs: 64
 eval:
-  episodes: 10
+  episodes: 64
+  every: 2e5
+network:
+  after: [64, 64]
+  previous_action: true
 algo:
   n_steps: 32
   sequence_length: 16
   n_minibatches: 4
   n_epochs: 4
-  gamma: 0.9
+  gamma: 0.95
   learning_rate: 5e-3
   log_std_init: 0
 
 by_network:
-  ltc: # These are the best settings found, though they do not master the task.
+  ltc:
+    steps: 1.2e6
     network:
+      shared: true # The critic's loss teaches these few neurons to estimate the speed.
+      before: [8]
+      wiring: full
+      units: 8
       motor_units: 8
-      slowest: 3
-    algo:
-      n_minibatches: 8
-      learning_rate: 2e-2
+      slowest: 2
+      ode_unfolds: 1
