@@ -12,6 +12,7 @@ from rl_runner.report.tournament import RatingConfig
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig
 from rl_runner.run.evaluation.scoring import ScoringConfig
 from rl_runner.run.stopping import StopConfig
+from rl_runner.run.terminal_game import GameConfig
 from rl_runner.settings import walk
 
 PAGE = Path(__file__).with_name("keys.md")
@@ -66,6 +67,7 @@ def page() -> str:
     lines = [INTRODUCTION, *table("rl-train", general), *table("rl-eval", {"": ScoringConfig})]
     lines += table("hydra/sweeper=optuna", {"hydra.sweeper.": SearchConfig})
     lines += table("rl-rate", {"": RatingConfig})
+    lines += table("rl-play", {"": GameConfig})
     lines += table("rl-export", {"": ExportConfig})
     for group, kinds in SCHEMAS.items():
         for kind, schema in kinds.items():

@@ -48,6 +48,7 @@ usage: rl-eval checkpoint=RUN_OR_FILE [KEY=VALUE ...]
   video=flight.gif     film one episode, as .gif or .mp4
   csv=episodes.csv     write one row for each episode
   baselines=false      skip the task's non-learning policies
+  look_ahead=true      in Trictrac, look one roll ahead over the learnt values
   env.KEY=VALUE        change the task
   device=auto          or cpu, cuda
   threads=1            by default, the cores that this job may use
@@ -76,6 +77,17 @@ usage: rl-rate PLAYER PLAYER... [KEY=VALUE ...]
 Examples:
   rl-rate outputs/RUN outputs/OTHER_RUN random
   rl-rate outputs/RUN/checkpoints/step-*.safetensors games=1000
+"""
+
+PLAY = """\
+Play one game of Trictrac against a checkpoint, in the terminal.
+
+usage: rl-play checkpoint=RUN_OR_FILE [KEY=VALUE ...]
+
+  checkpoint=      a run folder of env=trictrac, for its best checkpoint, or a .safetensors file
+  look_ahead=true  the checkpoint looks one roll ahead
+  seed=1           decides the dice, which are otherwise new in each game
+  trust=true       let the checkpoint import the modules that it names
 """
 
 REPORT = """\

@@ -58,7 +58,7 @@ class TrictracBatch(MovableKeys, TwoPlayerEnv):
         return step._replace(observation=next_obs)
 
     def step_without_dealing(self, action: Tensor) -> Step:
-        games, before = self.games, self._standing()
+        games, before = self.games, standing(self.games, self.settings)
         actions = self._legal("The", self.everyone, action)
         games["decisions"] += 1
         self._advance(self.everyone, actions)
@@ -66,7 +66,7 @@ class TrictracBatch(MovableKeys, TwoPlayerEnv):
         holes = games["holes"]
         over = holes.max(axis=1) >= WINNING_HOLES
         cut = ~over & (games["decisions"] >= self.settings.max_decisions)
-        reward = (self._standing() - before).astype(np.float32)
+        reward = (standing(games, self.settings) - before).astype(np.float32)
         metrics = {
             "win_rate": holes[:, AGENT] >= WINNING_HOLES,
             "hole_difference": holes[:, AGENT] - holes[:, OPPONENT],
@@ -129,9 +129,9 @@ class TrictracBatch(MovableKeys, TwoPlayerEnv):
             )
         return actions
 
-    def _standing(self) -> np.ndarray:
-        """Return the sum of each game's rewards so far."""
-        games, weights = self.games, self.settings
-        earned = weights.point_reward * games["marked"] + weights.hole_reward * games["holes"]
-        earned += weights.win_reward * (games["holes"] >= WINNING_HOLES)
-        return earned[:, AGENT] - earned[:, OPPONENT]
+
+def standing(games: np.ndarray, weights: TrictracSettings) -> np.ndarray:
+    """Return the sum of the agent's rewards so far, in each game."""
+    earned = weights.point_reward * games["marked"] + weights.hole_reward * games["holes"]
+    earned += weights.win_reward * (games["holes"] >= WINNING_HOLES)
+    return earned[:, AGENT] - earned[:, OPPONENT]

@@ -5,6 +5,7 @@ from PIL import Image, ImageDraw
 
 from rl_runner.envs.trictrac import positions as at
 from rl_runner.envs.trictrac.checkers import CORNER, FIELDS
+from rl_runner.envs.trictrac.text import dice_of
 
 FIELD = 80  # A field is this many pixels wide, before the picture is halved to smooth it.
 MARGIN, BAR, CAPTION = 40, 40, 70
@@ -22,7 +23,7 @@ def draw(position: list[int]) -> np.ndarray:
     for field in range(1, FIELDS + 1):
         _draw_field(pen, field, position[at.BOARD + field - 1])
 
-    high, low = (1 + position[die : die + 6].index(1) for die in (at.HIGH, at.LOW))
+    high, low = dice_of(position)
     roll = f"dice {high}-{low}{', may go' if position[at.MAY_GO] else ''}"
     _write(pen, (MARGIN + 9 * FIELD + BAR, HEIGHT / 2), roll, "white", 40)
     for name, marks, y in (("Black", at.HIS_MARKS, 35), ("White", at.MY_MARKS, HEIGHT - 35)):

@@ -20,6 +20,7 @@ from rl_runner.run.evaluation.episodes import (
     evaluation_env,
     play,
 )
+from rl_runner.run.evaluation.look_ahead import LookingAhead
 from rl_runner.run.evaluation.progress import Progress, WatchedEnv
 from rl_runner.run.evaluation.video import check_video, film
 from rl_runner.run.opponents import seat_opponent
@@ -54,6 +55,9 @@ class ScoringConfig:
         low=1,
     )
     baselines: bool = setting(True, "Also play the task's non-learning policies.")
+    look_ahead: bool = setting(
+        False, "In Trictrac, discrete SAC looks one roll ahead over its learnt values."
+    )
     csv: str | None = setting(None, "Write a row for each episode to this .csv file.", text=True)
     video: str | None = setting(None, "Film one episode into this .gif or .mp4 file.", text=True)
     format: str = setting(
@@ -90,12 +94,22 @@ def score_checkpoint(request: ScoringConfig, progress: Progress | None = None) -
             check_not_input(key, Path(output), {"env": request.env, "checkpoint": str(path)})
     asked = {name: getattr(request, name) for name in ("episodes", "deterministic", "max_steps")}
     settings = replace(config.eval, **{k: value for k, value in asked.items() if value is not None})
-    policy = restore_policy(config, checkpoint, path).to(device)
+    policy = plain = restore_policy(config, checkpoint, path).to(device)
+    if request.look_ahead:
+        if request.deterministic is False:
+            raise UserError(
+                "look_ahead=true takes the best play, so leave out deterministic=false."
+            )
+        # A replay cannot hold the game's rules, which are compiled apart.
+        policy, settings = (
+            LookingAhead(plain, config),
+            replace(settings, fused=False, deterministic=True),
+        )
     with using_threads(request.threads), closing(evaluation_env(config.env, settings)) as env:
         for note in env.notes:
             log.warning("%s", note)
         check_same_task(checkpoint, env.spec, path)
-        seat_opponent(env, policy, request.trust)
+        seat_opponent(env, plain, request.trust)
         if request.video:
             film(policy, config.env, settings, request.seed, Path(request.video), request.trust)
         if progress:
