@@ -7,6 +7,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 .PHONY: bench bench-drone bench-gym bench-networks bench-trictrac bench-kills bench-long
 .PHONY: bench-vector bench-grids bench-tracking bench-rotorpy bench-games bench-search bench-ranks
 .PHONY: bench-teams bench-reppo bench-execution bench-workflow bench-cortex slurm-check
+.PHONY: bench-memory bench-classic
 
 train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
@@ -52,7 +53,13 @@ bench-grids: .venv/minatar.installed .venv/minigrid.installed
 	$(BIN)/python -m benchmarks.grids $(ARGS)
 
 bench-networks: .venv/base.installed
-	$(BIN)/python -m benchmarks.five_networks
+	$(BIN)/python -m benchmarks.five_networks $(ARGS)
+
+bench-memory: .venv/popgym.installed
+	$(BIN)/python -m benchmarks.memory $(ARGS)
+
+bench-classic: .venv/base.installed
+	$(BIN)/python -m benchmarks.classic
 
 bench-trictrac: .venv/base.installed
 	$(BIN)/python -m benchmarks.trictrac $(ARGS)

@@ -11,8 +11,6 @@ VARIANTS = (
     "env.mass_spread=0.2 env.thrust_spread=0.2",
     "env.target_speed=0.5",
     "env.hide_velocity=true",
-    "env.hide_velocity=true network.slowest=10",
-    "preset=classic steps=1e5",
 )
 
 

@@ -1,4 +1,4 @@
-"""Order execution: what a teacher adds on the synthetic market, and how fast bars load."""
+"""Order execution: what a teacher adds on endless days and on few, and how fast bars load."""
 
 import subprocess
 import sys
@@ -9,14 +9,20 @@ import polars as pl
 
 from benchmarks.runs import (
     FIVE_SEEDS,
+    in_workers,
     interval,
     new_folder,
     print_table,
     run_parts,
+    score_here,
     side_by_side,
     train,
+    train_here,
 )
 
+TRAINING_DAYS, WEIGHTS, TUNING_SEED = (30, 300, 3000), (0.01, 0.1, 1.0), 10
+# Both students have the same steps, and the teacher has half as many more.
+TAUGHT, ALONE = "algo=opd steps=1.2e5 algo.teacher_share=0.333", "algo=ppo steps=8e4"
 DATES, SESSION = 250, 390
 LOAD = """
 import resource, sys, time
@@ -62,6 +68,30 @@ def teachers() -> None:
     )
 
 
+def few_days_advantage(job: tuple[int, int, str]) -> float:
+    """Each seed has its own training days. Tuning is scored on other days than those reported."""
+    days, seed, learner = job
+    market = f"env=execution env.training_days={days} env.market_seed={seed}"
+    run = train_here(f"{market} {learner} seed={seed} eval.episodes=500 eval.every=2e4")
+    return score_here(run, 2000, "seed=2" if seed == TUNING_SEED else "")["pa_bps"]
+
+
+def few_days() -> None:
+    rows = []
+    for days in TRAINING_DAYS:
+        students = [f"{TAUGHT} algo.distillation_weight={weight}" for weight in WEIGHTS]
+        tried = in_workers(few_days_advantage, [(days, TUNING_SEED, each) for each in students])
+        best = tried.index(max(tried))
+        jobs = [(days, seed, learner) for learner in (students[best], ALONE) for seed in FIVE_SEEDS]
+        found = in_workers(few_days_advantage, jobs)
+        taught, alone = found[:5], found[5:]
+        gains = [a - b for a, b in zip(taught, alone, strict=True)]
+        cells = [interval(values, 1) for values in (taught, alone, gains)]
+        rows.append([days, ", ".join(f"{value:.1f}" for value in tried), WEIGHTS[best], *cells])
+    header = ["Days", f"Validation at {WEIGHTS}", "Weight", "Student", "No teacher", "Gain"]
+    print_table(header, rows)
+
+
 def made_up_bars(symbols: int) -> pl.DataFrame:
     random, count = np.random.default_rng(0), symbols * DATES * SESSION
     minutes = (1440 * np.arange(DATES)[:, None] + 570 + np.arange(SESSION)).ravel()
@@ -90,4 +120,4 @@ def loading() -> None:
 
 
 if __name__ == "__main__":
-    run_parts({"teachers": teachers, "loading": loading})
+    run_parts({"teachers": teachers, "few_days": few_days, "loading": loading})

@@ -1,77 +1,129 @@
-"""When does a liquid network help? Five networks on the drone, plain and in three harder forms."""
+"""When does a liquid network help? Five networks on the drone, also in conditions they never met.
 
-import sys
-from functools import cache
-from typing import Any
+The parts are plain, few and blind. Each finds its own learning rates, on a seed of their own.
+"""
 
-from benchmarks.runs import SEEDS, Finished, print_table, score, side_by_side, spread, train
+from functools import partial
+from typing import NamedTuple
 
-EPISODES = 200
-TUNING_EPISODES = "seed=2"  # Learning rates are chosen on other episodes than those reported.
-# This is the drone's preset for every network but the LTC, whose own run is shorter.
-SAME_BUDGET = (
-    "steps=2.5e6 env.num_envs=512 algo.n_minibatches=8 algo.n_epochs=3 algo.sequence_length=32 "
-    "algo.gamma=0.98 algo.gae_lambda=0.97 algo.ent_coef=0.003"
-)
-LEARNING_RATES = {
-    "mlp": (1e-3, 3e-3, 1e-2),
-    "ltc": (1e-2, 2e-2, 4e-2),
-    "cfc": (1e-3, 3e-3, 1e-2),
-    "lstm": (1e-3, 3e-3, 1e-2),
-    "gru": (1e-3, 3e-3, 1e-2),
+import numpy as np
+import torch
+from safetensors.numpy import load_file
+
+import rl_runner
+from benchmarks.runs import FIVE_SEEDS, in_workers, interval, print_table, run_parts, train_here
+from rl_runner.envs.drone.config import DroneConfig
+
+EPISODES, USUAL_STEPS, TUNING_SEED, FIRST_RATE = 200, 500, 10, 1e-2
+# The settings of drone_blind's preset suit the LTC and the GRU alike.
+SHARED = "algo=ppo env=drone_blind eval.episodes=0"
+BARE = "env.hide_velocity=false network.after=[] network.previous_action=false"
+LTC = "network=ltc network.units={0} network.motor_units={0}"
+EQUAL_WEIGHTS = {
+    "mlp": "network=mlp network.hidden_sizes=[30,30]",
+    "ltc": LTC.format(12),
+    "cfc": "network=cfc network.units=12 network.backbone_units=18",
+    "lstm": "network=lstm network.units=12",
+    "gru": "network=gru network.units=15",
 }
-# Each is the change to the task in training, then a further one in evaluation.
+# The layer after a core reads its output, so a wide output costs more weights here.
+EQUAL_WEIGHTS_BLIND = EQUAL_WEIGHTS | {
+    "mlp": "network=mlp network.hidden_sizes=[22,22]",
+    "gru": "network=gru network.units=14",
+}
+FOUR_NEURONS = {
+    "mlp": "network=mlp network.hidden_sizes=[4]",
+    "ltc": f"{LTC.format(4)} network.before=[]",
+    "cfc": "network=cfc network.units=4 network.wiring=full network.motor_units=4",
+    "lstm": "network=lstm network.units=4",
+    "gru": "network=gru network.units=4",
+}
+
+
+class Condition(NamedTuple):
+    keys: dict[str, float] = {}
+    every: int = 1  # The policy is called at every so many steps, and its action is held.
+    dropped: float = 0  # This share of observations never arrives, so the action is held.
+
+
 CONDITIONS = {
-    "Plain": ("", ""),
-    "Irregular intervals": ("env.interval_jitter=0.8", ""),
-    "Hidden velocity": ("env.hide_velocity=true", ""),
-    "Stronger wind": ("", "env.wind_scale=20"),
+    "As trained": Condition(),
+    "Twice the wind": Condition({"wind_scale": 20}),
+    "Irregular intervals": Condition({"interval_jitter": 0.8}),
+    "Half the control rate": Condition(every=2),
+    "Twice the control rate": Condition({"control_rate": 100}),
+    "Half the observations dropped": Condition(dropped=0.5),
+    "Sensor noise of 0.1": Condition({"sensor_noise": 0.1}),
 }
 
 
-@cache
-def trained(network: str, rate: float, seed: int, task: str) -> Finished:
-    settings = f"network={network} algo.learning_rate={rate} seed={seed} {task}"
-    return train(f"algo=ppo threads=1 {SAME_BUDGET} {settings}")
+def fly(checkpoint: str, blind: bool, condition: Condition, seed: int) -> float:
+    """Return the mean return, scaled to the usual rate. The policy is told the true intervals."""
+    task = DroneConfig(hide_velocity=blind, **condition.keys)
+    env, policy = task.build(EPISODES, training=False), rl_runner.load_policy(checkpoint)
+    random, step_length = np.random.default_rng(seed), USUAL_STEPS / env.spec.time_limit
+    seen = env.reset(seed)
+    action, state = policy.predict(seen.features.numpy())
+    flying, waited, total = np.ones(EPISODES, bool), np.zeros(EPISODES), 0.0
+    for count in range(1, env.spec.time_limit + 1):
+        step = env.step(torch.from_numpy(action))
+        total += step_length * step.reward.numpy()[flying].sum()
+        flying &= ~step.terminated.numpy()
+        seen = step.observation
+        waited += step_length * seen.elapsed.numpy()
+        arrives = (random.random(EPISODES) >= condition.dropped) & (count % condition.every == 0)
+        new_action, new_state = policy.predict(seen.features.numpy(), state, elapsed=waited)
+        action = np.where(arrives[:, None], new_action, action)
+        state = None if state is None else np.where(arrives[:, None], new_state, state)
+        waited[arrives] = 0
+    return total / EPISODES
 
 
-def tuning_return(job: tuple[str, float]) -> float:
-    return score(trained(*job, SEEDS[0], ""), EPISODES, TUNING_EPISODES)["return_mean"]
-
-
-def play_conditions(job: tuple[str, float, int]) -> list[dict[str, Any]]:
-    results = [score(trained(*job, task), EPISODES, change) for task, change in CONDITIONS.values()]
-    print(*job, [(r["return_mean"], r["success_rate"]) for r in results], file=sys.stderr)
-    return results
-
-
-def cell(results: tuple[dict[str, Any], ...]) -> str:
-    success = sum(result["success_rate"] for result in results) / len(results)
-    return f"{spread([result['return_mean'] for result in results])} ({success:.0%})"
-
-
-def main() -> None:
-    trials = [(network, rate) for network, rates in LEARNING_RATES.items() for rate in rates]
-    returns = dict(zip(trials, side_by_side(tuning_return, trials), strict=True))
-    print_table(
-        ["Network", "Return at each learning rate"],
-        [
-            [f"`{network}`", ", ".join(f"{returns[network, r]:.0f} at {r:g}" for r in rates)]
-            for network, rates in LEARNING_RATES.items()
-        ],
+def trial(overrides: str, blind: bool, rate: float, seed: int) -> dict[str, float]:
+    """Return the actor's number of weights, and the return in each condition."""
+    folder = train_here(f"{SHARED} {overrides} algo.learning_rate={rate} seed={seed}")["out"]
+    checkpoint = f"{folder}/checkpoints/last.safetensors"
+    if seed == TUNING_SEED:
+        return {"As trained": fly(checkpoint, blind, Condition(), seed=2)}
+    weights = sum(
+        tensor.size
+        for name, tensor in load_file(checkpoint).items()
+        if name.startswith("policy/actor.core") and tensor.dtype == np.float32
     )
+    return {"weights": weights} | {
+        name: fly(checkpoint, blind, condition, seed=1) for name, condition in CONDITIONS.items()
+    }
 
-    best = [
-        max(((n, r) for r in rates), key=returns.__getitem__) for n, rates in LEARNING_RATES.items()
-    ]
-    jobs = [(network, rate, seed) for network, rate in best for seed in SEEDS]
-    results = dict(zip(jobs, side_by_side(play_conditions, jobs), strict=True))
-    rows = []
-    for network, rate in best:
-        by_condition = zip(*(results[network, rate, seed] for seed in SEEDS), strict=True)
-        rows.append([f"`{network}`", f"{rate:g}", *map(cell, by_condition)])
-    print_table(["Network", "Learning rate", *CONDITIONS], rows)
+
+def rate_grid(overrides: str, blind: bool) -> dict[float, float]:
+    """Halve or double the rate until the best one has a worse one on each side."""
+    returns: dict[float, float] = {}
+    best = FIRST_RATE
+    while untried := [rate for rate in (best / 2, best, best * 2) if rate not in returns]:
+        for rate in untried:
+            returns[rate] = trial(overrides, blind, rate, TUNING_SEED)["As trained"]
+        best = max(returns, key=returns.__getitem__)
+    return dict(sorted(returns.items()))
+
+
+def compare(networks: dict[str, str], keys: str, blind: bool = False) -> None:
+    commands = [f"{network} {keys}" for network in networks.values()]
+    grids, columns = in_workers(partial(rate_grid, blind=blind), commands), []
+    for overrides, grid in zip(commands, grids, strict=True):
+        rate = max(grid, key=grid.__getitem__)
+        results = in_workers(partial(trial, overrides, blind, rate), FIVE_SEEDS)
+        tried = ", ".join(f"{value:.0f} at {each:g}" for each, value in grid.items())
+        cells = [interval([result[name] for result in results], 0) for name in CONDITIONS]
+        columns.append([results[0]["weights"], tried, rate, *cells])
+    names = ["Weights", "Rates tried", "Learning rate", *CONDITIONS]
+    print_table(["", *(f"`{name}`" for name in networks)], zip(names, *columns, strict=True))
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(
+        {
+            "plain": partial(compare, EQUAL_WEIGHTS, f"{BARE} steps=1.5e6"),
+            "few": partial(compare, FOUR_NEURONS, f"{BARE} steps=1.5e6"),
+            "blind": partial(compare, EQUAL_WEIGHTS_BLIND, "steps=2.5e6", blind=True),
+        }
+    )

@@ -1,17 +1,19 @@
-"""Teams on spectrum sharing and on particle tasks. The parts are ablation, particles and ppo."""
+"""Teams on spectrum sharing and on particle tasks. Arguments pick among the parts."""
 
 from itertools import product
 
 from benchmarks.runs import (
     FIVE_SEEDS,
-    curve,
+    in_workers,
     interval,
     print_table,
     run_parts,
     score,
+    score_here,
     side_by_side,
     spread,
     train,
+    train_here,
 )
 
 EPISODES = 4000
@@ -45,16 +47,21 @@ def ablation() -> None:
     print_table(["Policy", *METRICS, "Worst seed", "Costliest run"], rows)
 
 
-def particles() -> None:
-    def work(task: str) -> list[object]:
-        run = train(f"algo=maddpg env={task}", most_seconds=1200)
-        result = score(run, 1000)
-        on_the_way = ", ".join(f"{value:.1f} at {step:,}" for step, _, value in curve(run))
-        figure = f"{result['return_mean']:.1f} ± {result['return_std']:.1f}"
-        return [f"`{task}`", run.summary["steps"], f"{run.seconds:.0f} s", figure, on_the_way]
+def particle_return(overrides: str) -> float:
+    return score_here(train_here(f"{overrides} steps=1e5 eval.every=5e4"), 300)["return_mean"]
 
-    rows = side_by_side(work, ("mpe_spread", "mpe_speaker_listener"))
-    print_table(["Task", "Steps", "Whole command", "Return", "During training"], rows)
+
+def particles() -> None:
+    """Compare joint critics with local ones, where one agent's reward depends on the others."""
+    rows = []
+    for task in ("mpe_speaker_listener", "mpe_spread"):
+        row = [f"`{task}`"]
+        for algo in ("maddpg", "iddpg"):
+            jobs = [f"algo={algo} env={task} seed={1 + seed}" for seed in FIVE_SEEDS]
+            returns = in_workers(particle_return, jobs)
+            row += [interval(returns, 1), ", ".join(f"{value:.1f}" for value in returns)]
+        rows.append(row)
+    print_table(["Task", "`maddpg`", "By seed", "`iddpg`", "By seed"], rows)
 
 
 def ppo() -> None:

@@ -1,6 +1,18 @@
-"""REPPO: whether it learns at any scale of reward, and how it compares with PPO and SAC."""
+"""REPPO: whether it learns at any scale of reward, beside PPO and SAC, and without its parts."""
 
-from benchmarks.runs import FIVE_SEEDS, curve, print_table, run_parts, score, side_by_side, train
+from benchmarks.runs import (
+    FIVE_SEEDS,
+    curve,
+    in_workers,
+    interval,
+    print_table,
+    run_parts,
+    score,
+    score_here,
+    side_by_side,
+    train,
+    train_here,
+)
 
 SCALED = "env.wrappers=[{{_target_:benchmarks.wrappers.ScaledReward,factor:{}}}]"
 CHECKS = (
@@ -11,6 +23,7 @@ CHECKS = (
 )
 # Each task has the return that counts as learnt, and the episodes that give its final score.
 TASKS = {"halfcheetah": (2000, 20), "drone3d": (380, 200), "pendulum": (-250, 100)}
+ABLATIONS = ("", "algo.critic=scalar", "algo.aux_coef=0", "network.norm=none")
 # SAC has no preset for these, so it has the library's settings and as many steps as fit.
 SAC_BUDGETS = {
     "halfcheetah": "steps=2e4 env.num_envs=4 algo.learning_starts=2000 eval.episodes=5",
@@ -54,5 +67,19 @@ def comparison() -> None:
     )
 
 
+def ablated_return(overrides: str) -> float:
+    run = train_here(f"algo=reppo env=halfcheetah steps=8e4 eval.episodes=0 {overrides}")
+    return score_here(run, 10)["return_mean"]
+
+
+def ablations() -> None:
+    rows = []
+    for change in ABLATIONS:
+        returns = in_workers(ablated_return, [f"{change} seed={1 + seed}" for seed in FIVE_SEEDS])
+        by_seed = ", ".join(f"{value:.0f}" for value in returns)
+        rows.append([f"`{change}`" if change else "None", interval(returns, 0), by_seed])
+    print_table(["Change", "Return", "By seed"], rows)
+
+
 if __name__ == "__main__":
-    run_parts({"checks": checks, "comparison": comparison})
+    run_parts({"checks": checks, "comparison": comparison, "ablations": ablations})

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import multiprocessing
 import os
 import shlex
 import statistics
@@ -11,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -76,6 +77,33 @@ def side_by_side(work: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
     _scratch()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return list(pool.map(work, jobs))
+
+
+def in_workers(work: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
+    """Like `side_by_side`, for many short jobs: each core starts Python only once."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0)), context) as pool:
+        return list(pool.map(work, jobs))
+
+
+def train_here(overrides: str) -> dict[str, Any]:
+    """Train in this process on one thread. Return the summary, with the folder as "out"."""
+    from rl_runner import train  # The timed commands should not share memory with PyTorch.
+
+    began = time.monotonic()
+    summary = train(f"device=cpu threads=1 {overrides} out={new_folder()}")
+    seconds = time.monotonic() - began
+    print(f"rl-train {overrides}: {seconds:.0f} s", file=sys.stderr, flush=True)
+    return summary | {"seconds": seconds}
+
+
+def score_here(summary: dict[str, Any], episodes: int, overrides: str = "") -> dict[str, Any]:
+    """Like `score`, for a run of `train_here`."""
+    from rl_runner import evaluate
+
+    result = evaluate(summary["out"], overrides, episodes=episodes, threads=1, baselines=False)
+    print(f"Its score is {result['score']:.4g}.", file=sys.stderr, flush=True)
+    return result | result["metrics"]
 
 
 def spread(values: Sequence[float], digits: int = 0) -> str:

@@ -1,6 +1,6 @@
 """Trictrac: the engine's speed, the default run, other learners, and self-play.
 
-Arguments pick among the parts: engine, default, others, self_play.
+Arguments pick among the parts: engine, default, look_ahead, others, self_play.
 """
 
 import sys
@@ -13,7 +13,7 @@ from rl_runner.envs.trictrac.config import TrictracConfig
 
 GAMES = 1000
 DEFAULT = "algo=sac_discrete env=trictrac"
-OTHERS = (f"{DEFAULT} network=mlp", f"{DEFAULT} preset=classic steps=1e4", "algo=ppo env=trictrac")
+OTHERS = (f"{DEFAULT} network=mlp", "algo=ppo env=trictrac")
 SELF_PLAY = f"{DEFAULT} env.opponent=self steps=1.6e6"
 SELF_PLAY_SECONDS = 1200
 HEADER = ["Run", "Whole command", "Peak memory", "Against `random`", "Against `heuristic`"]
@@ -48,6 +48,15 @@ def default() -> None:
     print_table(HEADER, [row(f"seed={s}", train(f"{DEFAULT} seed={s}")) for s in SEEDS])
 
 
+def look_ahead() -> None:
+    """`env.opponent=self` is the same network, without the look-ahead."""
+    run, rows = train(f"{DEFAULT} seed=0 threads=1"), []
+    for opponent in ("self", "heuristic"):
+        cells = [against(run, f"{opponent} look_ahead={looks}") for looks in ("false", "true")]
+        rows.append([f"`{opponent}`", *cells])
+    print_table(["Opponent", "Plain", "With the look-ahead"], rows)
+
+
 def others() -> None:
     print_table(HEADER, side_by_side(lambda line: row(line, train(f"{line} threads=1")), OTHERS))
 
@@ -59,6 +68,6 @@ def self_play() -> None:
 
 
 if __name__ == "__main__":
-    for part in (engine, default, others, self_play):
+    for part in (engine, default, look_ahead, others, self_play):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()
