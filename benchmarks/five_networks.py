@@ -41,18 +41,18 @@ FOUR_NEURONS = {
 
 
 class Condition(NamedTuple):
-    keys: dict[str, float] = {}
+    keys: dict[str, float]
     every: int = 1  # The policy is called at every so many steps, and its action is held.
     dropped: float = 0  # This share of observations never arrives, so the action is held.
 
 
 CONDITIONS = {
-    "As trained": Condition(),
+    "As trained": Condition({}),
     "Twice the wind": Condition({"wind_scale": 20}),
     "Irregular intervals": Condition({"interval_jitter": 0.8}),
-    "Half the control rate": Condition(every=2),
+    "Half the control rate": Condition({}, every=2),
     "Twice the control rate": Condition({"control_rate": 100}),
-    "Half the observations dropped": Condition(dropped=0.5),
+    "Half the observations dropped": Condition({}, dropped=0.5),
     "Sensor noise of 0.1": Condition({"sensor_noise": 0.1}),
 }
 
@@ -84,7 +84,7 @@ def trial(overrides: str, blind: bool, rate: float, seed: int) -> dict[str, floa
     folder = train_here(f"{SHARED} {overrides} algo.learning_rate={rate} seed={seed}")["out"]
     checkpoint = f"{folder}/checkpoints/last.safetensors"
     if seed == TUNING_SEED:
-        return {"As trained": fly(checkpoint, blind, Condition(), seed=2)}
+        return {"As trained": fly(checkpoint, blind, Condition({}), seed=2)}
     weights = sum(
         tensor.size
         for name, tensor in load_file(checkpoint).items()

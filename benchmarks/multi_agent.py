@@ -2,6 +2,8 @@
 
 from itertools import product
 
+import torch
+
 from benchmarks.runs import (
     FIVE_SEEDS,
     in_workers,
@@ -11,10 +13,11 @@ from benchmarks.runs import (
     score,
     score_here,
     side_by_side,
-    spread,
     train,
     train_here,
 )
+from rl_runner.envs.spectrum.baselines import optimum
+from rl_runner.envs.spectrum.config import SpectrumConfig
 
 EPISODES = 4000
 PPO_SEEDS = (1, 2, 3)  # Its presets were tuned on seed 0.
@@ -47,6 +50,40 @@ def ablation() -> None:
     print_table(["Policy", *METRICS, "Worst seed", "Costliest run"], rows)
 
 
+def system_qoe(overrides: str) -> float:
+    return score_here(train_here(f"env=spectrum {overrides}"), EPISODES)["system_qoe"]
+
+
+def cost_of_hidden_fading(episodes: int = 200, guesses: int = 8) -> float:
+    """Return what the optimum loses if, like the agents, it knows only each group's mean fading.
+
+    It then plays what is best over several guesses of how the users divide that fading.
+    """
+    torch.manual_seed(0)
+    task, scores = SpectrumConfig(), []
+    for knows_all in (True, False):
+        env = task.build(episodes, training=False)
+        for _ in range(task.episode_steps):
+            channel = env.channel
+            if not knows_all:
+                draws = torch.empty(guesses, *channel.gain.shape).exponential_()
+                gains = channel.gain.mean(2, keepdim=True) * draws / draws.mean(3, keepdim=True)
+                channel = channel._replace(gain=torch.cat(list(gains), dim=2))
+            step = env.step(optimum(task, channel))
+        scores.append(float(step.metrics["system_qoe"].mean()))
+    return scores[0] - scores[1]
+
+
+def cooperation() -> None:
+    """Find what holds the learners under the optimum on spectrum."""
+    rows = []
+    for setting in ("algo=maddpg env.fixed_lambda=1", "algo=mappo", "algo=ippo"):
+        scores = in_workers(system_qoe, [f"{setting} seed={1 + seed}" for seed in FIVE_SEEDS])
+        rows.append([f"`{setting}`", interval(scores, 3), ", ".join(f"{s:.3f}" for s in scores)])
+    print_table(["Policy", "system_qoe", "By seed"], rows)
+    print(f"Not knowing each user's fading costs the optimum {cost_of_hidden_fading():.3f}.")
+
+
 def particle_return(overrides: str) -> float:
     return score_here(train_here(f"{overrides} steps=1e5 eval.every=5e4"), 300)["return_mean"]
 
@@ -65,26 +102,21 @@ def particles() -> None:
 
 
 def ppo() -> None:
-    def work(job: tuple[str, str, int]) -> tuple:
-        run = train("{} algo={} seed={}".format(*job))
-        return run, score(run, EPISODES if "spectrum" in job[0] else 1000, "baselines=false")
+    """This is the form of simple_spread with discrete actions."""
 
-    tasks, algos = (
-        ("env=spectrum", "env=pettingzoo env.id=mpe2.simple_spread_v4"),
-        ("mappo", "ippo"),
-    )
-    jobs = list(product(tasks, algos, PPO_SEEDS))
-    done = dict(zip(jobs, side_by_side(work, jobs), strict=True))
+    def work(overrides: str) -> tuple:
+        run = train(f"env=pettingzoo env.id=mpe2.simple_spread_v4 {overrides}")
+        return run, score(run, 1000)["score"]
+
     rows = []
-    for task, algo in product(tasks, algos):
-        runs, results = zip(*(done[task, algo, seed] for seed in PPO_SEEDS), strict=True)
-        scores, digits = [result["score"] for result in results], 3 if "spectrum" in task else 1
-        by_seed = ", ".join(f"{value:.{digits}f}" for value in scores)
+    for algo in ("mappo", "ippo"):
+        jobs = [f"algo={algo} seed={seed}" for seed in PPO_SEEDS]
+        runs, scores = zip(*side_by_side(work, jobs), strict=True)
+        by_seed = ", ".join(f"{value:.1f}" for value in scores)
         cost = f"{max(r.seconds for r in runs):.0f} s, {max(r.peak_megabytes for r in runs):.0f} MB"
-        steps = f"{runs[0].summary['steps']:,}"
-        rows.append([f"`algo={algo} {task}`", steps, spread(scores, digits), by_seed, cost])
-    print_table(["Command", "Steps", "Score", "By seed", "Costliest run"], rows)
+        rows.append([f"`algo={algo}`", f"{runs[0].summary['steps']:,}", by_seed, cost])
+    print_table(["Command", "Steps", "Return by seed", "Costliest run"], rows)
 
 
 if __name__ == "__main__":
-    run_parts({"ablation": ablation, "particles": particles, "ppo": ppo})
+    run_parts({part.__name__: part for part in (ablation, cooperation, particles, ppo)})

@@ -1,5 +1,5 @@
 default_network: gru
-steps: 6e5
+steps: 8e5
 threads: 1
 env:
   num_envs: 64
@@ -20,12 +20,15 @@ algo:
 
 by_network:
   ltc:
-    steps: 1.2e6
+    steps: 2e6
     network:
       shared: true # The critic's loss teaches these few neurons to estimate the speed.
       before: [8]
       wiring: full
-      units: 8
-      motor_units: 8
+      units: 12
+      motor_units: 12
       slowest: 2
       ode_unfolds: 1
+    algo:
+      learning_rate: 1e-2
+      ent_coef: 0.01
