@@ -16,6 +16,7 @@ EPISODES = 500
 FAULTS = {"delay": 0.04} | {f"{name}_spread": 0.2 for name in ("mass", "thrust", "inertia", "lag")}
 ROBUST = " ".join(f"env.{key}={value}" for key, value in FAULTS.items())
 NOMINAL = " ".join(f"env.{key}=0" for key in FAULTS)
+ROBUST_TRAINING = "env.action_history=4 env.reward.action_change=0.1 algo.gamma=0.98 steps=1e7"
 FLOOR = 0.02  # m. Tuning for errors far below this would leave no margin of stability.
 EIGHT = "env.trajectory=figure8"
 
@@ -69,7 +70,7 @@ def robust() -> None:
         "Random paths, wind": NOMINAL,
         "5.5 s figure-eight, wind": f"{EIGHT} {NOMINAL}",
     }
-    compare(trained(f"{ROBUST} env.action_history=4"), flights)
+    compare(trained(f"{ROBUST} {ROBUST_TRAINING}"), flights)
 
 
 def others() -> None:
