@@ -6,10 +6,10 @@ import sys
 
 from benchmarks.runs import print_table, score, train, verdict
 
-SEEDS = (1, 2, 3)  # The presets were tuned on seed 0.
 EPISODES = 100
 MOST_CPU_SECONDS = 600
-TARGETS = {"algo=ppo env=minigrid": 0.9, "algo=ppo env=minatar": 15}
+# Each command has its target, and seeds that played no part in tuning its preset.
+TARGETS = {"algo=ppo env=minigrid": (0.9, (1, 2, 3)), "algo=ppo env=minatar": (15, (4, 5, 6))}
 
 
 def children_cpu_seconds() -> float:
@@ -32,12 +32,12 @@ def main() -> None:
     # Each run inherits this limit, which means the same on a busy machine as on a quiet one.
     resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS))
     rows = []
-    for overrides, target in TARGETS.items():
+    for overrides, (target, seeds) in TARGETS.items():
         if any(word in overrides for word in sys.argv[1:] or [""]):
-            scores, cells = zip(*(run(overrides, seed) for seed in SEEDS), strict=True)
+            scores, cells = zip(*(run(overrides, seed) for seed in seeds), strict=True)
             ending = f"{statistics.mean(scores):.3g}", f"{target}, {verdict(min(scores) >= target)}"
             rows.append([f"`{overrides}`", *cells, *ending])
-    print_table(["Command", *(f"Seed {s}" for s in SEEDS), "Mean", "Target, each seed"], rows)
+    print_table(["Command", "First seed", "Second", "Third", "Mean", "Target, each seed"], rows)
 
 
 if __name__ == "__main__":
