@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from benchmarks.runs import in_workers, print_table, run_parts, score_here, train_here
 
-SEEDS, PENDULUM_SEEDS = (1, 2, 3, 4, 5), (6, 7, 8, 9, 10)  # The presets were tuned on lower ones.
+SEEDS = (1, 2, 3, 4, 5)  # The presets were tuned on seed 0.
 EPISODES = 200
 POPGYM_TASKS = ("PositionOnlyCartPoleEasy", "RepeatPreviousEasy", "RepeatFirstEasy")
 
@@ -29,12 +29,7 @@ def drone() -> None:
 
 
 def pendulum() -> None:
-    compare(
-        [f"env=pendulum_novel network={n}" for n in ("ltc", "gru")],
-        "return_mean",
-        0,
-        PENDULUM_SEEDS,
-    )
+    compare([f"env=pendulum_novel network={n}" for n in ("ltc", "gru")], "return_mean", 0, SEEDS)
 
 
 def popgym() -> None:

@@ -85,7 +85,7 @@ def cooperation() -> None:
 
 
 def particle_return(overrides: str) -> float:
-    return score_here(train_here(f"{overrides} steps=1e5 eval.every=5e4"), 300)["return_mean"]
+    return score_here(train_here(f"{overrides} steps=6e4 eval.every=3e4"), 300)["return_mean"]
 
 
 def particles() -> None:

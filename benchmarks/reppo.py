@@ -68,7 +68,7 @@ def comparison() -> None:
 
 
 def ablated_return(overrides: str) -> float:
-    run = train_here(f"algo=reppo env=halfcheetah steps=8e4 eval.episodes=0 {overrides}")
+    run = train_here(f"algo=reppo env=halfcheetah steps=6e4 eval.episodes=0 {overrides}")
     return score_here(run, 10)["return_mean"]
 
 

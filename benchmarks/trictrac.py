@@ -34,7 +34,7 @@ def engine() -> None:
 
 
 def against(run: Finished, opponent: object) -> str:
-    result = score(run, GAMES, f"env.opponent={opponent}")
+    result = score(run, GAMES, f"env.opponent={opponent} baselines=false")
     error = 100 * result["win_rate_stderr"]
     return f"{result['win_rate']:.1%} ± {error:.1f} ({result['hole_difference']:+.1f})"
 

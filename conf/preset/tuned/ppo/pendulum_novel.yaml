@@ -1,5 +1,5 @@
 default_network: gru
-steps: 2e6
+steps: 8e5
 threads: 1
 env:
   num_envs: 64
@@ -16,12 +16,11 @@ algo:
   n_epochs: 4
   gamma: 0.95
   learning_rate: 5e-3
-  ent_coef: 0.01
   log_std_init: 0
 
 by_network:
   ltc:
-    steps: 3e6
+    steps: 2e6
     network:
       shared: true # The critic's loss teaches these few neurons to estimate the speed.
       before: [8]
@@ -32,3 +31,4 @@ by_network:
       ode_unfolds: 1
     algo:
       learning_rate: 1e-2
+      ent_coef: 0.01
