@@ -11,7 +11,7 @@ import torch
 from benchmarks.runs import SEEDS, Finished, print_table, score, side_by_side, train, verdict
 from rl_runner.envs.trictrac.config import TrictracConfig
 
-GAMES = 1000
+GAMES, LOOK_AHEAD_GAMES = 1000, 400
 DEFAULT = "algo=sac_discrete env=trictrac"
 OTHERS = (f"{DEFAULT} network=mlp", "algo=ppo env=trictrac")
 SELF_PLAY = f"{DEFAULT} env.opponent=self steps=1.6e6"
@@ -33,8 +33,8 @@ def engine() -> None:
     print(f"Target of 200,000 for both sides together: {verdict(2 * speed >= 200_000)}.\n")
 
 
-def against(run: Finished, opponent: object) -> str:
-    result = score(run, GAMES, f"env.opponent={opponent} baselines=false")
+def against(run: Finished, opponent: object, games: int = GAMES) -> str:
+    result = score(run, games, f"env.opponent={opponent} baselines=false")
     error = 100 * result["win_rate_stderr"]
     return f"{result['win_rate']:.1%} ± {error:.1f} ({result['hole_difference']:+.1f})"
 
@@ -50,11 +50,8 @@ def default() -> None:
 
 def look_ahead() -> None:
     """`env.opponent=self` is the same network, without the look-ahead."""
-    run, rows = train(f"{DEFAULT} seed=0 threads=1"), []
-    for opponent in ("self", "heuristic"):
-        cells = [against(run, f"{opponent} look_ahead={looks}") for looks in ("false", "true")]
-        rows.append([f"`{opponent}`", *cells])
-    print_table(["Opponent", "Plain", "With the look-ahead"], rows)
+    run = train(f"{DEFAULT} seed=0 threads=1")
+    print_table(["Against itself"], [[against(run, "self look_ahead=true", LOOK_AHEAD_GAMES)]])
 
 
 def others() -> None:

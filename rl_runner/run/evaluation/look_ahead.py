@@ -17,6 +17,9 @@ CANDIDATES = 3  # Each play that is considered costs 21 more decisions of the ne
 class LookingAhead(Policy):
     """It takes the best of the actor's likeliest plays.
 
+    The critics value a position as if the side to act met its training opponents, who are often
+    weak. Alone, the view from the other side would thus miss what I can build, so my own joins it.
+
     Whether to go stays the actor's choice. A network that mostly wins overrates the side to act,
     and only going keeps the turn.
     """
@@ -42,12 +45,14 @@ class LookingAhead(Policy):
         open_to &= (actions[:, :1] != GO) & (open_to.sum(1, keepdim=True) > 1)
         returns = torch.full(actions.shape, -torch.inf, device=actions.device)
         if len(rows := open_to.nonzero()[:, 0]):
-            returns[open_to] = expected_returns(
-                observation.features[rows], actions[open_to], self._value_of, self.settings
-            )
+            features, plays = observation.features[rows], actions[open_to]
+            ahead = expected_returns(features, plays, self._value_of, self.settings)
+            returns[open_to] = (ahead + self._q(features, plays)) / 2
         return actions.gather(1, returns.argmax(1, keepdim=True)).squeeze(1), state
 
     def _value_of(self, observation: Observation) -> Tensor:
-        action = self.policy.choose(observation, deterministic=True)
-        q = [critic.of_actions(observation.features, action) for critic in self.policy.critics]
+        return self._q(observation.features, self.policy.choose(observation, deterministic=True))
+
+    def _q(self, features: Tensor, actions: Tensor) -> Tensor:
+        q = [critic.of_actions(features, actions) for critic in self.policy.critics]
         return torch.stack(q).mean(0)
