@@ -51,23 +51,20 @@ class ActorCritic(Policy):
         self.shares_encoder = has_weights and (spec.encoder is None or spec.encoder.shared)
         given = AlreadyEncoded(self._tower.encoder.output_size) if self.shares_encoder else None
         if self.shares_core:
-            given, previous_size = AlreadyEncoded(core.output_size), 0
+            given = AlreadyEncoded(core.output_size)
         privileged_size = spec.privileged_size if privileged_critic else 0
         self.critic: Tower | None = None
         if not actor_core.whole_network:
-            self.critic = Tower(spec, critic_core, privileged_size, given, previous_size)
+            extra_size = 0 if self.shares_core else previous_size  # A shared core has read it.
+            self.critic = Tower(spec, critic_core, privileged_size, given, extra_size)
         self.value_head = orthogonal_linear(
             (self.critic or self.actor).core.output_size, 1, gain=1.0
         )
         self.reward_scaler = RewardScaler()  # It sets the critic's units, so it is saved with it.
 
-        self.core_size, critic_size = (
-            core.state_size,
-            self.critic.core.state_size if self.critic else 0,
-        )
-        self.state_size = self.core_size + (
-            self.action_features.size if self.action_features else 0
-        )
+        self.core_size = core.state_size
+        critic_size = self.critic.core.state_size if self.critic else 0
+        self.state_size = self.core_size + previous_size
         self.joint_state_size = self.state_size + critic_size
         self.has_memory = self.core_size + critic_size > 0
 
