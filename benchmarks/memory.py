@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from benchmarks.runs import in_workers, print_table, run_parts, score_here, train_here
 
 SEEDS = (1, 2, 3, 4, 5)  # The presets were tuned on seed 0.
+PENDULUM_SEEDS = (6, 7, 8, 9, 10)  # Its preset was tuned on seeds 0 to 5.
 EPISODES = 200
 POPGYM_TASKS = ("PositionOnlyCartPoleEasy", "RepeatPreviousEasy", "RepeatFirstEasy")
 
@@ -29,7 +30,8 @@ def drone() -> None:
 
 
 def pendulum() -> None:
-    compare([f"env=pendulum_novel network={n}" for n in ("ltc", "gru")], "return_mean", 0, SEEDS)
+    commands = [f"env=pendulum_novel network={n}" for n in ("ltc", "gru")]
+    compare(commands, "return_mean", 0, PENDULUM_SEEDS)
 
 
 def popgym() -> None:

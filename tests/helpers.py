@@ -28,6 +28,10 @@ TINY_SPECTRUM = (
     "env=spectrum env.num_envs=64 env.episode_steps=3 algo.learning_starts=300 "
     "algo.batch_size=16 algo.gradient_steps=1 eval.episodes=2 steps=1024"
 )
+TINY_FLASH_SAC = (
+    "algo=flash_sac env.num_envs=8 algo.train_freq=16 algo.gradient_steps=2 algo.batch_size=16 "
+    "algo.learning_starts=200 algo.actor_width=8 algo.critic_width=8 eval.episodes=2 steps=1024"
+)
 
 
 def train(overrides, **keywords):

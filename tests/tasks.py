@@ -80,8 +80,10 @@ class Cue(gymnasium.Env):
 
     observation_space, action_space = Box(-1, 1, (2,)), Discrete(2)
 
-    def __init__(self, length=4, privileged=False):
+    def __init__(self, length=4, privileged=False, continuous=False):
         self.length, self.privileged = length, privileged
+        if continuous:
+            self.action_space = Box(0, 1, (1,))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -91,7 +93,7 @@ class Cue(gymnasium.Env):
     def step(self, action):
         self.steps += 1
         ended = self.steps == self.length
-        reward = float(ended and action == self.side)
+        reward = float(ended and np.round(action).item() == self.side)
         return np.float32([0, self.steps == self.length - 1]), reward, ended, False, self.info()
 
     def info(self):

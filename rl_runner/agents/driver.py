@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rl_runner.agents.optimizers import Adam
+from rl_runner.agents.optimizers import Adam, Optimizer
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.backends import ranks
 from rl_runner.backends.runtime import Runtime
@@ -32,7 +32,8 @@ class Objective(NamedTuple):
     """A loss, and the optimisers that follow its gradient, by their names in a checkpoint."""
 
     loss: Callable[[Batch], Loss]
-    optimizers: Mapping[str, Adam]
+    optimizers: Mapping[str, Optimizer]
+    every: int = 1  # It is minimised at only one in so many of an iteration's updates.
 
 
 @dataclass
@@ -78,14 +79,14 @@ class Driver(Agent):
         self.collector = Collector(env, runtime, self.state_size())
         self.scheduled = {name: torch.zeros((), device=runtime.device) for name in self.schedule(0)}
         self.fast_act = runtime.accelerate("act", self.act, owner=self)
-        self.optimizers: dict[str, Adam] = {}
+        self.optimizers: dict[str, Optimizer] = {}
         self.updates, pieces = [], self.pieces()
         self.shares_minibatches = pieces > 1 or ranks.count() > 1
         for name, objective in self.objectives().items():
             self.optimizers |= objective.optimizers
             function = partial(self._grads, objective)
             grads = runtime.accelerate(name, function, owner=self, pieces=pieces)
-            self.updates.append((grads, list(objective.optimizers.values())))
+            self.updates.append((grads, list(objective.optimizers.values()), objective.every))
 
     @abstractmethod
     def act(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
@@ -142,7 +143,9 @@ class Driver(Agent):
 
     def update(self, drawn: Any, updates: "Updates") -> bool:
         """Learn from one minibatch. Return False if the agent chose to stop instead."""
-        for compute_grads, optimizers in self.updates:
+        for compute_grads, optimizers, every in self.updates:
+            if updates.count % every:
+                continue
             all_grads, metrics = compute_grads(drawn)
             if self.shares_minibatches:
                 all_grads, metrics = self._clipped(optimizers, *ranks.mean((all_grads, metrics)))
@@ -165,7 +168,7 @@ class Driver(Agent):
             return joined, metrics
         return self._clipped(optimizers, joined, metrics)
 
-    def _clipped(self, optimizers: list[Adam], grads: list[Tensor], metrics: Metrics) -> Grads:
+    def _clipped(self, optimizers: list[Optimizer], grads: list[Tensor], metrics: Metrics) -> Grads:
         clipped = [adam.clip(own) for adam, own in zip(optimizers, grads, strict=True)]
         if len(self.optimizers) == 1:
             metrics = metrics | {"grad_norm": clipped[0][1]}

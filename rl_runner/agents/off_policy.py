@@ -1,8 +1,9 @@
 """The off-policy driver: take a few steps into a replay, and then learn from samples of it."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,38 +12,57 @@ from rl_runner.agents.driver import Driver, DriverConfig, Updates
 from rl_runner.agents.optimizers import polyak_update
 from rl_runner.backends.runtime import Runtime
 from rl_runner.experience.collector import Decision
-from rl_runner.experience.replay import Replay, replay_bytes
-from rl_runner.experience.store import Batch
+from rl_runner.experience.replay import CPU, Drawn, Replay, Usage, replay_bytes
+from rl_runner.experience.store import Batch, Columns
 from rl_runner.experience.transfer import to_device
 from rl_runner.interfaces import BatchedEnv, Observation, State, TaskSpec
 from rl_runner.settings import setting
 
 LEAST_ITERATION_STEPS = 512  # Updates from a replay are too frequent to log one by one.
 
+# An algorithm that gives one of these keys another default repeats its meaning.
+TAU = "The share of the online weights that a target takes at each update."
+BATCH_SIZE = "The steps in one minibatch."
+BUFFER_SIZE = "The steps that the replay holds."
+LEARNING_STARTS = "The steps of random actions before any update."
+TRAIN_FREQ = "The steps that each env takes between updates."
+GRADIENT_STEPS = "The minibatches in each update. Null makes one for each step that was taken."
+N_STEPS = "A critic's target sums the rewards of this many steps before it bootstraps."
+
 
 @dataclass
 class OffPolicyConfig(DriverConfig):
-    stores_on_host: ClassVar[bool] = True
-
-    tau: float = setting(
-        0.01, "The share of the online weights that a target takes at each update.", above=0, high=1
+    tau: float = setting(0.01, TAU, above=0, high=1)
+    batch_size: int = setting(256, BATCH_SIZE, low=1, high=2**20)
+    buffer_size: int = setting(200_000, BUFFER_SIZE, low=1, fixed=True)
+    learning_starts: int = setting(1000, LEARNING_STARTS, low=0)
+    train_freq: int = setting(1, TRAIN_FREQ, low=1)
+    gradient_steps: int | None = setting(1, GRADIENT_STEPS, low=1)
+    n_steps: int = setting(1, N_STEPS, low=1, high=1000, before=1)
+    replay_on_host: bool = setting(
+        False,
+        "Keep the replay in RAM even when a GPU learns, which is slower but spares its memory.",
+        incidental=True,
+        before=True,
     )
-    batch_size: int = setting(256, "The steps in one minibatch.", low=1, high=2**20)
-    buffer_size: int = setting(200_000, "The steps that the replay holds.", low=1, fixed=True)
-    learning_starts: int = setting(1000, "The steps of random actions before any update.", low=0)
-    train_freq: int = setting(1, "The steps that each env takes between updates.", low=1)
-    gradient_steps: int = setting(1, "The minibatches in each update.", low=1)
+
+    @property
+    def stores_on_host(self) -> bool:
+        return self.replay_on_host
 
     def memory(self, spec: TaskSpec, policy: Any, num_envs: int) -> tuple[int, str]:
         return replay_bytes(spec, self.buffer_size, num_envs), "algo.buffer_size or env.num_envs"
 
 
 class OffPolicyAgent(Driver):
+    has_learnt = False  # This is set for a resumed run that must fill its replay again.
+
     def __init__(
         self, config: OffPolicyConfig, policy: Any, env: BatchedEnv, runtime: Runtime
     ) -> None:
         super().__init__(config, policy, env, runtime)
-        self.replay = Replay(env.spec, config.buffer_size, env.num_envs, env.has_idle_steps)
+        device = CPU if config.replay_on_host else runtime.device
+        self.replay = self.build_replay(env, Usage(device, config.gamma, config.n_steps))
 
     @abstractmethod
     def act_at_random(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
@@ -52,36 +72,55 @@ class OffPolicyAgent(Driver):
     def target_networks(self) -> tuple[nn.Module, nn.Module]:
         """Return the target networks, and the online ones that they follow after each update."""
 
+    def build_replay(self, env: BatchedEnv, usage: Usage) -> Replay:
+        return Replay(env.spec, self.config.buffer_size, env.num_envs, env.has_idle_steps, usage)
+
+    def observe_outcomes(self, outcomes: Columns) -> None:
+        """Take in the reward, terminated and any idle of the newest steps, each [T, N]."""
+
+    def minibatches(self, count: int) -> Iterator[Drawn]:
+        return self.replay.minibatches(count, self.config.batch_size)
+
     def batch(self, drawn: Any) -> Batch:
         return self.replay.batch(drawn)
 
     def play_and_learn(self, updates: Updates) -> int:
-        config, replay, collector = self.config, self.replay, self.collector
+        config, device = self.config, self.runtime.device
         targets, online = (list(network.parameters()) for network in self.target_networks())
         steps = 0
         while steps < LEAST_ITERATION_STEPS:
-            act = self.act_at_random if replay.steps < config.learning_starts else self.fast_act
-            seen = []
-            for _ in range(config.train_freq):
-                features = collector.observation.features.clone()
-                steps += collector.collect(act, replay, 1)
-                seen.append(collector.without_idle(features))
-            if not any(map(len, seen)):
-                continue  # Every env only reset.
-            if config.normalize_observation:
-                self.observe(Observation(torch.cat(seen)))
-            if replay.steps > config.learning_starts:
-                for _ in range(config.gradient_steps):
-                    drawn = replay.sample(config.batch_size)
-                    self.update(to_device(drawn, self.runtime.device), updates)
+            steps += (taken := self._play())
+            if taken and self.replay.steps > config.learning_starts:
+                for drawn in self.minibatches(config.gradient_steps or taken):
+                    self.update(to_device(drawn, device), updates)
                     polyak_update(targets, online, config.tau)
         return steps
 
+    def _play(self) -> int:
+        """Take the steps between two updates. Return their number, which is 0 if all were idle."""
+        config, replay, collector = self.config, self.replay, self.collector
+        is_early = replay.steps < config.learning_starts and not self.has_learnt
+        steps, seen = 0, []
+        for _ in range(config.train_freq):
+            features, _, privileged, *_ = collector.observation
+            observation = Observation(features, privileged=privileged).map(Tensor.clone)
+            steps += collector.collect(self.act_at_random if is_early else self.fast_act, replay, 1)
+            seen.append(observation.map(collector.without_idle))
+        if steps and config.normalize_observation:
+            parts: Any = zip(*seen, strict=True)
+            self.observe(Observation._make(None if p[0] is None else torch.cat(p) for p in parts))
+        if steps:
+            self.observe_outcomes(replay.newest(config.train_freq))
+        return steps
+
     def state_dict(self) -> State:
-        return super().state_dict() | {"replay": self.replay.state_dict()}
+        has_learnt = self.has_learnt or self.replay.steps > self.config.learning_starts
+        return super().state_dict() | {"replay": self.replay.state_dict(), "has_learnt": has_learnt}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self.replay.load_state_dict(state["replay"])
+        self.has_learnt = state.get("has_learnt", False)
+        if state["replay"] is not None:
+            self.replay.load_state_dict(state["replay"])
         if not state["collector"]:
             self.replay.cut_episodes()

@@ -173,6 +173,8 @@ def print_evaluation(result: Mapping[str, Any]) -> None:
         if not name.endswith("_stderr"):
             table.add_row(name, *(_with_error(metrics, name) for metrics in columns))
     print_table(table)
+    if "dataset" in result:
+        print(f"The dataset is in {result['dataset']}.")
 
 
 def print_table(table: Table) -> None:

@@ -47,6 +47,8 @@ usage: rl-eval checkpoint=RUN_OR_FILE [KEY=VALUE ...]
   max_steps=10000      where an episode is cut, on a task with no time limit
   video=flight.gif     film one episode, as .gif or .mp4
   csv=episodes.csv     write one row for each episode
+  record=NAME-v0       write the episodes as a Minari dataset
+  record_baseline=NAME record that baseline of the task, and not the policy
   baselines=false      skip the task's non-learning policies
   look_ahead=true      in Trictrac, look one roll ahead over the learnt values
   env.KEY=VALUE        change the task

@@ -8,8 +8,10 @@ from gymnasium.spaces import Space, flatdim
 from torch import Tensor
 
 from rl_runner.backends.nested import map_leaves
+from rl_runner.experience.blocks import blocks_of, fill_from, in_blocks
 from rl_runner.experience.packing import Packer
 from rl_runner.interfaces import Observation, State, TaskSpec
+from rl_runner.networks.recall import Past
 from rl_runner.spaces import Flattener, choices
 
 Columns = dict[str, Tensor]
@@ -28,6 +30,10 @@ class Batch(NamedTuple):
     first: Tensor | None = None  # A rollout marks each episode's first observation.
     state: Tensor | None = None  # [B, S] is the recurrent state before a sequence's first step.
     next_obs: Observation | None = None  # A replay gives what the action led to, before any reset.
+    # A replay may join several steps. This multiplies the value of `next_obs`, and is 0 at an end.
+    discount: Tensor | None = None
+    past: Past | None = None  # A replay gives a recurrent network what led to `observation`,
+    next_past: Past | None = None  # and what led to `next_obs`.
 
 
 class Store:
@@ -139,15 +145,16 @@ class Store:
         self._compact_finals()
         return {
             "added": self.added,
-            "columns": map_leaves(self.columns, lambda column: column[: self.added + 1]),
-            "finals": map_leaves(self.finals, lambda column: column[: self.final_count]),
+            "columns": map_leaves(self.columns, lambda column: in_blocks(column[: self.added + 1])),
+            "finals": map_leaves(self.finals, lambda column: in_blocks(column[: self.final_count])),
         }
 
     def load_state_dict(self, state: State) -> None:
         self.added = state["added"]
         for name, values in state["columns"].items():
-            self.column(name, values[0])[: len(values)] = values
-        self.finals = map_leaves(state["finals"], lambda column: column.to(self.device, copy=True))
+            fill_from(values, self.column(name, blocks_of(values)[0][0]))
+        finals = state["finals"].items()
+        self.finals = {name: torch.cat(blocks_of(v)).to(self.device) for name, v in finals}
         self.final_count = len(self.finals.get("features", ()))
 
 

@@ -68,10 +68,14 @@ class Accepts(NamedTuple):
 @dataclass
 class AgentConfig(ABC):
     accepts: ClassVar[Accepts]
-    stores_on_host: ClassVar[bool] = False  # Its experience stays in RAM, even beside a GPU.
     shares_among_ranks: ClassVar[bool] = False  # One run of it can span several processes.
 
     kind: str = setting("", "The schema that this section follows.", fixed=True)
+
+    @property
+    def stores_on_host(self) -> bool:
+        """Whether its experience stays in RAM, even beside a GPU."""
+        return False
 
     def fit_sizes(self, network: CoreConfig, num_envs: int) -> None:  # noqa: B027 (optional)
         """Fill in the sizes that were left null, and raise a UserError for any that do not fit."""

@@ -43,7 +43,9 @@ class Layout:
         [], "The widths of tanh layers after the core, which also read the observation.", low=1
     )
     previous_action: bool = setting(
-        False, "The network reads its own last action beside the observation, in algo=ppo."
+        False,
+        "The network reads its own last action beside the observation, in algo=ppo, flash_sac and "
+        "sac_discrete.",
     )
     shared: bool = setting(
         False, "PPO's actor and critic share one core, and each has its own layers after it."

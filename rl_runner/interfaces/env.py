@@ -111,6 +111,10 @@ class BatchedEnv(ABC):
         found = self._attribute(name)
         return [found(*args) if callable(found) else found]
 
+    def ask_first(self, name: str, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Call a method that every env answers alike, once for each tuple of arguments."""
+        return [self.call(name, *args)[0] for args in calls]
+
     def set(self, name: str, value: Any) -> None:
         """Change an attribute of the task, as a curriculum or a callback does."""
         self._attribute(name)

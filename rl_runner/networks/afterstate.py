@@ -1,7 +1,7 @@
 """`network=afterstate`: one MLP scores the position that each legal action leads to."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +25,7 @@ class AfterstateConfig(MlpConfig):
 class Menu(NamedTuple):
     """The actions to score in each of N states, in W slots."""
 
-    inputs: Tensor  # what a network reads to score them
+    inputs: Any  # what a network reads to score them
     actions: Tensor  # [N, W] the action in each slot
     legal: Tensor  # [N, W] the slots that count
 

@@ -90,5 +90,34 @@ class RewardScaler(nn.Module):
             running = sums[-1] * kept
         seen = torch.stack(sums) if counted is None else torch.stack(sums)[counted]
         if counted is None or ranks.anywhere(seen.numel() > 0):
-            self.sums.update(seen)
+            self.take_sums(seen)
         return running
+
+    def take_sums(self, sums: Tensor) -> None:
+        self.sums.update(sums)
+
+
+class BoundedRewardScaler(RewardScaler):
+    """It divides by more than the std where that keeps every sum so far within ±`limit`."""
+
+    greatest: Tensor
+    scale: Tensor
+
+    def __init__(self, limit: float) -> None:
+        super().__init__()
+        self.limit = limit
+        self.register_buffer("greatest", torch.zeros(()))
+        self.register_buffer("scale", torch.ones(()))
+
+    def forward(self, reward: Tensor) -> Tensor:
+        return reward * self.scale
+
+    def take_sums(self, sums: Tensor) -> None:
+        super().take_sums(sums)
+        self.make_room(sums)
+
+    def make_room(self, returns: Tensor) -> None:
+        """Keep these returns[...] within the limit too."""
+        self.greatest.clamp_(min=returns.abs().max().to(self.greatest))
+        divisor = self.sums.variance[0].sqrt().maximum(self.greatest / self.limit)
+        self.scale.copy_(torch.where(divisor > 0, 1 / divisor, 1.0))

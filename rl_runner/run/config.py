@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from rl_runner.agents.flash_sac.config import FlashSacConfig
 from rl_runner.agents.maddpg.config import MaddpgConfig
 from rl_runner.agents.opd.config import OpdConfig
 from rl_runner.agents.opd.network import OpdNetworkConfig
@@ -50,6 +51,7 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "pqn": PqnConfig,
         "opd": OpdConfig,
         "reppo": ReppoConfig,
+        "flash_sac": FlashSacConfig,
         "sac_discrete": SacDiscreteConfig,
         "maddpg": MaddpgConfig,
         "sac": sb3.SacConfig,
@@ -158,6 +160,9 @@ class CheckpointConfig:
     )
     keep: int = setting(
         2, "The number of numbered checkpoints to keep, besides `last` and `best`.", low=0
+    )
+    replay: bool = setting(
+        True, "Save an off-policy algorithm's replay. Without it, a resumed run is not exact."
     )
 
 

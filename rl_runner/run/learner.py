@@ -39,7 +39,10 @@ class Learner:
         return self.agent.iterate(progress=steps / self.config.steps)
 
     def state_dict(self) -> State:
-        return {name: part.state_dict() for name, part in self.parts.items()}
+        state = {name: part.state_dict() for name, part in self.parts.items()}
+        if "replay" in state["agent"] and not self.config.checkpoint.replay:
+            state["agent"]["replay"] = None
+        return state
 
     def take_state(self, state: State) -> None:
         """Each part is taken out of `state`, which frees the file that it is mapped to."""

@@ -55,7 +55,7 @@ def estimate(config: RunConfig, spec: TaskSpec, policy: Policy, device: torch.de
     stored, keys = algo.memory(spec, policy, num_envs)
 
     # A whole rollout passes through the normaliser and the critic, and a minibatch through all.
-    length = "n_steps" if hasattr(algo, "n_steps") else "train_freq"
+    length = "train_freq" if hasattr(algo, "train_freq") else "n_steps"
     rollout = num_envs * getattr(algo, length, 1)
     batch = (getattr(algo, "batch_size", None) or 0) // ranks.count() or rollout
     widths = [len(weights) for weights in policy.parameters() if weights.ndim > 1]

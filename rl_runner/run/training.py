@@ -16,6 +16,7 @@ from rl_runner.run import followers
 from rl_runner.run.callback import Callback, RunView, call_back
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.checkpoints.rank_states import stored_ranks
+from rl_runner.run.checkpoints.replay_files import read_replay
 from rl_runner.run.checkpoints.weights import check_same_task
 from rl_runner.run.clock import Clock
 from rl_runner.run.custom import Target
@@ -125,9 +126,23 @@ class Run:
         elif not self.env.state_dict() and not self.was_paused:
             cause = "This task cannot be saved"
             self.notes.append(f"{cause}, so its episodes restart. All else carries on.")
+        self.open_replay(state)
         self.clock.load_state_dict(state["clock"])
         self.learner.take_state(followers.hand_out(state))
         state.clear()
+
+    def open_replay(self, state: State) -> None:
+        try:
+            read_replay(state, self.folder.checkpoints)
+        except UserError:
+            if self.config.checkpoint.replay:
+                raise
+            state["agent"]["replay"] = None
+        if state["agent"].get("replay", {}) is None:
+            self.notes.append(
+                "The checkpoint has no replay, so this resume is not exact. The policy fills a new "
+                "one, and learning goes on after algo.learning_starts steps."
+            )
 
     @property
     def was_paused(self) -> bool:

@@ -11,7 +11,15 @@ from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.envs.drone.tensor_batch import TensorDrones
 from rl_runner.run.config import SCHEMAS
 from tests.agents.building import build
-from tests.helpers import SMALL_PPO, TINY_EXECUTION, TINY_SPECTRUM, TINY_TRICTRAC, toy, train
+from tests.helpers import (
+    SMALL_PPO,
+    TINY_EXECUTION,
+    TINY_FLASH_SAC,
+    TINY_SPECTRUM,
+    TINY_TRICTRAC,
+    toy,
+    train,
+)
 
 META = torch.device("meta")
 ONE_UPDATE = "env.num_envs=4 algo.n_steps=2 algo.batch_size=8 algo.n_epochs=1"
@@ -36,6 +44,8 @@ class OnlyMeta(TorchDispatchMode):
         f"algo=reppo {ONE_UPDATE}",
         f"algo=pqn env=cartpole {ONE_UPDATE}",
         f"algo=opd env=execution {ONE_UPDATE} algo.teacher_share=0.01",
+        "algo=flash_sac",
+        "algo=flash_sac network=gru network.previous_action=true",
         "algo=co_maddpg env=spectrum",
         "algo=sac_discrete env=cartpole",
         "algo=sac_discrete env=trictrac",
@@ -92,6 +102,7 @@ CUDA_RUNS = {
     "pqn": f"env=cartpole {SMALL_PPO}",
     "reppo": SMALL_PPO,
     "sac_discrete": TINY_TRICTRAC,
+    "flash_sac": f"{TINY_FLASH_SAC} network=gru",
     "maddpg": TINY_SPECTRUM,
     "dqn": "env=cartpole algo.learning_starts=100 steps=400",
     "sb3_ppo": "algo.n_steps=16 steps=400",

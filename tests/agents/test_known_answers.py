@@ -154,6 +154,57 @@ def test_discrete_sac_steers_its_entropy_to_a_share_of_the_legal_actions():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("network", ["gru", "ltc algo.privileged_critic=true"])
+def test_discrete_sac_remembers_a_cue(network):
+    settings = f"{toy('Cue', privileged=True)} algo.learning_rate=0.01 algo.gradient_steps=2"
+    quick = "algo.learning_starts=100 algo.sequence_length=4 eval.every=0 eval.episodes=50"
+    assert learnt(f"algo=sac_discrete network={network} {settings} {quick} steps=4096") == 1
+
+
+FLASH_SAC = (
+    "algo=flash_sac algo.actor_width=16 algo.critic_width=32 algo.batch_size=64 env.num_envs=4 "
+    "algo.train_freq=4 algo.gradient_steps=8 algo.learning_starts=200 algo.learning_rate=5e-3 "
+    "eval.every=0 eval.episodes=50"
+)
+
+
+@pytest.mark.parametrize(
+    ("observation", "action", "worth"),
+    [
+        ("box", "lopsided", 1),
+        pytest.param("huge", "matrix", 1e6, marks=pytest.mark.slow),
+        pytest.param("tiny", "lopsided", 1e-9, marks=pytest.mark.slow),
+    ],
+)
+def test_flash_sac_learns_at_any_scale(observation, action, worth):
+    task = toy("Match", observation=observation, action=action, worth=worth)
+    assert learnt(f"{FLASH_SAC} {task} steps=2048") > 0.95 * worth
+
+
+@pytest.mark.parametrize("n_steps", [1, pytest.param(3, marks=pytest.mark.slow)])
+def test_flash_sac_finds_the_value_past_the_time_limit(n_steps):
+    settings = f"algo.gamma=0.8 algo.tau=0.1 algo.ent_coef=1e-4 algo.n_steps={n_steps} steps=2048"
+    summary = train(f"{FLASH_SAC} {toy('Steady', continuous=True)} {settings}")
+    assert rows_of(summary["out"])[-1]["train/q"] == pytest.approx(5, abs=0.15)
+
+
+@pytest.mark.slow
+def test_flash_sac_steers_its_entropy_to_that_of_the_target_std():
+    task = toy("Match", action="lopsided")
+    summary = train(f"{FLASH_SAC} {task} algo.target_std=0.1 steps=6000")
+    expected = 2 * 0.5 * math.log(2 * math.pi * math.e * 0.1**2)
+    assert rows_of(summary["out"])[-1]["train/entropy"] == pytest.approx(expected, abs=0.15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("network", ["mlp", *RECURRENT])
+def test_flash_sac_remembers_a_cue_only_with_a_memory(network):
+    task = toy("Cue", continuous=True, privileged=True)
+    score = learnt(f"{FLASH_SAC} network={network} {task} algo.sequence_length=4 steps=2048")
+    assert score < 0.7 if network == "mlp" else score == 1
+
+
+@pytest.mark.slow
 def test_a_stock_algorithm_bootstraps_at_the_time_limit():
     settings = f"{OFF_POLICY} algo.gamma=0.8 algo.target_update_interval=64 eval.every=0"
     summary = train(f"algo=dqn {toy('Steady')} steps=2500 {settings}")

@@ -38,6 +38,11 @@ def in_place(a, b):
     return y.tanh_() + y.new_zeros(()).add_(3) + torch.zeros_like(a).fill_(2)
 
 
+def batch_norm(x, scale, shift):
+    x, scale, shift = (t.contiguous() for t in (x, scale, shift))
+    return torch.native_batch_norm(x, scale, shift, None, None, True, 0, 0.1)[0]
+
+
 OPERATIONS = {
     "sums": lambda a, b: (2 - a).add(b, alpha=3).sub(-a, alpha=0.5) / (b * b + 1),
     "powers": lambda a, b: a**2 + b**3 + (a * a + 1).rsqrt() + (b.abs() + 1).sqrt().reciprocal(),
@@ -55,6 +60,10 @@ OPERATIONS = {
         a.contiguous().index_select(1, torch.tensor([0, 0, a.shape[1] - 1])) * b.sum()
     ),
     "biased": lambda a, b: torch.addmm(a[0, 0], a[0], a[0].T @ a[0] / 100) * (b > 0).float(),
+    "batch_norm": lambda a, b: batch_norm(a.flatten(0, 1), a[0, 0], b.sum() * a[-1, -1]),
+    "batch_norm_of_data": lambda a, b: (
+        batch_norm(a.detach().flatten(0, 1), a[0, 0], a[-1, -1]) * b.sum()
+    ),
     "in_place": in_place,
     "no_rule": lambda a, b: functional.layer_norm(a.sin(), a.shape[1:], eps=1) + b.cumsum(-1),
 }

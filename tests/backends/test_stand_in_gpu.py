@@ -32,6 +32,7 @@ RUNS = {
     "opd": f"{toy('Cue', length=2, privileged='true')} {SMALL} steps=96",
     "reppo": f"{BOX} {SMALL}",
     "sac_discrete": f"{toy('Masked')} {REPLAY}",
+    "flash_sac": f"{BOX} network=gru {REPLAY} algo.train_freq=2 algo.gradient_steps=1",
     "maddpg": f"{TINY_SPECTRUM} steps=1500",
     "sac": f"{BOX} {STOCK}",
     "td3": f"{BOX} {STOCK}",

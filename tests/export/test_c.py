@@ -23,6 +23,7 @@ from tests.agents.test_mixed_actions import TASK as MIXED_ACTIONS
 from tests.helpers import (
     SMALL_PPO,
     TINY_EXECUTION,
+    TINY_FLASH_SAC,
     TINY_SPECTRUM,
     TINY_TRICTRAC,
     toy,
@@ -65,6 +66,9 @@ OTHERS = [
     f"algo=maddpg {TINY_SPECTRUM}",
     f"algo=sac_discrete network=mlp {toy('Masked')} {FEW}",
     f"algo=sac_discrete network=mlp {NESTED} {FEW}",
+    f"algo=sac_discrete network=gru network.previous_action=true {NESTED} {FEW}",
+    f"{TINY_FLASH_SAC} env=pendulum algo.residual=true",
+    f"{TINY_FLASH_SAC} network=ltc network.previous_action=true",
 ]
 BOTH = r"""
 #include <stdio.h>

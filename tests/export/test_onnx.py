@@ -23,7 +23,15 @@ from rl_runner.interfaces import Observation, Step
 from rl_runner.run.checkpoints.weights import restore_policy
 from rl_runner.run.config import SCHEMAS, RunConfig
 from rl_runner.run.output.folder import open_checkpoint
-from tests.helpers import SMALL_PPO, TINY_EXECUTION, TINY_SPECTRUM, TINY_TRICTRAC, toy, train
+from tests.helpers import (
+    SMALL_PPO,
+    TINY_EXECUTION,
+    TINY_FLASH_SAC,
+    TINY_SPECTRUM,
+    TINY_TRICTRAC,
+    toy,
+    train,
+)
 from tests.networks.test_layouts import LAYOUTS
 
 LOPSIDED = toy("Match", action="lopsided", observation="grid")
@@ -42,6 +50,9 @@ RUNS = [
     f"algo=maddpg network=mlp {TINY_SPECTRUM}",
     f"algo=sac_discrete network=afterstate {TINY_TRICTRAC}",
     f"algo=sac_discrete network=mlp {NESTED} algo.buffer_size=999 steps=1",
+    f"algo=sac_discrete network=lstm {toy('Masked')} algo.buffer_size=999 steps=1",
+    f"{TINY_FLASH_SAC} {LOPSIDED}",
+    f"{TINY_FLASH_SAC} network=gru network.previous_action=true",
     f"algo=sac {LOPSIDED} {OFF_POLICY}",
     f"algo=td3 {LOPSIDED} {OFF_POLICY}",
     f"algo=ddpg {toy('Match', action='matrix', observation='picture')} {OFF_POLICY}",

@@ -17,7 +17,7 @@ from rl_runner.networks.ltc import LtcConfig
 from rl_runner.networks.previous_action import ActionFeatures
 from rl_runner.networks.recurrent import GruConfig
 from tests.agents.building import build, collect
-from tests.helpers import SMALL_PPO, TINY_SPECTRUM, TINY_TRICTRAC, toy, train
+from tests.helpers import SMALL_PPO, TINY_FLASH_SAC, TINY_SPECTRUM, TINY_TRICTRAC, toy, train
 
 AROUND = "network.before=[8,6] network.after=[7] network.previous_action=true"
 FEW_NEURONS = "network.units=14 network.motor_units=4"
@@ -144,13 +144,14 @@ def test_the_shared_preset_lies_over_the_tuned_one():
         f"algo=maddpg {TINY_SPECTRUM}",
         f"algo=mappo env=spectrum {SMALL_PPO}",
         f"algo=sac_discrete {TINY_TRICTRAC}",
+        TINY_FLASH_SAC,
         "algo=a2c env=cartpole steps=1",
     ],
     ids=lambda overrides: overrides.split()[0],
 )
 @pytest.mark.slow
 def test_other_algorithms_take_the_layers_and_refuse_the_rest_by_name(overrides):
-    for key in ("previous_action", "shared"):
+    for key in ("shared",) if "sac" in overrides else ("previous_action", "shared"):
         with pytest.raises(UserError, match=f"cannot use network.{key}=true"):
             train(f"{overrides} network.{key}=true")
     assert not Path("outputs").exists()

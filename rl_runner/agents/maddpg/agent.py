@@ -37,10 +37,11 @@ class Maddpg(OffPolicyAgent):
     def targets(self, batch: Batch) -> Tensor:
         """Return [agents, B]. Only a termination stops the bootstrap; a time limit does not."""
         assert batch.next_obs
+        assert batch.discount is not None
         views, targets = self.policy.views(batch.next_obs), self.policy.targets
         actions = [member.logits(views).sigmoid() for member in targets]
         next_values = torch.stack([member.value(views, actions) for member in targets])
-        return batch.reward.T + self.config.gamma * ~batch.terminated * next_values
+        return batch.reward.T + batch.discount * next_values
 
     def critic_loss(self, batch: Batch) -> Loss:
         views, actions = self.policy.views(batch.observation), self.stored_actions(batch)

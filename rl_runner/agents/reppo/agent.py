@@ -7,13 +7,14 @@ from rl_runner.agents.driver import Loss, Objective
 from rl_runner.agents.on_policy import OnPolicyAgent, Targets
 from rl_runner.agents.optimizers import Adam
 from rl_runner.agents.reppo import losses
-from rl_runner.agents.reppo.policy import Gaussian, PathwisePolicy
+from rl_runner.agents.reppo.policy import PathwisePolicy
 from rl_runner.agents.returns import lambda_returns
 from rl_runner.backends import ranks
 from rl_runner.experience.collector import Decision
 from rl_runner.experience.rollout import Rollout
 from rl_runner.experience.store import Batch
 from rl_runner.interfaces import Observation
+from rl_runner.networks.squashed import Gaussian
 
 USUAL_REWARD = 0.5  # A chosen reward scale brings the first rewards to this size.
 LONGEST_HORIZON = 100  # The value range makes room for rewards over at most this many steps.

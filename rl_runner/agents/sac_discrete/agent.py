@@ -6,20 +6,20 @@ import torch
 from torch import Tensor
 
 from rl_runner.agents.driver import Loss, Objective
-from rl_runner.agents.off_policy import OffPolicyAgent
 from rl_runner.agents.optimizers import Adam
 from rl_runner.agents.sac_discrete import losses
 from rl_runner.agents.sac_discrete.policy import SoftActorCritic
+from rl_runner.agents.soft import SoftAgent
 from rl_runner.experience.collector import Decision
 from rl_runner.experience.store import Batch
 from rl_runner.interfaces import Observation
 
 
-class SacDiscrete(OffPolicyAgent):
+class SacDiscrete(SoftAgent):
     policy: SoftActorCritic
 
     def act(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
-        index = self.policy.choose(observation, deterministic=False)
+        index, state = self.policy.step(observation, state, first, deterministic=False)
         return Decision(self.policy.actions.to_action(index), state, {"action": index})
 
     def act_at_random(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
@@ -30,18 +30,17 @@ class SacDiscrete(OffPolicyAgent):
     def targets(self, batch: Batch) -> Tensor:
         """Return [B]. Only a termination stops the bootstrap; a time limit does not."""
         assert batch.next_obs
-        policy, menu = self.policy, self.policy.menu(batch.next_obs)
+        assert batch.discount is not None
+        policy, menu = self.policy, self.policy.menu(batch.next_obs, batch.next_past)
         q = torch.minimum(*(target.of_menu(menu) for target in policy.targets))
         next_value = losses.soft_value(policy.log_probs(menu), q, policy.log_temperature.exp())
-        return batch.reward + self.config.gamma * ~batch.terminated * next_value
+        return batch.reward + batch.discount * next_value
 
     def loss(self, batch: Batch) -> Loss:
         """The networks share no weights, so the sum of their losses trains each on its own."""
-        policy, features, action = self.policy, batch.observation.features, batch.extras["action"]
-        with torch.no_grad():
-            menu, temperature = policy.menu(batch.observation), policy.log_temperature.exp()
-            q = torch.minimum(*(critic.of_menu(menu) for critic in policy.critics))
-        taken_q = torch.stack([critic.of_actions(features, action) for critic in policy.critics])
+        policy, temperature = self.policy, self.policy.log_temperature.detach().exp()
+        menu = policy.menu(batch.observation, batch.past)
+        q, taken_q = policy.values(menu, batch.observation, batch.extras["action"])
         log_probs = policy.log_probs(menu)
         entropy = losses.entropy(log_probs.detach())
         terms = {
@@ -67,6 +66,9 @@ class SacDiscrete(OffPolicyAgent):
         optimizers |= {f"critic_{i}": adam(q.parameters()) for i, q in enumerate(policy.critics)}
         optimizers["temperature"] = Adam([policy.log_temperature])
         return {"loss": Objective(self.loss, optimizers)}
+
+    def to_stored(self, action: Tensor) -> Tensor:
+        return self.policy.actions.to_index(action)
 
     def target_networks(self) -> tuple[torch.nn.Module, torch.nn.Module]:
         return self.policy.targets, self.policy.critics

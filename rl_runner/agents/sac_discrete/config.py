@@ -4,22 +4,23 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from rl_runner import spaces
-from rl_runner.agents.off_policy import OffPolicyConfig
+from rl_runner.agents.off_policy import BATCH_SIZE, TAU
 from rl_runner.agents.sac_discrete.agent import SacDiscrete
 from rl_runner.agents.sac_discrete.policy import SoftActorCritic
+from rl_runner.agents.soft import SoftConfig
 from rl_runner.backends.runtime import Runtime
 from rl_runner.interfaces import Accepts, Agent, BatchedEnv, CoreConfig, Policy, TaskSpec
 from rl_runner.settings import setting
 
 
 @dataclass
-class SacDiscreteConfig(OffPolicyConfig):
-    accepts: ClassVar[Accepts] = Accepts(spaces.DISCRETE_SPACES, masks=True)
-
-    tau: float = setting(
-        0.02, "The share of the online weights that a target takes at each update.", above=0, high=1
+class SacDiscreteConfig(SoftConfig):
+    accepts: ClassVar[Accepts] = Accepts(
+        spaces.DISCRETE_SPACES, recurrent=True, masks=True, previous_action=True
     )
-    batch_size: int = setting(128, "The steps in one minibatch.", low=1, high=2**20)
+
+    tau: float = setting(0.02, TAU, above=0, high=1)
+    batch_size: int = setting(128, BATCH_SIZE, low=1, high=2**20)
     max_grad_norm: float | None = setting(
         10.0, "The limit on each network's gradient norm.", above=0
     )
@@ -34,7 +35,7 @@ class SacDiscreteConfig(OffPolicyConfig):
     )
 
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
-        return SoftActorCritic(spec, network, self.ent_coef)
+        return SoftActorCritic(spec, network, self.ent_coef, self.privileged_critic)
 
     def build_agent(self, policy: SoftActorCritic, env: BatchedEnv, runtime: Runtime) -> Agent:
         return SacDiscrete(self, policy, env, runtime)

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import torch
-from gymnasium.spaces import Space
+from gymnasium.spaces import Discrete, Space
 from torch import Tensor, nn
 
 from rl_runner import spaces
@@ -14,7 +14,7 @@ from rl_runner.interfaces import CoreConfig, Observation, Policy, TaskSpec
 from rl_runner.networks.afterstate import AfterstateConfig, AfterstateScores, Menu
 from rl_runner.networks.heads import ILLEGAL_LOGIT, INITIAL_GAIN, choose_option
 from rl_runner.networks.layers import orthogonal_linear
-from rl_runner.networks.tower import Tower
+from rl_runner.networks.recall import Past, RecallingTower
 
 MOST_JOINT_ACTIONS = 4096
 CRITIC_GAIN = 0.1
@@ -51,56 +51,93 @@ class JointActions(nn.Module):
     def to_action(self, index: Tensor) -> Tensor:
         return (self.options[index] + self.starts).view(-1, *self.shape)
 
+    def to_index(self, action: Tensor) -> Tensor:
+        """Undo `to_action`."""
+        counts = self.options[-1] + 1
+        strides = self.count // counts.cumprod(0)
+        return ((action.reshape(len(action), -1) - self.starts) * strides).sum(1)
+
 
 class FlatScores(nn.Module):
     """One output for each action, behind the methods of `AfterstateScores`."""
 
-    def __init__(self, spec: TaskSpec, core: CoreConfig, actions: int, gain: float) -> None:
+    def __init__(
+        self, spec: TaskSpec, core: CoreConfig, actions: int, gain: float, privileged: bool
+    ) -> None:
         super().__init__()
-        self.tower = Tower(spec, core)
-        self.scores = orthogonal_linear(self.tower.core.output_size, actions, gain)
-
-    def menu(self, features: Tensor, mask: Tensor) -> Menu:
-        return Menu(features, torch.arange(mask.shape[1], device=mask.device).expand_as(mask), mask)
+        self.tower = RecallingTower(spec, core, Discrete(actions), privileged)
+        self.scores = orthogonal_linear(self.tower.output_size, actions, gain)
 
     def of_menu(self, menu: Menu) -> Tensor:
-        return self.scores(self.tower.feed_forward(menu.inputs))
+        return self.scores(self.tower.recall(*menu.inputs))
 
     def of_actions(self, features: Tensor, actions: Tensor) -> Tensor:
         return self.scores(self.tower.feed_forward(features)).gather(1, actions[:, None]).squeeze(1)
 
 
 class SoftActorCritic(Policy):
-    def __init__(self, spec: TaskSpec, core: CoreConfig, temperature: float) -> None:
+    def __init__(
+        self, spec: TaskSpec, core: CoreConfig, temperature: float, privileged: bool = False
+    ) -> None:
         super().__init__()
-        self.state_size = 0
+        if isinstance(core, AfterstateConfig) and (privileged or core.previous_action):
+            raise UserError(
+                "network=afterstate reads only the position that an action leads to, so leave out "
+                "algo.privileged_critic and network.previous_action, or use network=mlp."
+            )
         self.actions = JointActions(spec.action_space)
 
-        def scorer(gain: float) -> AfterstateScores | FlatScores:
+        def scorer(gain: float, privileged: bool) -> AfterstateScores | FlatScores:
             if isinstance(core, AfterstateConfig):
                 return AfterstateScores(spec, core, gain)
-            return FlatScores(spec, core, self.actions.count, gain)
+            return FlatScores(spec, core, self.actions.count, gain, privileged)
 
-        self.actor = scorer(INITIAL_GAIN)
-        self.critics: Any = nn.ModuleList([scorer(CRITIC_GAIN), scorer(CRITIC_GAIN)])
+        self.actor = scorer(INITIAL_GAIN, privileged=False)
+        self.state_size = self.actor.tower.state_size if isinstance(self.actor, FlatScores) else 0
+        self.critics: Any = nn.ModuleList(scorer(CRITIC_GAIN, privileged) for _ in range(2))
         self.targets: Any = copy.deepcopy(self.critics).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(temperature)))
 
-    def menu(self, observation: Observation) -> Menu:
+    def menu(self, observation: Observation, past: Past | None = None) -> Menu:
         """Made once for a batch, and read by all five networks."""
-        return self.actor.menu(observation.features, self.actions.legal(observation))
+        legal = self.actions.legal(observation)
+        if isinstance(self.actor, AfterstateScores):
+            return self.actor.menu(observation.features, legal)
+        every_action = torch.arange(legal.shape[1], device=legal.device).expand_as(legal)
+        return Menu((observation, past), every_action, legal)
+
+    def values(self, menu: Menu, observation: Observation, taken: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the menu's lower Q[N, W], with no gradient, and the taken action's Q[2, N]."""
+        if isinstance(self.actor, FlatScores):
+            q = torch.stack([critic.of_menu(menu) for critic in self.critics])
+            return torch.minimum(*q.detach()), q.gather(2, taken.expand(2, -1)[..., None])[..., 0]
+        with torch.no_grad():  # Each slot of such a menu costs as much as a whole step.
+            lower = torch.minimum(*(critic.of_menu(menu) for critic in self.critics))
+        return lower, torch.stack([c.of_actions(observation.features, taken) for c in self.critics])
 
     def log_probs(self, menu: Menu) -> Tensor:
         """Return [N, W]. Illegal slots get a finite value, whose probability is exactly 0."""
         return self.actor.of_menu(menu).where(menu.legal, ILLEGAL_LOGIT).log_softmax(-1)
 
     def choose(self, observation: Observation, deterministic: bool) -> Tensor:
-        """Return the index[N] of a joint action."""
+        """Return the index[N] of a joint action, for a network with no state."""
         menu = self.menu(observation)
         slot = choose_option(self.log_probs(menu), deterministic)
         return menu.actions.gather(1, slot[:, None]).squeeze(1)
 
+    def step(
+        self, observation: Observation, state: Tensor, first: Tensor, deterministic: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Return the index[N] of a joint action, and the next state."""
+        if isinstance(self.actor, AfterstateScores):
+            return self.choose(observation, deterministic), state
+        y, state = self.actor.tower.step(observation, state, first)
+        logits = self.actor.scores(y).where(self.actions.legal(observation), ILLEGAL_LOGIT)
+        index = choose_option(logits.log_softmax(-1), deterministic)
+        return index, self.actor.tower.remember(state, index)
+
     def act(
         self, observation: Observation, state: Tensor, first: Tensor, deterministic: bool
     ) -> tuple[Tensor, Tensor]:
-        return self.actions.to_action(self.choose(observation, deterministic)), state
+        index, state = self.step(observation, state, first, deterministic)
+        return self.actions.to_action(index), state

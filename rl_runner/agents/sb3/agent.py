@@ -19,6 +19,7 @@ from torch import Tensor
 from rl_runner import spaces
 from rl_runner.agents.sb3.buffers import buffer_arguments
 from rl_runner.backends.runtime import Runtime
+from rl_runner.experience.blocks import fill_from, in_blocks
 from rl_runner.experience.collector import Collector
 from rl_runner.interfaces import (
     Agent,
@@ -166,6 +167,8 @@ class Sb3Agent(Agent):
         self.replay = getattr(self.model, "replay_buffer", None)
         if self.replay is None:  # Dropout would move the ratios of a policy that stood still.
             policy.stock.eval().set_training_mode = lambda _mode: None
+        else:
+            self.model.train = self._train_if_filled
 
     def iterate(self, progress: float) -> Iteration:
         model, before = self.model, self.model.num_timesteps
@@ -200,9 +203,7 @@ class Sb3Agent(Agent):
         }
         if (replay := self.replay) is not None:
             filled = slice(replay.size())
-            arrays = {
-                name: torch.from_numpy(getattr(replay, name)[filled]) for name in REPLAY_ARRAYS
-            }
+            arrays = {name: in_blocks(rows[filled]) for name, rows in self._replay_arrays().items()}
             state["replay"] = arrays | {"pos": replay.pos, "full": replay.full}
         return state
 
@@ -216,10 +217,19 @@ class Sb3Agent(Agent):
                 setattr(self.model, name, state["counters"][name])
         if state["log_ent_coef"] is not None:
             self.model.log_ent_coef.data.copy_(state["log_ent_coef"])
-        if (replay := self.replay) is not None:
-            replay.pos, replay.full = state["replay"]["pos"], state["replay"]["full"]
-            for name in REPLAY_ARRAYS:
-                getattr(replay, name)[: replay.size()] = state["replay"][name].numpy()
+        if self.replay is not None and state["replay"] is not None:
+            self.replay.pos, self.replay.full = state["replay"]["pos"], state["replay"]["full"]
+            for name, rows in self._replay_arrays().items():
+                fill_from(state["replay"][name], rows)
+
+    def _replay_arrays(self) -> dict[str, Tensor]:
+        return {name: torch.from_numpy(getattr(self.replay, name)) for name in REPLAY_ARRAYS}
+
+    def _train_if_filled(self, **sizes: int) -> None:
+        """SB3 goes by its count of steps, which says nothing of a replay that was not saved."""
+        model, replay = self.model, self.model.replay_buffer
+        if replay.full or replay.pos * replay.n_envs >= model.learning_starts:
+            type(model).train(model, **sizes)
 
     def _optimizers(self) -> dict[str, torch.optim.Optimizer]:
         names, _ = self.model._get_torch_save_params()

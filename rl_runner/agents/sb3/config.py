@@ -37,7 +37,6 @@ TRAIN_FREQ = "The steps that each env takes between updates."
 
 @dataclass
 class Sb3Config(AgentConfig):
-    stores_on_host: ClassVar[bool] = True
     algorithm: ClassVar[str]  # This is the name of SB3's class.
     policy_options: ClassVar[dict[str, Any]] = {}
 
@@ -49,6 +48,10 @@ class Sb3Config(AgentConfig):
     normalize_observation: bool = setting(
         False, "Standardise observations by their running mean and std.", fixed=True
     )
+
+    @property
+    def stores_on_host(self) -> bool:
+        return True
 
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
         from rl_runner.agents.sb3.agent import Sb3Policy

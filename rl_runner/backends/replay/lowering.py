@@ -29,11 +29,13 @@ def lower(calls: list[Call], results: list[Tensor]) -> Program:
     changed = {memory_of(t) for call in calls if call.in_place for t in call.outputs}
     calls = [c for c in calls if c.name not in FILLS or memory_of(c.outputs[0]) in changed]
     program = Program()
+    program.pin(results)
     for call, is_start in in_order(needed_for(results, calls)):
         if isinstance(call.operation, Shards):
-            program.call(call.operation.start if is_start else call.operation.finish, call.outputs)
+            work = call.operation.start if is_start else call.operation.finish
+            program.call(work, call.inputs, call.outputs)
         elif "empty" not in call.name and not _apply_rule(program, call):
-            program.call(partial(_run_in_pytorch, call), call.outputs)
+            program.call(partial(_run_in_pytorch, call), call.inputs, call.outputs)
     return program
 
 
@@ -47,7 +49,8 @@ def _apply_rule(program: Program, call: Call) -> bool:
         return False
     if not (all(t.numel() for t in tensors) or call.name == "cat"):
         return False
-    return RULES[call.name](program, call.outputs[0], *call.args, **call.kwargs) is not None
+    out = call.outputs[0] if len(call.outputs) == 1 else call.outputs
+    return RULES[call.name](program, out, *call.args, **call.kwargs) is not None
 
 
 def _run_in_pytorch(call: Call) -> None:
@@ -140,6 +143,36 @@ def _slice_grad(p: Program, out: Tensor, grad: Tensor, _: Any, *place: int) -> T
     return p.copy(grad, torch.ops.aten.slice(p.copy(0, out), *place))
 
 
+def _batch_norm(
+    p: Program, out: list[Tensor], x: Tensor, scale: Any, shift: Any, *rest: Any
+) -> Any:
+    (y, mean, inverse_std), (running_mean, _, training, _, eps) = out, rest
+    if x.dim() != 2 or scale is None or shift is None or running_mean is not None or not training:
+        return None
+    centred = p.map(F.ADD, x, _mean(p, mean, x, [0]), -1)
+    variance = _mean(p, torch.empty(mean.shape), p.map(F.MUL, centred, centred), [0])
+    p.map(F.DIV, 1, p.map(F.SQRT, p.map(F.ADD, variance, eps)), out=inverse_std)
+    return p.map(F.MUL_ADD, centred, p.map(F.MUL, scale, inverse_std), shift, out=y)
+
+
+def _batch_norm_grad(p: Program, out: Any, grad: Tensor, x: Tensor, scale: Any, *rest: Any) -> Any:
+    _, _, mean, inverse_std, training, _, wanted = rest
+    if x.dim() != 2 or not training or not all(wanted[1:]):
+        return None
+    scale_grad, shift_grad = out[-2:]
+    centred = p.map(F.ADD, x, mean, -1)
+    along = p.reduce(F.ADD, p.map(F.MUL, grad, centred), [0], out=torch.empty(mean.shape))
+    p.map(F.MUL, along, inverse_std, out=scale_grad)
+    p.reduce(F.ADD, grad, [0], out=shift_grad)
+    if not wanted[0]:
+        return scale_grad
+    factor = p.map(F.MUL, scale, inverse_std)
+    pull = p.map(F.MUL, factor, -1 / len(x))
+    slope = p.map(F.MUL, pull, p.map(F.MUL, scale_grad, inverse_std))
+    through_statistics = p.map(F.MUL_ADD, centred, slope, p.map(F.MUL, pull, shift_grad))
+    return p.map(F.MUL_ADD, grad, factor, through_statistics, out=out[0])
+
+
 RULES: dict[str, Callable[..., Any]] = {
     "add": lambda p, out, a, b, alpha=1: p.map(F.ADD, a, b, alpha, out=out),
     "sub": lambda p, out, a, b, alpha=1: p.map(F.ADD, a, b, -alpha, out=out),
@@ -199,6 +232,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "_log_softmax": partial(_softmax, log=True),
     "_softmax_backward_data": _softmax_grad,
     "_log_softmax_backward_data": _log_softmax_grad,
+    "native_batch_norm": _batch_norm,
+    "native_batch_norm_backward": _batch_norm_grad,
     "silu_backward": _silu_grad,
     "select_backward": _select_grad,
     "slice_backward": _slice_grad,

@@ -14,6 +14,7 @@ from rl_runner.backends.kernels import interpreter as vm
 from rl_runner.backends.kernels.interpreter import F
 from rl_runner.backends.kernels.simd import LANES
 from rl_runner.backends.replay.recorder import memory_of
+from rl_runner.backends.replay.reuse import Use, share_memory
 
 Operand = Tensor | float
 
@@ -35,17 +36,27 @@ class Program:
         self.steps: list[list[int] | Callable[[], Any]] = []
         self.kept: list[Tensor] = []  # Instructions hold addresses, so the memory must stay.
         self.copies: dict[int, dict[Any, Tensor]] = {}  # These are `dense`'s, by their source.
+        self.uses: list[list[Use]] = []  # These are the addresses in each instruction.
+        self.pinned: set[int] = set()  # Something other than an instruction touches this memory.
 
     def finish(self) -> list[Callable[[], Any]]:
         """Return the functions to call in turn. They are valid as long as this object lives."""
+        self.kept += share_memory(self.uses, self.pinned)
         calls: list[Any] = []
         for are_calls, group in groupby(self.steps, callable):
             steps = list(group)
             calls += steps if are_calls else [partial(vm.run, np.array(steps, np.int64))]
         return calls
 
-    def call(self, function: Callable[[], Any], outputs: Sequence[Tensor]) -> None:
+    def pin(self, tensors: Sequence[Tensor]) -> None:
+        """Keep these tensors in their own memory, so that other code can read them."""
+        self.pinned.update(map(memory_of, tensors))
+
+    def call(
+        self, function: Callable[[], Any], inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> None:
         self.steps.append(function)
+        self.pin([*inputs, *outputs])
         for output in outputs:
             self.copies.pop(memory_of(output), None)
 
@@ -145,9 +156,12 @@ class Program:
         """The first tensor is written to. Missing axes are added in front, with size 1."""
         missing = axes - len(sizes)
         row = [*kind, *[1] * missing, *sizes]
+        self.uses.append(uses := [])
         for tensor, own in zip(tensors, strides, strict=True):
+            uses.append(Use(row, len(row), memory_of(tensor), tensor.untyped_storage().nbytes()))
             row += [tensor.data_ptr(), *[0] * missing, *own]
-        self.steps.append(row + [0] * (vm.INSTRUCTION_SIZE - len(row)))
+        row += [0] * (vm.INSTRUCTION_SIZE - len(row))
+        self.steps.append(row)
         self.kept += tensors
         self.copies.pop(memory_of(tensors[0]), None)
 

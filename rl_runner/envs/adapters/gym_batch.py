@@ -2,6 +2,7 @@
 
 import logging
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -143,6 +144,9 @@ class GymBatch(BatchedEnv):
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
         """Call a method of each env, or read an attribute. Wrappers are searched outside in."""
         return self._on_each_env("call", name, args, kwargs)
+
+    def ask_first(self, name: str, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+        return self.hosts.call("ask_first", [(name, calls)])[0]
 
     def set(self, name: str, value: Any) -> None:
         """Set an attribute of each env, on the outermost layer that has it."""

@@ -230,6 +230,10 @@ class GymGroup:
             raise UserError(f"The env's {name} is not a method, so it takes no arguments.")
         return [each(*args, **kwargs) if callable(each) else each for each in found]
 
+    def ask_first(self, name: str, calls: list[tuple[Any, ...]]) -> list[Any]:
+        method = getattr(_holder(self.envs[0], name), name)
+        return [method(*args) for args in calls]
+
     def set(self, name: str, value: Any) -> list[Any]:
         for env in self.envs:
             setattr(_holder(env, name), name, value)

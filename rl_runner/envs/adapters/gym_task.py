@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled, DeprecatedEnv, UnregisteredEnv
 from gymnasium.wrappers import TransformObservation
 
-from rl_runner.envs.adapters.grid_tasks import register_family, without_text
+from rl_runner.envs.adapters.families import register_family, without_text
 from rl_runner.envs.adapters.gym_batch import GymBatch, OutsideTaskConfig
 from rl_runner.envs.adapters.gym_group import Recipe
 from rl_runner.envs.adapters.scorekeeper import Scorekeeper

@@ -1,13 +1,10 @@
 """The checkpoint format: one safetensors file of tensors, with JSON in its header. No pickle."""
 
-import hashlib
 import json
-import struct
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -15,19 +12,13 @@ from rl_runner import spaces
 from rl_runner.errors import UserError
 from rl_runner.interfaces import State, TaskSpec
 from rl_runner.run.checkpoints.migrations import from_format_1
+from rl_runner.run.checkpoints.replay_files import write_replay
+from rl_runner.run.checkpoints.tensor_files import checksum, lay_out
 from rl_runner.run.output.files import write_atomically
 
 FORMAT_VERSION = 2
 SPACE_FIELDS = ("observation_space", "action_space")
 LARGEST_COPIED_BYTES = 2**24
-DTYPE_CODES = {
-    torch.bool: "BOOL",
-    torch.bfloat16: "BF16",
-    torch.complex64: "C64",
-    **{getattr(torch, f"float{bits}"): f"F{bits}" for bits in (16, 32, 64)},
-    **{getattr(torch, f"int{bits}"): f"I{bits}" for bits in (8, 16, 32, 64)},
-    **{getattr(torch, f"uint{bits}"): f"U{bits}" for bits in (8, 16, 32, 64)},
-}
 
 
 class DamagedCheckpointError(UserError):
@@ -43,16 +34,17 @@ class Checkpoint:
     state: State  # It has "policy" and, if the run can resume from it, all the other parts.
 
     def write(self, *paths: Path) -> None:
-        """Write the same file to each path, straight from the tensors' own memory."""
+        """Write the same file to each path of one folder, straight from the tensors' own memory."""
         tensors: dict[str, Tensor] = {}
-        plain = replace(self, state=_take_tensors(self.state, "", tensors))
+        state = write_replay(self.state, paths[0].parent)
+        plain = replace(self, state=_take_tensors(state, "", tensors))
         contents = json.dumps(vars(plain) | {"spec": _spec_to_json(self.spec)})
         header = {
             "format_version": str(FORMAT_VERSION),
             "rl_runner": contents,
-            "sha256": _checksum(contents, tensors),
+            "sha256": checksum(contents, tensors),
         }
-        parts = _lay_out(tensors, header)
+        parts = lay_out(tensors, header)
         for path in paths:
             write_atomically(path, *parts)
 
@@ -60,14 +52,15 @@ class Checkpoint:
     def read(path: Path) -> "Checkpoint":
         """Read a file onto the CPU, whatever device wrote it.
 
-        Large tensors, such as a replay's, stay mapped to the file, so they claim no memory.
+        Large tensors stay mapped to the file, so they claim no memory. The files of a large replay
+        are left for `read_replay`, since only a resume needs them.
         """
         try:
             with safe_open(path, "pt") as file:
                 header = file.metadata() or {}
                 _check_format(path, header)
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (no dict)
-            if header["sha256"] != _checksum(header["rl_runner"], tensors):
+            if header["sha256"] != checksum(header["rl_runner"], tensors):
                 raise ValueError("its checksum does not match")
             contents = json.loads(header["rl_runner"])
             for name, tensor in tensors.items():
@@ -115,40 +108,6 @@ def _put_back(state: State, name: str, tensor: Tensor) -> None:
     for section in sections:
         state = state[section]
     state[key] = tensor
-
-
-def _checksum(contents: str, tensors: dict[str, Tensor]) -> str:
-    digest = hashlib.sha256(contents.encode())
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(_bytes_of(tensor))
-    return digest.hexdigest()
-
-
-def _lay_out(tensors: dict[str, Tensor], header: dict[str, str]) -> list[bytes | memoryview]:
-    """Return the parts of a safetensors file: the index's length, the index, and the tensors.
-
-    The library's `save` copies every tensor twice. Its `save_file` refuses tensors that share
-    memory, and leaves a file that only its owner can read.
-    """
-    # The widest types go first, so that each tensor starts on a multiple of its own width.
-    names = sorted(tensors, key=lambda name: (-tensors[name].itemsize, name))
-    index: dict[str, Any] = {"__metadata__": header}
-    end = 0
-    for name in names:
-        tensor = tensors[name]
-        start, end = end, end + tensor.nbytes
-        dtype = DTYPE_CODES[tensor.dtype]
-        index[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [start, end]}
-    text = json.dumps(index, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
-    return [struct.pack("<Q", len(text)), text, *(_bytes_of(tensors[name]) for name in names)]
-
-
-def _bytes_of(tensor: Tensor) -> memoryview:
-    """Only a tensor that is not contiguous is copied."""
-    flat = tensor.contiguous().as_strided([tensor.numel()], [1])
-    return flat.view(torch.uint8).numpy().data
 
 
 def _spec_to_json(spec: TaskSpec) -> dict[str, Any]:

@@ -101,10 +101,16 @@ def baseline_results(env: BatchedEnv, settings: EvalConfig, seed: int) -> dict[s
     """Return a result's "baselines", if there are any, on the episodes that score a policy."""
     baselines: dict[str, Metrics] = {}
     for name, rule in env.baselines().items():
-        episodes = _play(_memoryless(rule), env, settings, seed, Stream.SCORING, env.device)
+        episodes = play_baseline(rule, env, settings, seed)
         baselines[name] = {"return_mean": float(episodes["return"].mean())}
         baselines[name] |= task_metrics(env, episodes)
     return {"baselines": baselines} if baselines else {}
+
+
+def play_baseline(
+    rule: Callable[[Observation], Tensor], env: BatchedEnv, settings: EvalConfig, seed: int
+) -> Episodes:
+    return _play(lambda seen, _first: rule(seen), env, settings, seed, Stream.SCORING, env.device)
 
 
 def task_metrics(env: BatchedEnv, episodes: Episodes) -> Metrics:
@@ -163,7 +169,3 @@ def _game_over(step: Step) -> np.ndarray:
     """After a lost life, say, the policy starts afresh but the game goes on."""
     ended = step.terminated | step.truncated
     return (ended if step.partial is None else ended & ~step.partial).numpy(force=True)
-
-
-def _memoryless(rule: Callable[[Observation], Tensor]) -> Act:
-    return lambda observation, _first: rule(observation)

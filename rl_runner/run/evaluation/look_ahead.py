@@ -31,6 +31,8 @@ class LookingAhead(Policy):
                 "look_ahead=true needs a run of algo=sac_discrete env=trictrac, and this is one "
                 f"of algo={config.algo.kind} env={config.env.kind}. Leave it out."
             )
+        if policy.state_size:
+            raise UserError("look_ahead=true needs a network with no memory. Leave it out.")
         self.policy, self.settings, self.state_size = policy, config.env, 0
 
     def act(

@@ -9,6 +9,7 @@ from typing import Any, cast
 from rl_runner.backends.machine import choose_device, using_threads
 from rl_runner.envs.adapters.unregistered import usable_arguments
 from rl_runner.errors import UserError
+from rl_runner.experience.datasets import check_new_dataset
 from rl_runner.interfaces import BatchedEnv
 from rl_runner.run.checkpoints.trust import UNUSED_IN_PLAY, check_trust, outside_code
 from rl_runner.run.checkpoints.weights import check_same_task, restore_policy
@@ -19,9 +20,11 @@ from rl_runner.run.evaluation.episodes import (
     describe,
     evaluation_env,
     play,
+    play_baseline,
 )
 from rl_runner.run.evaluation.look_ahead import LookingAhead
 from rl_runner.run.evaluation.progress import Progress, WatchedEnv
+from rl_runner.run.evaluation.recording import RecordedEnv, check_recording
 from rl_runner.run.evaluation.video import check_video, film
 from rl_runner.run.opponents import seat_opponent
 from rl_runner.run.output.files import check_not_input, check_output, write_output
@@ -60,6 +63,14 @@ class ScoringConfig:
     )
     csv: str | None = setting(None, "Write a row for each episode to this .csv file.", text=True)
     video: str | None = setting(None, "Film one episode into this .gif or .mp4 file.", text=True)
+    record: str | None = setting(
+        None,
+        "Write the episodes to a new Minari dataset with this id, as in hover-v0.",
+        text=True,
+    )
+    record_baseline: str | None = setting(
+        None, "Record this baseline of the task, in place of the checkpoint's policy."
+    )
     format: str = setting(
         "table", "Print the result as a table or as JSON.", choices=("table", "json")
     )
@@ -85,6 +96,10 @@ def score_checkpoint(request: ScoringConfig, progress: Progress | None = None) -
         check_output("csv", Path(request.csv), ".csv")
     if request.video:
         check_video(Path(request.video))
+    if request.record:
+        check_new_dataset(request.record)
+    elif request.record_baseline:
+        raise UserError("record_baseline needs a dataset to write. Add record=NAME-v0.")
     device = choose_device(request.device)
     path, checkpoint = open_checkpoint(request.checkpoint, prefer="best")
     config = config_for(request, path, checkpoint.config)
@@ -110,18 +125,30 @@ def score_checkpoint(request: ScoringConfig, progress: Progress | None = None) -
             log.warning("%s", note)
         check_same_task(checkpoint, env.spec, path)
         seat_opponent(env, plain, request.trust)
+        if request.record:
+            check_recording(env, request.record_baseline)
         if request.video:
             film(policy, config.env, settings, request.seed, Path(request.video), request.trust)
+        recorded = RecordedEnv(env)
+        if request.record_baseline:
+            rule = env.baselines()[request.record_baseline]
+            play_baseline(rule, cast(BatchedEnv, recorded), settings, request.seed)
         if progress:
             players = 1 + request.baselines * len(env.baselines())
             env = cast(BatchedEnv, WatchedEnv(env, settings.episodes, players, progress))
-        episodes = play(policy, env, settings, request.seed, Stream.SCORING)
+        played = env
+        if request.record and not request.record_baseline:
+            played = cast(BatchedEnv, recorded := RecordedEnv(env))
+        episodes = play(policy, played, settings, request.seed, Stream.SCORING)
         if request.csv:
             columns = env.tabulate(episodes)
             write_output(
                 Path(request.csv), to_csv(list(columns), zip(*columns.values(), strict=True))
             )
         result = describe(env, episodes, settings, request.seed)
+        if request.record:
+            player = request.record_baseline or config.algo.kind
+            result["dataset"] = str(recorded.write(request.record, player))
         return result | (baseline_results(env, settings, request.seed) if request.baselines else {})
 
 

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from rl_runner.errors import UserError
 from rl_runner.run.checkpoints.format import Checkpoint, DamagedCheckpointError
+from rl_runner.run.checkpoints.replay_files import delete_unused
 from rl_runner.run.output.files import write_atomically
 from rl_runner.run.paths import absolute
 
@@ -115,6 +116,7 @@ class RunFolder:
         left_by_kills = self.checkpoints.glob(".*.partial")
         for path in {*self.numbered(), *left_by_kills} - set(kept):
             path.unlink()
+        delete_unused(self.checkpoints)
 
     def numbered(self) -> list[Path]:
         """List the numbered checkpoints, with the newest first."""

@@ -1,5 +1,5 @@
 default_network: gru
-steps: 8e5
+steps: 2e6
 threads: 1
 env:
   num_envs: 64
@@ -17,10 +17,11 @@ algo:
   gamma: 0.95
   learning_rate: 5e-3
   log_std_init: 0
+  ent_coef: 0.01
 
 by_network:
   ltc:
-    steps: 2e6
+    steps: 3e6
     network:
       shared: true # The critic's loss teaches these few neurons to estimate the speed.
       before: [8]
@@ -31,4 +32,3 @@ by_network:
       ode_unfolds: 1
     algo:
       learning_rate: 1e-2
-      ent_coef: 0.01

@@ -1,4 +1,4 @@
-"""What MiniGrid, MinAtar and POPGym need before their tasks work by id alone."""
+"""What MiniGrid, MinAtar, POPGym and Gymnasium-Robotics need before an id alone works."""
 
 import sys
 from importlib import import_module
@@ -10,9 +10,11 @@ from gymnasium.wrappers import FilterObservation
 
 from rl_runner.errors import require_extra
 
+ROBOTICS = ("PointMaze_", "AntMaze_", "Fetch", "HandReach", "HandManipulate", "AdroitHand")
+
 
 def register_family(task_id: str) -> None:
-    """Register the ids of the package that this one belongs to, if it is one of those three."""
+    """Register the ids of the package that this one belongs to, if it is one of those four."""
     if task_id in gymnasium.registry:
         return
     if task_id.startswith(("MiniGrid-", "BabyAI-")):
@@ -24,6 +26,9 @@ def register_family(task_id: str) -> None:
     elif task_id.startswith("popgym-"):
         require_extra(task_id, "popgym", "popgym")
         import_module("popgym")
+    elif task_id.startswith(ROBOTICS) and "-v" in task_id:
+        require_extra(task_id, "robotics", "gymnasium_robotics")
+        import_module("gymnasium_robotics")
 
 
 def without_text(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:

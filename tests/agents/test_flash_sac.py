@@ -1,0 +1,117 @@
+"""FlashSAC's parts, against values worked by hand and against PyTorch's own."""
+
+import math
+
+import pytest
+import torch
+from torch import nn
+
+from rl_runner.agents.flash_sac import losses
+from rl_runner.agents.flash_sac.agent import held_noise
+from rl_runner.agents.flash_sac.trunk import BatchNorm, UnitLinear
+from rl_runner.agents.optimizers import Averager
+from rl_runner.networks.normalizers import BoundedRewardScaler
+from tests.agents.building import build
+from tests.helpers import TINY_FLASH_SAC, toy
+
+BINS = torch.linspace(-2, 2, 5)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([-2, -1, 0, 1, 2], [0.1, 0.2, 0.3, 0.4, 0]),
+        ([-0.5, 0, 0.5, 1, 1.5], [0, 0.05, 0.05 + 0.2 + 0.15, 0.15 + 0.4, 0]),
+        ([-9, -2.1, 1.75, 2, 9], [0.3, 0, 0, 0.075, 0.225 + 0.4]),
+    ],
+)
+def test_the_projection_splits_each_atom_between_its_two_bins(values, expected):
+    probs = torch.tensor([[0.1, 0.2, 0.3, 0.4, 0]])
+    projected = losses.project(probs, torch.tensor([values]).float(), limit=2)
+    assert projected[0].tolist() == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_target_takes_the_lower_twin_and_a_termination_only_its_reward():
+    sure_of_one, split = torch.eye(5)[3], torch.tensor([0.5, 0, 0, 0, 0.5])
+    first_twin = torch.stack([sure_of_one, split, split])
+    second_twin = torch.stack([split, sure_of_one, split])
+    target = losses.soft_target(
+        next_probs=torch.stack([first_twin, second_twin]),
+        bins=BINS,
+        reward=torch.tensor([0.25, 0.25, -0.75]),
+        discount=torch.tensor([0.5, 0.5, 0]),
+        bonus=torch.tensor([0.5, 0.5, 9]),
+        limit=2,
+    )
+    # The split twin has the lower mean, and its atoms move to 0.25 + 0.5 (±2 + 0.5).
+    expected = [[0, 0.25, 0.25, 0.25, 0.25], [0, 0.25, 0.25, 0.25, 0.25], [0, 0.75, 0.25, 0, 0]]
+    torch.testing.assert_close(target, torch.tensor(expected))
+
+
+def test_the_critic_loss_is_the_twins_mean_cross_entropy():
+    logits = torch.tensor([[[0, math.log(3)]], [[5.0, 5]]])
+    expected = (math.log(4) - 0.5 * math.log(3) + math.log(2)) / 2
+    assert losses.critic_loss(logits, torch.tensor([[0.5, 0.5]])) == pytest.approx(expected)
+
+
+def test_batch_norm_keeps_the_statistics_that_pytorchs_does():
+    ours, theirs, size = BatchNorm(3), nn.BatchNorm1d(3, momentum=0.3), 4000
+    averager = Averager([ours.moments], rate=0.3)
+    for _ in range(4):
+        x, misfits = 5 + torch.randn(size, 3) * torch.tensor([0.1, 1, 3]), []
+        torch.testing.assert_close(ours(x, misfits), theirs(x))
+        averager.step(torch.autograd.grad(misfits[0], ours.moments)[0].flatten(), learning_rate=9)
+    torch.testing.assert_close(ours(x, None), theirs.eval()(x), rtol=2 / size, atol=1e-4)
+
+
+def test_noise_is_held_for_k_steps_in_proportion_to_one_over_k_squared():
+    noise, left, history = torch.zeros(20_000, 2), torch.zeros(20_000, 1), []
+    for _ in range(5):
+        noise, left = held_noise(noise, left, longest=3)
+        history.append(noise)
+    held = (torch.stack(history) == history[0]).all(-1).sum(0)
+    shares = held.bincount() / len(held)
+    assert shares.tolist() == pytest.approx([0, 36 / 49, 9 / 49, 4 / 49], abs=0.01)
+    assert float(noise.std()) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "divisor"), [([-3, 3], 3), ([10, 10], 10 / 5), ([0, 0], 1), ([1e-9, 1e-9], 2e-10)]
+)
+def test_rewards_are_divided_by_the_std_or_by_a_fifth_of_the_greatest_sum(rewards, divisor):
+    scaler, never = BoundedRewardScaler(limit=5), torch.zeros(1, 2, dtype=torch.bool)
+    scaler.update(torch.tensor([rewards]).float(), never, torch.zeros(2), gamma=0.9)
+    assert float(scaler(torch.ones(()))) == pytest.approx(1 / divisor)
+
+
+@pytest.mark.parametrize("layers", ["", "algo.residual=true algo.joint_batch=true"])
+def test_updates_are_replayed_keep_unit_rows_and_move_the_actor_half_as_often(layers):
+    agent = build(f"{TINY_FLASH_SAC} {layers}")
+    before = {name: weights.clone() for name, weights in agent.policy.named_parameters()}
+    updates = sum(agent.iterate(0).statistics["updates"] for _ in range(2))
+    assert agent.runtime.report()["plain"] == {}
+    assert agent.optimizers["critic"].steps == updates == 2 * agent.optimizers["actor"].steps
+    assert [name for name, now in agent.policy.named_parameters() if now.equal(before[name])] == []
+    for layer in (*agent.policy.actor.modules(), *agent.policy.critics.modules()):
+        if isinstance(layer, UnitLinear):
+            torch.testing.assert_close(layer.weight.norm(dim=1), torch.ones(layer.out_features))
+
+
+@pytest.mark.parametrize("algo", ["flash_sac", "sac_discrete"])
+@pytest.mark.parametrize("network", ["gru network.previous_action=true", "ltc"])
+def test_a_memory_rebuilt_from_the_replay_is_the_one_that_acting_had(algo, network):
+    task = toy("Cue", continuous=algo == "flash_sac")
+    waiting = "algo.learning_starts=9999 algo.normalize_observation=false algo.burn_in=4"
+    agent = build(f"algo={algo} network={network} {task} {waiting} env.num_envs=4")
+    tower, outputs = agent.policy.actor.tower, []
+
+    def act(observation, state, first):
+        outputs.append(tower.step(observation, state[:, : tower.state_size], first)[0])
+        decision = agent.act(observation, state, first)
+        label = 4 * len(outputs) - 4 + torch.arange(4)
+        return decision._replace(extras=decision.extras | {"label": label})
+
+    agent.collector.collect(act, agent.replay, 30)
+    batch = agent.batch(agent.replay.sample(200))
+    recalled = tower.recall(batch.observation, batch.past)
+    torch.testing.assert_close(recalled, torch.cat(outputs)[batch.extras["label"]])
