@@ -7,7 +7,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 .PHONY: bench bench-drone bench-gym bench-networks bench-trictrac bench-kills bench-long
 .PHONY: bench-vector bench-grids bench-tracking bench-rotorpy bench-games bench-search bench-ranks
 .PHONY: bench-teams bench-reppo bench-execution bench-workflow bench-cortex slurm-check
-.PHONY: bench-memory bench-classic
+.PHONY: bench-memory bench-classic bench-samples bench-replay
 
 train: .venv/base.installed
 	$(BIN)/rl-train $(ARGS)
@@ -72,6 +72,12 @@ bench-games: .venv/games.installed
 
 bench-reppo: .venv/mujoco.installed
 	$(BIN)/python -m benchmarks.reppo $(ARGS)
+
+bench-samples: .venv/mujoco.installed .venv/robotics.installed .venv/minari.installed
+	$(BIN)/python -m benchmarks.few_samples $(ARGS)
+
+bench-replay: .venv/base.installed
+	$(BIN)/python -m benchmarks.large_replay
 
 bench-execution: .venv/base.installed
 	$(BIN)/python -m benchmarks.execution $(ARGS)

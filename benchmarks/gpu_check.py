@@ -22,6 +22,7 @@ DRONE_RUNS = (
 )
 OTHER_RUNS = (
     "algo=co_maddpg env=spectrum steps=2e4",
+    "algo=flash_sac preset=paper steps=1e6 algo.buffer_size=1e6",
     "algo=opd env=execution steps=4e4",
     "algo=sac_discrete env=trictrac steps=1e4",
 )

@@ -42,7 +42,7 @@ def kill_once(overrides: str, folder: Path, delay: float, during_save: bool) -> 
             wait_for(lambda: is_new("checkpoints/last.safetensors"), process)
             time.sleep(delay)
             if during_save:
-                wait_for(lambda: is_new("checkpoints/.*.partial"), process)
+                wait_for(lambda: is_new("checkpoints/**/.*.partial"), process)
         finally:
             process.kill()
     return is_new("checkpoints/.*.partial")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
 from rl_runner.agents.driver import Driver, DriverConfig, Updates
@@ -19,15 +20,24 @@ from rl_runner.interfaces import BatchedEnv, Observation, State, TaskSpec
 from rl_runner.settings import setting
 
 LEAST_ITERATION_STEPS = 512  # Updates from a replay are too frequent to log one by one.
+WARM_UP_PER_INPUT, LONGEST_WARM_UP = 250, 10_000
 
 # An algorithm that gives one of these keys another default repeats its meaning.
 TAU = "The share of the online weights that a target takes at each update."
 BATCH_SIZE = "The steps in one minibatch."
 BUFFER_SIZE = "The steps that the replay holds."
-LEARNING_STARTS = "The steps of random actions before any update."
+LEARNING_STARTS = (
+    f"The steps of random actions before any update. Null takes {WARM_UP_PER_INPUT} for each "
+    f"number in an observation and an action, up to {LONGEST_WARM_UP:,}."
+)
 TRAIN_FREQ = "The steps that each env takes between updates."
 GRADIENT_STEPS = "The minibatches in each update. Null makes one for each step that was taken."
 N_STEPS = "A critic's target sums the rewards of this many steps before it bootstraps."
+
+
+def task_size(spec: TaskSpec) -> int:
+    """Count the numbers in an observation and an action."""
+    return flatdim(spec.observation_space) + flatdim(spec.action_space)
 
 
 @dataclass
@@ -35,7 +45,7 @@ class OffPolicyConfig(DriverConfig):
     tau: float = setting(0.01, TAU, above=0, high=1)
     batch_size: int = setting(256, BATCH_SIZE, low=1, high=2**20)
     buffer_size: int = setting(200_000, BUFFER_SIZE, low=1, fixed=True)
-    learning_starts: int = setting(1000, LEARNING_STARTS, low=0)
+    learning_starts: int | None = setting(1000, LEARNING_STARTS, low=0)
     train_freq: int = setting(1, TRAIN_FREQ, low=1)
     gradient_steps: int | None = setting(1, GRADIENT_STEPS, low=1)
     n_steps: int = setting(1, N_STEPS, low=1, high=1000, before=1)
@@ -61,6 +71,8 @@ class OffPolicyAgent(Driver):
         self, config: OffPolicyConfig, policy: Any, env: BatchedEnv, runtime: Runtime
     ) -> None:
         super().__init__(config, policy, env, runtime)
+        usual = min(WARM_UP_PER_INPUT * task_size(env.spec), LONGEST_WARM_UP)
+        self.learning_starts = usual if config.learning_starts is None else config.learning_starts
         device = CPU if config.replay_on_host else runtime.device
         self.replay = self.build_replay(env, Usage(device, config.gamma, config.n_steps))
 
@@ -90,7 +102,7 @@ class OffPolicyAgent(Driver):
         steps = 0
         while steps < LEAST_ITERATION_STEPS:
             steps += (taken := self._play())
-            if taken and self.replay.steps > config.learning_starts:
+            if taken and self.replay.steps > self.learning_starts:
                 for drawn in self.minibatches(config.gradient_steps or taken):
                     self.update(to_device(drawn, device), updates)
                     polyak_update(targets, online, config.tau)
@@ -99,7 +111,7 @@ class OffPolicyAgent(Driver):
     def _play(self) -> int:
         """Take the steps between two updates. Return their number, which is 0 if all were idle."""
         config, replay, collector = self.config, self.replay, self.collector
-        is_early = replay.steps < config.learning_starts and not self.has_learnt
+        is_early = replay.steps < self.learning_starts and not self.has_learnt
         steps, seen = 0, []
         for _ in range(config.train_freq):
             features, _, privileged, *_ = collector.observation
@@ -114,7 +126,7 @@ class OffPolicyAgent(Driver):
         return steps
 
     def state_dict(self) -> State:
-        has_learnt = self.has_learnt or self.replay.steps > self.config.learning_starts
+        has_learnt = self.has_learnt or self.replay.steps > self.learning_starts
         return super().state_dict() | {"replay": self.replay.state_dict(), "has_learnt": has_learnt}
 
     def load_state_dict(self, state: State) -> None:

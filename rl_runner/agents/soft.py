@@ -117,7 +117,7 @@ class SoftAgent(OffPolicyAgent):
         super().load_state_dict(state)
         before = state.get("demonstrations")
         if self.demonstrations and before not in (None, self.demonstrations.checksum):
-            self.runtime.warn_once(
+            self.runtime.notes.append(
                 f"The dataset {self.config.demonstrations} is not the one that the run has learnt "
                 "from, so this resume is not exact."
             )

@@ -1,6 +1,6 @@
 """The one store of experience, which serves rollouts and replays. T counts steps, and N envs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -109,7 +109,7 @@ class Store:
         )
         slots[slots != NONE] = torch.arange(len(live)).to(slots)
 
-    def take(self, names: list[str] | Columns, places: Tensor) -> Columns:
+    def take(self, names: Iterable[str], places: Tensor) -> Columns:
         """Gather columns at places[...], each of which is row * N + env."""
         rows = places.flatten()
         taken = {name: self.columns[name].flatten(0, 1).index_select(0, rows) for name in names}

@@ -94,11 +94,12 @@ class Run:
         self.videos = None
         if self.config.eval.video:
             self.videos = EvaluationVideos(self.config, self.folder.videos, self.agent.policy)
-        self.notes = [*self.env.notes, *learner.curriculum.notes, *self.runtime.notes]
+        self.notes = [*self.env.notes, *learner.curriculum.notes]
         self.commands = [plan.command]
         self.scores: dict[str, Any] = {"eval": None, "eval_steps": None}
         if plan.checkpoint:
             self.resume(plan.checkpoint)
+        self.notes += self.runtime.notes
         self.origin = {
             "command": self.commands[0],
             "resumed_with": self.commands[1:],

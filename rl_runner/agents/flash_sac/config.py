@@ -15,6 +15,8 @@ from rl_runner.backends.runtime import Runtime
 from rl_runner.interfaces import Accepts, Agent, BatchedEnv, CoreConfig, Policy, TaskSpec
 from rl_runner.settings import setting
 
+FEW_INPUTS = 10
+
 
 @dataclass
 class FlashSacConfig(SoftConfig):
@@ -29,10 +31,10 @@ class FlashSacConfig(SoftConfig):
     )
     batch_size: int = setting(128, shared.BATCH_SIZE, low=2, high=2**20)
     buffer_size: int = setting(1_000_000, shared.BUFFER_SIZE, low=1, fixed=True)
-    learning_starts: int = setting(3000, shared.LEARNING_STARTS, low=0)
-    train_freq: int = setting(32, shared.TRAIN_FREQ, low=1)
+    learning_starts: int | None = setting(None, shared.LEARNING_STARTS, low=0)
+    train_freq: int = setting(8, shared.TRAIN_FREQ, low=1)
     gradient_steps: int | None = setting(None, shared.GRADIENT_STEPS, low=1)
-    n_steps: int = setting(1, shared.N_STEPS, low=1, high=1000)
+    n_steps: int = setting(3, shared.N_STEPS, low=1, high=1000)
     privileged_critic: bool = setting(True, PRIVILEGED_CRITIC, fixed=True)
     hindsight: bool | None = setting(None, HINDSIGHT, fixed=True)
     policy_delay: int = setting(2, "The actor learns at one in so many updates.", low=1)
@@ -44,7 +46,13 @@ class FlashSacConfig(SoftConfig):
         16, "The most steps for which exploration noise is held.", low=1, high=1000
     )
     actor_width: int = setting(64, "The width of the actor's blocks.", low=1, fixed=True)
-    critic_width: int = setting(128, "The width of the critics' blocks.", low=1, fixed=True)
+    critic_width: int | None = setting(
+        None,
+        "The width of the critics' blocks. Null is 128, or 64 if an observation and an action have "
+        f"at most {FEW_INPUTS} numbers in all.",
+        low=1,
+        fixed=True,
+    )
     blocks: int = setting(2, "The blocks in each network.", low=1, high=100, fixed=True)
     residual: bool = setting(
         False,
@@ -63,9 +71,10 @@ class FlashSacConfig(SoftConfig):
     )
 
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
+        critic_width = self.critic_width or (64 if shared.task_size(spec) <= FEW_INPUTS else 128)
         trunk = partial(Trunk, depth=self.blocks, residual=self.residual)
         actor = Actor(spec, network, partial(trunk, width=self.actor_width))
-        twin = partial(trunk, outputs=self.bins, width=self.critic_width)
+        twin = partial(trunk, outputs=self.bins, width=critic_width)
         critics = Critics(spec, network, twin, self.privileged_critic)
         return FlashPolicy(spec, actor, critics, self.ent_coef)
 

@@ -1,9 +1,9 @@
 steps: 1e5
 threads: 1
 env:
-  num_envs: 1
+  num_envs: 4
 eval:
-  episodes: 10
+  episodes: 8
 by_network:
   mlp:
     network:
