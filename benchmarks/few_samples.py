@@ -18,7 +18,7 @@ from benchmarks.runs import (
     train,
 )
 
-SEEDS = (1, 2, 3)  # The defaults were tuned on seed 100.
+SEEDS = (1, 2, 3)  # The defaults were tuned on seeds from 100 up.
 MOST_SECONDS = 1800
 HEADER = ["rl-train algo=flash_sac", "Score by seed", "Longest run", "Most memory"]
 MAZE = "env=point_maze eval.every=5000 eval.episodes=20"
