@@ -119,16 +119,19 @@ class Steady(gymnasium.Env):
 
     observation_space, action_space = Box(-1, 1, (1,)), Discrete(2)
 
-    def __init__(self, continuous=False):
+    def __init__(self, continuous=False, actions=1, falls_at=None):
+        """If `falls_at` is given, that one step of the env's whole life terminates."""
+        self.steps, self.falls_at = 0, falls_at
         if continuous:
-            self.action_space = Box(-1, 1, (1,))
+            self.action_space = Box(-1, 1, (actions,))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         return np.float32([0]), {}
 
     def step(self, action):
-        return np.float32([0]), 1.0, False, False, {}
+        self.steps += 1
+        return np.float32([0]), 1.0, self.steps == self.falls_at, False, {}
 
 
 class Masked(gymnasium.Env):

@@ -21,6 +21,8 @@ from rl_runner.settings import setting
 
 LEAST_ITERATION_STEPS = 512  # Updates from a replay are too frequent to log one by one.
 WARM_UP_PER_INPUT, LONGEST_WARM_UP = 250, 10_000
+FEW_INPUTS = 10  # A task is small if an observation and an action have at most this many numbers.
+USUAL_N_STEPS = 3
 
 # An algorithm that gives one of these keys another default repeats its meaning.
 TAU = "The share of the online weights that a target takes at each update."
@@ -32,12 +34,22 @@ LEARNING_STARTS = (
 )
 TRAIN_FREQ = "The steps that each env takes between updates."
 GRADIENT_STEPS = "The minibatches in each update. Null makes one for each step that was taken."
-N_STEPS = "A critic's target sums the rewards of this many steps before it bootstraps."
+N_STEPS = (
+    "A critic's target sums the rewards of this many steps before it bootstraps. Null is "
+    f"{USUAL_N_STEPS}, but 1 until an episode has terminated if an observation and an action have "
+    f"more than {FEW_INPUTS} numbers in all."
+)
 
 
 def task_size(spec: TaskSpec) -> int:
     """Count the numbers in an observation and an action."""
     return flatdim(spec.observation_space) + flatdim(spec.action_space)
+
+
+def terminations(outcomes: Columns) -> Tensor:
+    """Mark the steps that ended their task. An idle step ends nothing."""
+    terminated = outcomes["terminated"]
+    return terminated & ~outcomes["idle"] if "idle" in outcomes else terminated
 
 
 @dataclass
@@ -48,7 +60,7 @@ class OffPolicyConfig(DriverConfig):
     learning_starts: int | None = setting(1000, LEARNING_STARTS, low=0)
     train_freq: int = setting(1, TRAIN_FREQ, low=1)
     gradient_steps: int | None = setting(1, GRADIENT_STEPS, low=1)
-    n_steps: int = setting(1, N_STEPS, low=1, high=1000, before=1)
+    n_steps: int | None = setting(1, N_STEPS, low=1, high=1000, before=1)
     replay_on_host: bool = setting(
         False,
         "Keep the replay in RAM even when a GPU learns, which is slower but spares its memory.",
@@ -66,6 +78,7 @@ class OffPolicyConfig(DriverConfig):
 
 class OffPolicyAgent(Driver):
     has_learnt = False  # This is set for a resumed run that must fill its replay again.
+    joins_steps: bool  # If false, a target has only one reward for now.
 
     def __init__(
         self, config: OffPolicyConfig, policy: Any, env: BatchedEnv, runtime: Runtime
@@ -74,7 +87,11 @@ class OffPolicyAgent(Driver):
         usual = min(WARM_UP_PER_INPUT * task_size(env.spec), LONGEST_WARM_UP)
         self.learning_starts = usual if config.learning_starts is None else config.learning_starts
         device = CPU if config.replay_on_host else runtime.device
-        self.replay = self.build_replay(env, Usage(device, config.gamma, config.n_steps))
+        usage = Usage(device, config.gamma, config.n_steps or USUAL_N_STEPS)
+        self.replay = self.build_replay(env, usage)
+        # A longer sum is biased by an older policy's actions, and more so in a large task. There
+        # it pays only if episodes can terminate, since it brings that news to earlier steps.
+        self.joins_steps = config.n_steps is not None or task_size(env.spec) <= FEW_INPUTS
 
     @abstractmethod
     def act_at_random(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
@@ -122,16 +139,21 @@ class OffPolicyAgent(Driver):
             parts: Any = zip(*seen, strict=True)
             self.observe(Observation._make(None if p[0] is None else torch.cat(p) for p in parts))
         if steps:
-            self.observe_outcomes(replay.newest(config.train_freq))
+            outcomes = replay.newest(config.train_freq)
+            self.observe_outcomes(outcomes)
+            self.joins_steps = self.joins_steps or bool(terminations(outcomes).any())
+            replay.n_steps = replay.usage.n_steps if self.joins_steps else 1
         return steps
 
     def state_dict(self) -> State:
         has_learnt = self.has_learnt or self.replay.steps > self.learning_starts
-        return super().state_dict() | {"replay": self.replay.state_dict(), "has_learnt": has_learnt}
+        flags = {"has_learnt": has_learnt, "joins_steps": self.joins_steps}
+        return super().state_dict() | {"replay": self.replay.state_dict()} | flags
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self.has_learnt = state.get("has_learnt", False)
+        self.joins_steps |= state.get("joins_steps", False)
         if state["replay"] is not None:
             self.replay.load_state_dict(state["replay"])
         if not state["collector"]:

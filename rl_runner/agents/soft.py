@@ -104,6 +104,7 @@ class SoftAgent(OffPolicyAgent):
             return super().minibatches(count)
         size = self.config.batch_size
         shown = max(round(size * self.config.demonstration_share), 1)
+        self.demonstrations.replay.n_steps = self.replay.n_steps
         examples = self.demonstrations.replay.minibatches(count, shown)
         if shown == size:
             return examples

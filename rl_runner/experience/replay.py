@@ -55,6 +55,7 @@ class Replay(Store):
         rows = max(-(-capacity // num_envs), has_idle_steps * FEWEST_ROWS_WITH_IDLE)
         super().__init__(rows, num_envs, usage.device, spec.observation_space)
         self.spec, self.usage, self.idle_count = spec, usage, 0
+        self.n_steps = usage.n_steps  # A learner may lower this for a while.
         self.mask_size = int(choices(spec.action_space)[0].sum()) if spec.masked else 0
         # Each entry holds the eight flags that one byte of a mask stands for.
         flags = np.unpackbits(np.arange(256, dtype=np.uint8)).view(np.int64)
@@ -102,7 +103,7 @@ class Replay(Store):
 
     def minibatches(self, count: int, size: int) -> Iterator[Drawn]:
         row_bytes = self.columns["features"][0, 0].nbytes + self.mask_size
-        together = max(DRAWN_TOGETHER_BYTES // (size * self.usage.n_steps * row_bytes), 1)
+        together = max(DRAWN_TOGETHER_BYTES // (size * self.n_steps * row_bytes), 1)
         for done in range(0, count, together):
             number = min(together, count - done)
             pieces = map_leaves(self.sample(number * size), lambda column: column.split(size))
@@ -135,7 +136,7 @@ class Replay(Store):
     def windows(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         """Return the places[n_steps, B] of each step and the next ones, and where they are cut."""
         end = self.positions.stop
-        ahead = self.num_envs * torch.arange(self.usage.n_steps, device=self.device)
+        ahead = self.num_envs * torch.arange(self.n_steps, device=self.device)
         following = positions + ahead[:, None]
         places = self.places(following.where(following < end, positions))
         is_newest = following + self.num_envs >= end

@@ -97,6 +97,29 @@ def test_updates_are_replayed_keep_unit_rows_and_move_the_actor_half_as_often(la
             torch.testing.assert_close(layer.weight.norm(dim=1), torch.ones(layer.out_features))
 
 
+def summed_rewards(agent):
+    """Play 64 steps of each env, and return the most rewards that a target then sums."""
+    agent.iterate(0)
+    return max(int(steps["length"].max()) for steps, _ in agent.minibatches(4))
+
+
+@pytest.mark.parametrize(
+    ("actions", "keys", "expected"), [(9, "", 3), (10, "", 1), (10, "algo.n_steps=2", 2)]
+)
+def test_only_a_large_task_that_never_terminates_has_targets_of_one_step(actions, keys, expected):
+    task = toy("Steady", continuous=True, actions=actions)
+    assert summed_rewards(build(f"{TINY_FLASH_SAC} {task} {keys}")) == expected
+
+
+@pytest.mark.parametrize("network", ["mlp", "gru"])
+def test_the_first_termination_lengthens_the_targets_also_after_a_resume(network):
+    task = toy("Steady", continuous=True, actions=10, falls_at=100)
+    agent, resumed = (build(f"{TINY_FLASH_SAC} {task} network={network}") for _ in range(2))
+    assert [summed_rewards(agent) for _ in range(3)] == [1, 3, 3]
+    resumed.load_state_dict(agent.state_dict())
+    assert summed_rewards(resumed) == 3
+
+
 @pytest.mark.parametrize("algo", ["flash_sac", "sac_discrete"])
 @pytest.mark.parametrize("network", ["gru network.previous_action=true", "ltc"])
 def test_a_memory_rebuilt_from_the_replay_is_the_one_that_acting_had(algo, network):

@@ -10,6 +10,7 @@ from rl_runner.agents.driver import Loss, Objective
 from rl_runner.agents.flash_sac import losses
 from rl_runner.agents.flash_sac.policy import VALUE_LIMIT, FlashPolicy
 from rl_runner.agents.flash_sac.trunk import BatchNorm, UnitLinear
+from rl_runner.agents.off_policy import terminations
 from rl_runner.agents.optimizers import Adam, Averager, Optimizer, UnitAdam
 from rl_runner.agents.soft import SoftAgent
 from rl_runner.backends.runtime import Runtime
@@ -146,7 +147,7 @@ class FlashSac(SoftAgent):
         """The sums run on past a time limit, as the critics' values do."""
         outcomes = {name: column.to(self.runtime.device) for name, column in outcomes.items()}
         acted = ~outcomes["idle"] if "idle" in outcomes else None
-        ended = outcomes["terminated"] if acted is None else outcomes["terminated"] & acted
+        ended = terminations(outcomes)
         self.reward_sums.copy_(
             self.policy.reward_scaler.update(
                 outcomes["reward"], ended, self.reward_sums, self.config.gamma, acted

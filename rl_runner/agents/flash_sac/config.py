@@ -15,8 +15,6 @@ from rl_runner.backends.runtime import Runtime
 from rl_runner.interfaces import Accepts, Agent, BatchedEnv, CoreConfig, Policy, TaskSpec
 from rl_runner.settings import setting
 
-FEW_INPUTS = 10
-
 
 @dataclass
 class FlashSacConfig(SoftConfig):
@@ -34,7 +32,7 @@ class FlashSacConfig(SoftConfig):
     learning_starts: int | None = setting(None, shared.LEARNING_STARTS, low=0)
     train_freq: int = setting(8, shared.TRAIN_FREQ, low=1)
     gradient_steps: int | None = setting(None, shared.GRADIENT_STEPS, low=1)
-    n_steps: int = setting(3, shared.N_STEPS, low=1, high=1000)
+    n_steps: int | None = setting(None, shared.N_STEPS, low=1, high=1000)
     privileged_critic: bool = setting(True, PRIVILEGED_CRITIC, fixed=True)
     hindsight: bool | None = setting(None, HINDSIGHT, fixed=True)
     policy_delay: int = setting(2, "The actor learns at one in so many updates.", low=1)
@@ -49,7 +47,7 @@ class FlashSacConfig(SoftConfig):
     critic_width: int | None = setting(
         None,
         "The width of the critics' blocks. Null is 128, or 64 if an observation and an action have "
-        f"at most {FEW_INPUTS} numbers in all.",
+        f"at most {shared.FEW_INPUTS} numbers in all.",
         low=1,
         fixed=True,
     )
@@ -71,7 +69,8 @@ class FlashSacConfig(SoftConfig):
     )
 
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
-        critic_width = self.critic_width or (64 if shared.task_size(spec) <= FEW_INPUTS else 128)
+        is_small = shared.task_size(spec) <= shared.FEW_INPUTS
+        critic_width = self.critic_width or (64 if is_small else 128)
         trunk = partial(Trunk, depth=self.blocks, residual=self.residual)
         actor = Actor(spec, network, partial(trunk, width=self.actor_width))
         twin = partial(trunk, outputs=self.bins, width=critic_width)
