@@ -1,4 +1,4 @@
-"""REPPO: whether it learns at any scale of reward, beside PPO and SAC, and without its parts."""
+"""REPPO: whether it learns at any scale of reward, beside the others, and without its parts."""
 
 from benchmarks.runs import (
     FIVE_SEEDS,
@@ -24,12 +24,16 @@ CHECKS = (
 # Each task has the return that counts as learnt, and the episodes that give its final score.
 TASKS = {"halfcheetah": (2000, 20), "drone3d": (380, 200), "pendulum": (-250, 100)}
 ABLATIONS = ("", "algo.critic=scalar", "algo.aux_coef=0", "network.norm=none")
-# SAC has no preset for these, so it has the library's settings and as many steps as fit.
-SAC_BUDGETS = {
-    "halfcheetah": "steps=2e4 env.num_envs=4 algo.learning_starts=2000 eval.episodes=5",
-    "drone3d": (
+ALGOS = ("reppo", "ppo", "sac", "flash_sac")
+# These have no preset, so they have their own defaults, and a budget that fits in ten minutes.
+BUDGETS = {
+    ("halfcheetah", "sac"): "steps=2e4 env.num_envs=4 algo.learning_starts=2000 eval.episodes=5",
+    ("drone3d", "sac"): (
         "steps=1.5e5 env.num_envs=16 algo.gradient_steps=2 algo.gamma=0.98 eval.episodes=100"
     ),
+    ("halfcheetah", "flash_sac"): "steps=1e5 eval.episodes=5",
+    ("drone3d", "flash_sac"): "steps=1.5e5 eval.episodes=100",
+    ("pendulum", "flash_sac"): "steps=2e4",
 }
 
 
@@ -49,8 +53,7 @@ def comparison() -> None:
     def work(job: tuple[str, str]) -> list[object]:
         task, algo = job
         goal, episodes = TASKS[task]
-        budget = SAC_BUDGETS.get(task, "") if algo == "sac" else ""
-        run = train(f"algo={algo} env={task} threads=1 {budget}")
+        run = train(f"algo={algo} env={task} threads=1 {BUDGETS.get(job, '')}")
         result = score(run, episodes)
         figure = f"{result['return_mean']:.0f} ± {result['return_std']:.0f}"
         if "success_rate" in result:
@@ -61,7 +64,7 @@ def comparison() -> None:
         cost = f"{run.summary['steps']:,} steps, {run.seconds:.0f} s, {run.peak_megabytes:.0f} MB"
         return [f"`{task}`", f"`{algo}`", f"{goal}: {[*passed, 'never'][0]}", cost, figure]
 
-    jobs = [(task, algo) for task in TASKS for algo in ("reppo", "ppo", "sac")]
+    jobs = [(task, algo) for task in TASKS for algo in ALGOS]
     print_table(
         ["Task", "Algorithm", "First passes", "Whole run", "Return"], side_by_side(work, jobs)
     )
