@@ -14,7 +14,8 @@ from safetensors.torch import load_file, save_file
 
 import rl_runner
 from rl_runner import UserError
-from rl_runner.run.checkpoints.format import DTYPE_CODES, FORMAT_VERSION, Checkpoint
+from rl_runner.run.checkpoints.format import FORMAT_VERSION, Checkpoint
+from rl_runner.run.checkpoints.tensor_files import DTYPE_CODES
 from rl_runner.run.config import changed
 from tests.helpers import DATA, SMALL_PPO, TINY_DRONE, assert_same_tensors, summary_of, toy, train
 
