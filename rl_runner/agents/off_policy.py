@@ -78,7 +78,6 @@ class OffPolicyConfig(DriverConfig):
 
 class OffPolicyAgent(Driver):
     has_learnt = False  # This is set for a resumed run that must fill its replay again.
-    joins_steps: bool  # If false, a target has only one reward for now.
 
     def __init__(
         self, config: OffPolicyConfig, policy: Any, env: BatchedEnv, runtime: Runtime
@@ -91,7 +90,8 @@ class OffPolicyAgent(Driver):
         self.replay = self.build_replay(env, usage)
         # A longer sum is biased by an older policy's actions, and more so in a large task. There
         # it pays only if episodes can terminate, since it brings that news to earlier steps.
-        self.joins_steps = config.n_steps is not None or task_size(env.spec) <= FEW_INPUTS
+        if config.n_steps is None and task_size(env.spec) > FEW_INPUTS:
+            self.replay.n_steps = 1
 
     @abstractmethod
     def act_at_random(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
@@ -141,19 +141,20 @@ class OffPolicyAgent(Driver):
         if steps:
             outcomes = replay.newest(config.train_freq)
             self.observe_outcomes(outcomes)
-            self.joins_steps = self.joins_steps or bool(terminations(outcomes).any())
-            replay.n_steps = replay.usage.n_steps if self.joins_steps else 1
+            if replay.n_steps < replay.usage.n_steps and terminations(outcomes).any():
+                replay.n_steps = replay.usage.n_steps
         return steps
 
     def state_dict(self) -> State:
         has_learnt = self.has_learnt or self.replay.steps > self.learning_starts
-        flags = {"has_learnt": has_learnt, "joins_steps": self.joins_steps}
+        flags = {"has_learnt": has_learnt, "joins_steps": self.replay.n_steps > 1}
         return super().state_dict() | {"replay": self.replay.state_dict()} | flags
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
         self.has_learnt = state.get("has_learnt", False)
-        self.joins_steps |= state.get("joins_steps", False)
+        if state.get("joins_steps"):
+            self.replay.n_steps = self.replay.usage.n_steps
         if state["replay"] is not None:
             self.replay.load_state_dict(state["replay"])
         if not state["collector"]:

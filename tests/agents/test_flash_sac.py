@@ -116,6 +116,7 @@ def test_the_first_termination_lengthens_the_targets_also_after_a_resume(network
     task = toy("Steady", continuous=True, actions=10, falls_at=100)
     agent, resumed = (build(f"{TINY_FLASH_SAC} {task} network={network}") for _ in range(2))
     assert [summed_rewards(agent) for _ in range(3)] == [1, 3, 3]
+    assert "critic_loss" in agent.runtime.report()["fast"]
     resumed.load_state_dict(agent.state_dict())
     assert summed_rewards(resumed) == 3
 

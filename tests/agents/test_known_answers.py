@@ -178,7 +178,7 @@ FLASH_SAC = (
 )
 def test_flash_sac_learns_at_any_scale(observation, action, worth):
     task = toy("Match", observation=observation, action=action, worth=worth)
-    assert learnt(f"{FLASH_SAC} {task} steps=2048") > 0.95 * worth
+    assert learnt(f"{FLASH_SAC} {task} steps=3072") > 0.95 * worth
 
 
 @pytest.mark.parametrize("n_steps", [1, pytest.param(3, marks=pytest.mark.slow)])

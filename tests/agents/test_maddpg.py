@@ -62,8 +62,8 @@ def test_targets_bootstrap_unless_terminated_and_follow_softly():
     for member, value in zip(agent.policy.targets, (10, 20), strict=True):
         member.critic.last.weight.data.zero_()
         member.critic.last.bias.data.fill_(value)
-    assert not batch.terminated.any()  # though half of these steps met the time limit
-    batch.terminated[0] = True
+    assert batch.discount.eq(0.5).all()  # though half of these steps met the time limit
+    batch.discount[0] = 0  # The replay marks a terminated step so.
     bonus = agent.targets(batch) - batch.reward.T
     torch.testing.assert_close(bonus, torch.tensor([[0.0] + [5] * 31, [0] + [10] * 31]))
     assert agent.iterate(0).statistics["updates"] == 1

@@ -73,7 +73,7 @@ def test_an_update_learns_from_the_smaller_target_and_then_moves_both(device):
         scores.score.bias.data.fill_(value)
 
     batch = agent.batch(to_device(agent.replay.sample(32), torch.device(device)))
-    batch.terminated[0] = True
+    batch.terminated[0], batch.discount[0] = True, 0
     bonus = 0.2 * batch.next_obs.mask.sum(1).log()  # A new actor is nearly uniform.
     target = batch.reward + 0.5 * ~batch.terminated * (10 + bonus)
     loss = agent.loss(batch)[1]["critic_loss"].item()
