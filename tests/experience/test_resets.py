@@ -24,7 +24,8 @@ SB3_ON_POLICY = {
 REPLAY = "algo.learning_starts=100 algo.train_freq=32 algo.gradient_steps=1 algo.batch_size=8"
 OFF_POLICY = {
     "sac_discrete": f"algo=sac_discrete {REPLAY} algo.buffer_size=600",
-    "flash_sac": f"algo=flash_sac network=gru {REPLAY} algo.buffer_size=600 +env.kwargs.box=true",
+    "flash_sac": f"algo=flash_sac network=gru {REPLAY} algo.buffer_size=600 algo.n_steps=1 "
+    "+env.kwargs.box=true",
     "dqn": f"algo=dqn {REPLAY} algo.buffer_size=600",
     "sac": f"algo=sac {REPLAY} algo.buffer_size=600 +env.kwargs.box=true",
 }
