@@ -32,7 +32,9 @@ RUNS = {
     "opd": f"{toy('Cue', length=2, privileged='true')} {SMALL} steps=96",
     "reppo": f"{BOX} {SMALL}",
     "sac_discrete": f"{toy('Masked')} {REPLAY}",
-    "flash_sac": f"{BOX} network=gru {REPLAY} algo.train_freq=2 algo.gradient_steps=1",
+    # Eight coins can all be alike, and a batch norm of equal rows magnifies mere rounding.
+    "flash_sac": f"{BOX} network=gru {REPLAY} algo.train_freq=2 algo.gradient_steps=1 "
+    "algo.batch_size=32",
     "maddpg": f"{TINY_SPECTRUM} steps=1500",
     "sac": f"{BOX} {STOCK}",
     "td3": f"{BOX} {STOCK}",
