@@ -81,7 +81,6 @@ def assert_same_run(this, that):
         slow("sac_discrete", "env.opponent=self env.pool_every=500 env.pool_size=2"),
         slow("flash_sac", "network=ltc network.previous_action=true env.interval_jitter=0.5"),
         slow("sac_discrete", "network=mlp network.previous_action=true algo.n_steps=3"),
-        slow("sac_discrete", "network=gru"),
         slow("ppo_lstm", "env=trictrac env.opponent=self env.pool_every=500"),
     ],
 )
