@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
 from hydra.utils import instantiate
@@ -25,7 +26,9 @@ def blaming(what: str) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:
-        raise UserError(f"{what}: {type(error).__name__}: {error}") from error
+        place = extract_tb(error.__traceback__)[-1]  # A bare assert has no words of its own.
+        cause = str(error) or f"at line {place.lineno} of {place.filename}"
+        raise UserError(f"{what}: {type(error).__name__}: {cause}") from error
 
 
 def import_user_module(name: str) -> None:

@@ -145,10 +145,14 @@ def test_hindsight_learns_what_is_not_learnt_without_it(settings):
     assert without < 0.5
 
 
-def test_a_robotics_task_needs_only_its_id():
+@pytest.mark.parametrize(
+    ("task", "metric"),
+    [("env=point_maze", "success"), ("env=gym env.id=FetchReach-v4", "success_rate")],
+)
+def test_a_robotics_task_needs_only_its_id(task, metric):
     pytest.importorskip("gymnasium_robotics")
-    train(f"{TINY_FLASH_SAC} env=point_maze steps=512 eval.episodes=1 out=run")
-    assert "success" in summary_of("run")["eval"]["metrics"]
+    train(f"{TINY_FLASH_SAC} {task} steps=512 eval.episodes=1 out=run")
+    assert metric in summary_of("run")["eval"]["metrics"]
     log = Path("run/train.log").read_text()
     assert "uses hindsight" in log
     assert "compute_reward gives" not in log
