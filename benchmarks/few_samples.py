@@ -1,6 +1,6 @@
 """FlashSAC with its defaults, beside SB3's SAC, and with goals, demonstrations and a memory.
 
-The parts are halfcheetah, hopper, walker2d, race, maze and memory.
+The parts are halfcheetah, hopper, walker2d, horizon, race, maze and memory.
 """
 
 import csv
@@ -87,6 +87,7 @@ if __name__ == "__main__":
             "halfcheetah": partial(returns, "env=halfcheetah steps=1e5", 20),
             "hopper": partial(returns, "env=hopper steps=3e5", 20),
             "walker2d": partial(returns, "env=walker2d steps=3e5", 20),
+            "horizon": partial(returns, "env=walker2d steps=3e5 algo.gamma=0.995", 20),
             "race": race,
             "maze": maze,
             "memory": partial(returns, "env=pendulum_novel network=gru steps=6e4", 200),
