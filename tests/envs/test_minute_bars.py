@@ -1,72 +1,35 @@
 """Reading minute bars as vendors and people save them."""
 
 import bz2
-import csv
 import gzip
 import lzma
 import re
-import shlex
-from datetime import datetime, timedelta
 from pathlib import Path
 from zipfile import ZipFile
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 import pytest
-import torch
-import yaml
 
-import rl_runner
 from rl_runner import UserError
 from rl_runner.envs.execution.config import ExecutionConfig
 from rl_runner.envs.execution.files import sources
 from rl_runner.envs.execution.files.instruments import instrument_name
-from rl_runner.envs.execution.trading_days import load_days
 from rl_runner.envs.tables.numbers import to_numbers
-from rl_runner.run.config import RunConfig
-from tests.helpers import DATA, REPOSITORY, SMALL_PPO, train
-
-NEW_YORK, UTC = ZoneInfo("America/New_York"), ZoneInfo("UTC")
-INDIA, LONDON = ZoneInfo("Asia/Kolkata"), ZoneInfo("Europe/London")
-HOUR = {"session": "09:30-10:30"}
-ZONED = HOUR | {"zone": "America/New_York"}
-HEADER = "time,open,high,low,close,volume"
-
-
-def make_bars(days=(7, 8, 11, 12, 13), minutes=range(570, 630), seed=0, zone=NEW_YORK, month=3):
-    """Rows of (start, open, high, low, close, volume). The clocks go forward on 10 March."""
-    random, price, bars = np.random.default_rng(seed), 1200.0, []
-    for day in days:
-        for minute in minutes:
-            start = datetime(2024, month, day, tzinfo=zone) + timedelta(minutes=minute)
-            first, price = price, price + int(random.integers(-4, 5)) / 4
-            extremes = max(first, price) + 0.5, min(first, price) - 0.25
-            bars.append((start, first, *extremes, price, int(random.integers(1, 5000))))
-    return bars
-
-
-BARS = make_bars()
-
-
-def write(header=HEADER, row="{t:%Y-%m-%d %H:%M},{o},{h},{l},{c},{v}", bars=BARS, name="bars.csv"):
-    lines = [header] if header else []
-    for t, *values in bars:
-        stamps = {"t": t, "utc": t.astimezone(UTC), "end": t + timedelta(minutes=1)}
-        stamps |= {
-            "india": t.astimezone(INDIA),
-            "s": int(t.timestamp()),
-            "serial": t.toordinal() - 693594 + (t.hour * 60 + t.minute) / 1440,
-        }
-        stamps["days"], stamps["fraction"] = int(stamps["serial"]), stamps["serial"] % 1
-        lines.append(row.format(**stamps, **dict(zip("ohlcv", values, strict=True))))
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text("\n".join(lines) + "\n")
-    return Path(name)
-
-
-def load(path, **settings):
-    return load_days(ExecutionConfig(data=str(path), **settings))
+from tests.envs.bars import (
+    BARS,
+    HEADER,
+    HOUR,
+    LONDON,
+    NEW_YORK,
+    OHLCV,
+    UTC,
+    ZONED,
+    load,
+    make_bars,
+    write,
+)
+from tests.helpers import REPOSITORY
 
 
 @pytest.fixture
@@ -82,7 +45,6 @@ def test_a_day_is_scaled_by_the_days_before_it(clean):
     assert clean.dates.astype(str).tolist() == [f"2024-03-{day:02}" for day in (8, 11, 12, 13)]
 
 
-OHLCV = "{o},{h},{l},{c},{v}"
 LAYOUTS = {
     "yahoo": ("Datetime,Open,High,Low,Close,Adj Close,Volume", "{t},{o},{h},{l},{c},1,{v}", HOUR),
     "yahoo, three rows": (
@@ -389,179 +351,6 @@ def test_gaps_are_filled_from_the_past_and_bad_days_are_skipped():
     )
 
 
-def with_cell(place, value):
-    return [*BARS[:5], (*BARS[5][:place], value, *BARS[5][place + 1 :]), *BARS[6:]]
-
-
-@pytest.mark.parametrize(
-    ("file", "settings", "words"),
-    [
-        (
-            {"row": "{t:%d/%m/%Y %R}," + OHLCV, "bars": BARS[:240]},
-            HOUR,
-            "row 2: '07/03/2024'.*date_order=dmy",
-        ),
-        ({"header": "time,open,high,low", "row": "{t},{o},{h},{l},{c}"}, HOUR, "no close column"),
-        ({"header": "a,b,cc,d,e,f"}, HOUR, "no time or open or .* column"),
-        ({"bars": [*BARS, (*BARS[0][:5], 0)]}, HOUR, "row 2 and .*row 302 are different bars"),
-        ({"bars": BARS[::5]}, HOUR, "5 minutes apart"),
-        ({"row": "{t:%F}," + OHLCV}, HOUR, "row 2: '2024-03-07' has no readable time"),
-        ({"bars": BARS[:180]}, HOUR, "too few days: 2 usable dates"),
-        ({"bars": BARS[:60]}, HOUR, "no usable day.*1 with no close"),
-        ({"bars": []}, HOUR, "holds no bars"),
-        ({"header": "Nothing here", "bars": []}, HOUR, "no table of bars"),
-        ({"bars": with_cell(4, "12o0")}, HOUR, "row 7, column close: '12o0' is no number"),
-        ({"bars": with_cell(1, 0)}, HOUR, "row 7, column open: '0' is impossible"),
-        ({"bars": with_cell(2, 5)}, HOUR, "row 7, column high: '5' is below the low"),
-        ({"row": '{t:%F %R},"1,200","1,201","1,199","1,200",5'}, HOUR, "env.decimal"),
-        ({"bars": with_cell(4, 9000)}, {}, "row 7, column close: '9000' lies outside"),
-        ({"bars": with_cell(5, -2)}, {}, "row 7, column volume: '-2' is impossible"),
-        ({}, {"session": "9-16"}, "must be spans of time"),
-        ({}, {"source_zone": "Mars/Base"}, "env.source_zone: 'Mars/Base' is no time zone"),
-        ({"row": "{t:%F %R} Mars/Base," + OHLCV}, {}, "'Mars/Base' is no time zone"),
-        (
-            {"bars": make_bars(minutes=range(90, 150), days=(9, 10))},
-            {"source_zone": "America/New_York"},
-            "row 92: the clocks of America/New_York skipped that time",
-        ),
-        ({"name": "bars.zip"}, {}, "not a zip file"),
-        ({"name": "bars.xz"}, {}, "Cannot read"),
-        ({}, {"session": "12:00-13:00"}, "No bar of"),
-        ({"bars": make_bars(minutes=range(570, 631))}, HOUR, "env.stamp=end"),
-        ({}, HOUR | {"zone": "Mars/Base"}, "no time zone"),
-        ({}, HOUR | {"encoding": "utf-32"}, "add env.encoding"),
-        ({}, HOUR | {"columns": {"close": "last"}}, "Its columns are time, open"),
-        ({"name": "bars.csv.gz"}, HOUR, "Not a gzipped file"),
-        ({"name": "bars.parquet"}, HOUR, "Cannot read"),
-    ],
-)
-def test_what_is_wrong_or_ambiguous_is_named(file, settings, words):
-    with pytest.raises(UserError, match=words):
-        ExecutionConfig(data=str(write(**file)), **settings).prepare()
-
-
-def two_exchanges():
-    write(name="all/A.csv")
-    write(bars=make_bars(minutes=range(500, 700)), name="all/B.csv")
-    write(bars=make_bars(minutes=range(570, 700)), name="all/C.csv")
-    return "all"
-
-
-def as_utf16():
-    Path("wide.txt").write_text(write().read_text().replace(",", "\t"), "utf-16")
-    return "wide.txt"
-
-
-EXTENDED = make_bars((4, 5, 6, 7, 8), range(240, 1200))
-NAIVE_UTC = "{utc:%F %R}," + OHLCV
-WITH_AUCTION = make_bars(minutes=range(570, 631))
-THOUSANDS = [(t, *(round(4 * price) for price in prices), v) for t, *prices, v in BARS]
-FEW_DATES = make_bars((4, 5, 6, 7, 8))
-# Each has a function that writes an ambiguous file, and the bars that the first advice must give.
-AMBIGUOUS = {
-    "UTC with no offset": (lambda: write(row=NAIVE_UTC), BARS),
-    "UTC with no offset, in one season": (
-        lambda: write(row=NAIVE_UTC, bars=EXTENDED),
-        [bar for bar in EXTENDED if 570 <= 60 * bar[0].hour + bar[0].minute < 960],
-    ),
-    "columns in another order": (lambda: write("", "{s},{l},{h},{o},{c},{v}"), BARS),
-    "an impossible bar": (lambda: write(bars=with_cell(4, 9000)), BARS[:5] + BARS[6:]),
-    "unknown names": (lambda: write("Zeit,Eröffnung,Hoch,Tief,Schluss,Stück (x)"), BARS),
-    "an unknown volume": (lambda: write("time,open,high,low,close,# traded"), BARS),
-    "an unknown clock": (
-        lambda: write("date,Uhr,open,high,low,close,volume", "{t:%F,%R}," + OHLCV),
-        BARS,
-    ),
-    "a name twice": (lambda: write(HEADER + ",close", "{t}," + OHLCV + ",1"), BARS),
-    "an auction": (
-        lambda: write(bars=WITH_AUCTION),
-        [b for b in WITH_AUCTION if b[0].minute != 30 or b[0].hour == 9],
-    ),
-    "day or month": (lambda: write(row="{t:%d/%m/%Y %R}," + OHLCV, bars=FEW_DATES), FEW_DATES),
-    "fraction or thousands": (
-        lambda: write(row='{t},"{o:,}","{h:,}","{l:,}","{c:,}",{v}', bars=THOUSANDS),
-        THOUSANDS,
-    ),
-    "UTF-16": (as_utf16, BARS),
-    "an unknown symbol": (
-        lambda: write("permno," + HEADER, f"1,{{t}},{OHLCV}\n2,{{t}},{OHLCV}0"),
-        None,
-    ),
-    "two exchanges": (two_exchanges, None),
-}
-
-
-@pytest.fixture(scope="module")
-def hour_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("hour")
-    data = write(name=folder / "bars.csv")
-    train(f"algo=ppo env=execution env.data={data} {SMALL_PPO} out={folder}/run")
-    return folder / "run"
-
-
-def first_advice(message):
-    """The first keys that follow the word "add", split as a shell would split them."""
-    return shlex.split(re.search(r"[Aa]dd ((\+?env\.\S+=\S+ )+)", message)[1])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("make", "bars"), AMBIGUOUS.values(), ids=AMBIGUOUS)
-def test_advice_works_when_it_is_pasted_as_printed(command, make, bars):
-    tiny = "algo=ppo algo.n_epochs=1 algo.n_steps=8 algo.batch_size=8"
-    job = f"{tiny} env=execution env.num_envs=1 steps=8 eval.episodes=0 env.data={make()}".split()
-    refused = command("rl-train", *job, "out=run")
-    assert (refused.code, Path("run").exists()) == (2, False)
-    assert command("rl-train", *job, "out=run", *first_advice(refused.err)).code == 0
-    if bars:
-        expected = load(write(bars=bars, name="clean.csv")).fingerprint
-        assert expected in Path("run/config.yaml").read_text()
-
-
-@pytest.mark.parametrize("case", ["UTC with no offset", "unknown names"])
-def test_the_same_advice_works_for_an_evaluation(command, hour_run, case):
-    job = f"checkpoint={hour_run}", f"env.data={AMBIGUOUS[case][0]()}", "baselines=false"
-    mended = command("rl-eval", *job, *first_advice(command("rl-eval", *job).err))
-    assert mended.code == 0
-    assert "not the bars that it trained on" not in mended.err
-
-
-def test_an_evaluation_with_no_day_left_says_why(command, hour_run):
-    holed = write(bars=[bar for number, bar in enumerate(BARS) if number % 7])
-    ending = command("rl-eval", f"checkpoint={hour_run}", f"env.data={holed}", "env.split=all")
-    assert ending.code == 2
-    assert "5 with under 90% of their bars" in " ".join(ending.err.split())
-
-
-def stored_before_the_reader_had_versions(data):
-    values = yaml.safe_load((DATA / "format-1/opd/config.yaml").read_text())
-    values["env"]["data"] = str(data)
-    return load_days(RunConfig.from_dict(values).env)
-
-
-def test_an_older_run_keeps_its_session_and_is_warned():
-    days = stored_before_the_reader_had_versions(write(bars=make_bars(minutes=range(540, 930))))
-    assert days.bars.shape == (4, 240, 6)
-    assert re.search("may mislead.*The session is 09:00-15:30", days.notes[-1])
-
-
-def test_an_older_run_keeps_its_instruments_columns_and_impossible_bars():
-    bars = make_bars(minutes=range(570, 960))
-    bars[400] = (*bars[400][:4], 9000, 1)
-    write(HEADER + ",vw", "{t}," + OHLCV + ",{h}", bars[:780], "all/A/2024.csv")
-    write(bars=bars[780:], name="all/B/2024.csv")
-    days = stored_before_the_reader_had_versions("all")
-    assert days.symbols.tolist() == ["2024"] * 4
-    assert days.bars[0, 10, 3] > 7
-    assert days.bars[0, 0, 4] < days.bars[0, 0, 1]
-    assert re.search("may mislead.*row 402, column close", days.notes[-1])
-
-
-def test_an_older_run_that_read_its_bars_rightly_is_not_warned():
-    days = stored_before_the_reader_had_versions(write(bars=make_bars(minutes=range(570, 960))))
-    assert days.fingerprint == load("bars.csv").fingerprint
-    assert days.notes[-1].startswith("Kept 4 of 5")
-
-
 @pytest.mark.parametrize(
     ("name", "shape", "hours", "stamp"),
     [
@@ -583,50 +372,3 @@ def test_a_huge_file_is_refused_unread():
         file.truncate(sources.LIMITS["bytes"] + 1)
     with pytest.raises(UserError, match="limit of 3,000,000,000 bytes"):
         load("huge.csv")
-
-
-def test_later_bars_change_neither_the_view_nor_the_statistics():
-    """The last date is a test date, and its second half changes, with a later date added."""
-    changed = BARS[:270] + make_bars((7, 8, 11, 12, 13, 14), seed=1)[270:]
-    configs = [
-        ExecutionConfig(data=str(write(bars=bars, name=name)), split="all", **HOUR)
-        for name, bars in {"a.csv": BARS, "b.csv": changed[:300], "c.csv": changed}.items()
-    ]
-    configs[0].prepare()
-    configs[1].prepare()
-    assert configs[0].statistics == configs[1].statistics
-    configs[2].statistics = configs[0].statistics
-    envs = [config.build(1, training=False) for config in configs]
-    first = [env.reset_to(3, seed=0) for env in envs]
-    second = [env.step(torch.tensor([1])).observation for env in envs]
-    for this, *others in (first, second):
-        assert all(torch.equal(this.features, other.features) for other in others)
-        assert not any(torch.equal(this.privileged, other.privileged) for other in others)
-
-
-def test_a_run_chooses_on_validation_and_is_scored_on_each_test_order_once(command):
-    for seed, symbol in enumerate(["=SUM(A1)", "B", "C"]):
-        row = f"{symbol},{{t:%F %R}},{OHLCV}"
-        write("symbol," + HEADER, row, make_bars(range(1, 15), seed=seed), f"all/{seed}.csv")
-    task = "env=execution env.data=all env.test_share=0.25"
-    summary = train(f"algo=opd {task} {SMALL_PPO} out=run")
-    log = Path("run/train.log").read_text()
-    assert "validation: 6 orders, 2024-03-10 to 2024-03-11; test: 9 orders, 2024-03-12" in log
-    assert 'Step 512: {"episodes": 6,' in log
-    assert rl_runner.evaluate("run", csv="orders.csv") == summary["eval"]
-    rows = list(csv.DictReader(Path("orders.csv").read_text().splitlines()))
-    assert [(row["symbol"], row["date"]) for row in rows] == [
-        (symbol, f"2024-03-{day}") for symbol in ("'=SUM(A1)", "B", "C") for day in (12, 13, 14)
-    ]
-    mean = np.mean([float(row["pa_bps"]) for row in rows])
-    assert mean == pytest.approx(summary["eval"]["metrics"]["pa_bps"])
-
-    other = command(
-        "rl-eval", "checkpoint=run", f"env.data={write(bars=BARS[:120])}", "env.split=all"
-    )
-    assert (other.code, other.out.split()[0]) == (0, "1")
-    assert "not the bars that it trained on" in other.err
-    assert command("rl-eval", "checkpoint=run", "env.data=null").code == 2  # days of another shape
-    Path("all/2.csv").unlink()
-    with pytest.raises(UserError, match="not those that this run began with"):
-        train("resume=run steps=1024")
