@@ -16,9 +16,9 @@ from gymnasium.vector import VectorEnv
 from pettingzoo import AECEnv, ParallelEnv
 from stable_baselines3.common.vec_env import VecEnv
 
-from rl_runner.envs.adapters.unregistered import NO_ID, OF_MAKE, KeptOpen, call_maker, not_an_env
-from rl_runner.envs.adapters.vector_task import Lent
-from rl_runner.envs.seeding import forked_generators
+from rl_runner.adapters.seeding import forked_generators
+from rl_runner.adapters.unregistered import NO_ID, OF_MAKE, KeptOpen, call_maker, not_an_env
+from rl_runner.adapters.vector_task import Lent
 from rl_runner.errors import UserError
 from rl_runner.interfaces import BatchedEnv
 from rl_runner.user_code import HANDED, blaming, built

@@ -1,1 +1,1 @@
-"""A package for each of our tasks, and the adapters for everyone else's."""
+"""Our own simulators, a package for each."""

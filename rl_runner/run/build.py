@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import torch
 
+from rl_runner.adapters.seeding import forked_generators
 from rl_runner.backends import ranks
 from rl_runner.backends.machine import using_threads
 from rl_runner.backends.runtime import Runtime
-from rl_runner.envs.seeding import forked_generators
 from rl_runner.interfaces import Agent, BatchedEnv, Policy, TaskSpec
 from rl_runner.run.checkpoints.weights import load_weights
 from rl_runner.run.config import RunConfig

@@ -4,6 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from rl_runner.adapters.atari import AtariConfig
+from rl_runner.adapters.envpool_task import EnvPoolConfig
+from rl_runner.adapters.gym_task import GymConfig
+from rl_runner.adapters.pettingzoo_task import PettingZooConfig
+from rl_runner.adapters.vector_task import VectorConfig
 from rl_runner.agents.flash_sac.config import FlashSacConfig
 from rl_runner.agents.maddpg.config import MaddpgConfig
 from rl_runner.agents.opd.config import OpdConfig
@@ -13,11 +18,6 @@ from rl_runner.agents.pqn import PqnConfig
 from rl_runner.agents.reppo.config import ReppoConfig
 from rl_runner.agents.sac_discrete.config import SacDiscreteConfig
 from rl_runner.agents.sb3 import config as sb3
-from rl_runner.envs.adapters.atari import AtariConfig
-from rl_runner.envs.adapters.envpool_task import EnvPoolConfig
-from rl_runner.envs.adapters.gym_task import GymConfig
-from rl_runner.envs.adapters.pettingzoo_task import PettingZooConfig
-from rl_runner.envs.adapters.vector_task import VectorConfig
 from rl_runner.envs.drone.config import DroneConfig, TrackingConfig
 from rl_runner.envs.execution.config import ExecutionConfig
 from rl_runner.envs.spectrum.config import SpectrumConfig
@@ -193,6 +193,12 @@ class RunConfig:
         "auto",
         "The device to train on. `auto` is CUDA if there is a GPU.",
         choices=DEVICES,
+        incidental=True,
+    )
+    precision: str = setting(
+        "auto",
+        "The precision of a GPU's matrix products. `auto` is tf32. A CPU always uses fp32.",
+        choices=("auto", "fp32", "tf32", "bf16"),
         incidental=True,
     )
     preset: str = setting(

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from gymnasium import Space
 from torch import nn
 
-from rl_runner.envs.adapters.batched_check import check_batched_env
+from rl_runner.adapters.batched_check import check_batched_env
 from rl_runner.errors import UserError
 from rl_runner.interfaces import (
     AgentConfig,

@@ -62,7 +62,7 @@ def as_rank(launch: Launch | None, lead: Callable[[], T]) -> T | None:
             wait_until(lambda: group.store.add("left", 0) == group.count - 1, GRACE_SECONDS / 2)
 
 
-def summon(plan: Plan) -> None:
+def init_workers(plan: Plan) -> None:
     """Have the other ranks build their learners, as rank 0 is about to."""
     if group := ranks.group:
         check_division(plan.config, group.count)
@@ -92,7 +92,7 @@ def order_iteration(steps: int, stop: StopRequest) -> None:
         stop.signal = stop.signal or signal
 
 
-def dismiss() -> None:
+def shutdown() -> None:
     """Rank 0 scores the run alone, which may take longer than the others would wait."""
     ranks.exchange(Order("end"))
     if ranks.group:

@@ -82,7 +82,7 @@ class Run:
         git = machine.git_state()  # It is read first, because a task may change folder.
         if self.config.eval.video:
             prepare_drawing(f".{self.config.eval.video_format}")
-        followers.summon(plan)
+        followers.init_workers(plan)
         from_step = plan.checkpoint.steps if plan.checkpoint else None
         self.learner = learner = Learner(self.config, cleanup, from_step)
         self.env, self.agent, self.runtime = learner.env, learner.agent, learner.runtime
@@ -210,7 +210,7 @@ class Run:
                 self.write_summary("running")
         if self.saved_steps != self.clock.steps:
             self.save()
-        followers.dismiss()
+        followers.shutdown()
         stop.raise_if_made()
 
     def count_episodes(self, iteration: Iteration) -> None:

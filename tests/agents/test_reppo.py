@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution, kl_divergence
 
+from rl_runner.adapters.gym_task import GymConfig
 from rl_runner.agents.reppo.config import ReppoConfig
 from rl_runner.agents.reppo.losses import limited_loss
 from rl_runner.agents.reppo.policy import Gaussian
 from rl_runner.agents.reppo.value_heads import HistogramValue, hl_gauss
 from rl_runner.agents.returns import lambda_returns
-from rl_runner.envs.adapters.gym_task import GymConfig
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.networks.normed_mlp import NormedMlpConfig
 from tests.agents.building import agent_for, collect, update

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from rl_runner.experience.replay import Replay
+from tests.adapters.simulators import MODES, length_of, transition
 from tests.agents.building import build, collect
-from tests.envs.simulators import MODES, length_of, transition
 
 ENVS = 4
 ROLLOUT = "algo.n_steps=16 algo.n_epochs=1"
@@ -35,7 +35,7 @@ STATES = {(time, length) for length in (2, 3, 4, 5) for time in range(length)}
 
 
 def agent_under(mode, overrides):
-    task = f"env=vector env.id=tests.envs.simulators:Countdown +env.kwargs.mode={mode}"
+    task = f"env=vector env.id=tests.adapters.simulators:Countdown +env.kwargs.mode={mode}"
     is_sb3 = overrides.split()[0] in ("algo=sb3_ppo", "algo=a2c", "algo=dqn", "algo=sac")
     agent = build(f"{task} env.num_envs={ENVS} {overrides} {'' if is_sb3 else 'algo.fused=false'}")
     return getattr(agent, "learner", agent)

@@ -8,8 +8,8 @@ import torch
 from gymnasium.envs.classic_control import CartPoleEnv
 
 import rl_runner
-from rl_runner.envs.adapters.gym_batch import GymBatch
-from rl_runner.envs.adapters.gym_task import GymConfig
+from rl_runner.adapters.gym_batch import GymBatch
+from rl_runner.adapters.gym_task import GymConfig
 from rl_runner.interfaces import Policy
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import EvalConfig, RunConfig

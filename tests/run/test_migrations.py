@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from rl_runner.envs.trictrac.config import TrictracConfig
 from rl_runner.experience.replay import Replay
 from rl_runner.run.checkpoints.format import Checkpoint
-from rl_runner.run.checkpoints.migrations import from_format_1
+from rl_runner.run.checkpoints.migrations.format_1 import from_format_1
 from tests.helpers import DATA
 
 

@@ -6,7 +6,7 @@ import pytest
 from stable_baselines3.common.evaluation import evaluate_policy
 
 import rl_runner
-from rl_runner.envs.seeding import env_seeds
+from rl_runner.adapters.seeding import env_seeds
 from rl_runner.run.randomness import Stream, derive_seed
 from tests.helpers import SMALL_PPO, toy, train
 from tests.tasks import Match

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner.adapters.seeding import env_seeds
 from rl_runner.envs import records
 from rl_runner.envs.drone import task
 from rl_runner.envs.drone.geometric import GeometricController
@@ -17,7 +18,6 @@ from rl_runner.envs.drone.settings import MOVABLE, DroneSettings
 from rl_runner.envs.drone.state import DRONE
 from rl_runner.envs.drone.tensor_batch import TensorDrones
 from rl_runner.envs.movable import MovableKeys
-from rl_runner.envs.seeding import env_seeds
 from rl_runner.errors import UserError
 from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskSpec
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields
 from functools import partial
 
-from rl_runner.envs.adapters.gym_batch import VectorizedConfig
-from rl_runner.envs.adapters.gym_group import Recipe
+from rl_runner.adapters.gym_batch import VectorizedConfig
+from rl_runner.adapters.gym_group import Recipe
 from rl_runner.envs.drone.batch import DroneBatch
 from rl_runner.envs.drone.gym_env import INFO_METRICS, DroneEnv
 from rl_runner.envs.drone.settings import DroneSettings, TrackingSettings

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from rl_runner.envs.adapters.gym_batch import GymBatch
-from rl_runner.envs.adapters.gym_group import GymGroup, Recipe
-from rl_runner.envs.adapters.hosts import Arrays, Results
+from rl_runner.adapters.gym_batch import GymBatch
+from rl_runner.adapters.gym_group import GymGroup, Recipe
+from rl_runner.adapters.hosts import Arrays, Results
 from rl_runner.envs.drone import task
 from rl_runner.envs.drone.parameters import METRICS
 from rl_runner.envs.drone.settings import MOVABLE

@@ -7,9 +7,9 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from torch import Tensor
 
+from rl_runner.adapters.seeding import env_seeds
 from rl_runner.envs import records
 from rl_runner.envs.movable import MovableKeys
-from rl_runner.envs.seeding import env_seeds
 from rl_runner.envs.trictrac import table
 from rl_runner.envs.trictrac.game import AGENT, GAME, OPPONENT, WINNING_HOLES
 from rl_runner.envs.trictrac.picture import draw

@@ -11,7 +11,7 @@ from torch import Tensor
 from rl_runner import spaces
 from rl_runner.errors import UserError
 from rl_runner.interfaces import State, TaskSpec
-from rl_runner.run.checkpoints.migrations import from_format_1
+from rl_runner.run.checkpoints.migrations import upgrade
 from rl_runner.run.checkpoints.replay_files import write_replay
 from rl_runner.run.checkpoints.tensor_files import checksum, lay_out
 from rl_runner.run.output.files import write_atomically
@@ -67,8 +67,7 @@ class Checkpoint:
                 # Even a small mapped tensor would hold the whole file for as long as it lives.
                 small = tensor.nbytes <= LARGEST_COPIED_BYTES
                 _put_back(contents["state"], name, tensor.clone() if small else tensor)
-            if header["format_version"] == "1":
-                from_format_1(contents["state"], contents["config"])
+            upgrade(contents, int(header["format_version"]))
             return Checkpoint(**contents | {"spec": _spec_from_json(contents["spec"])})
         except UserError:
             raise

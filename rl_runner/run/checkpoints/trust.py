@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from rl_runner.envs.adapters.pettingzoo_task import READY_IDS
+from rl_runner.adapters.pettingzoo_task import READY_IDS
 from rl_runner.errors import UserError
 from rl_runner.user_code import is_handed
 

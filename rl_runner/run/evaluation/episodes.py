@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner.adapters.seeding import forked_generators
 from rl_runner.backends.replay.graph import CpuGraph
-from rl_runner.envs.seeding import forked_generators
 from rl_runner.experience.checks import check_finite, check_observation, check_step
 from rl_runner.experience.episode_stats import EpisodeStats
 from rl_runner.interfaces import (

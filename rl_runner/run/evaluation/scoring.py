@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
+from rl_runner.adapters.unregistered import usable_arguments
 from rl_runner.backends.machine import choose_device, using_threads
-from rl_runner.envs.adapters.unregistered import usable_arguments
 from rl_runner.errors import UserError
 from rl_runner.experience.datasets import check_new_dataset
 from rl_runner.interfaces import BatchedEnv

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from rl_runner.envs.seeding import forked_generators
+from rl_runner.adapters.seeding import forked_generators
 from rl_runner.errors import RunError, UserError, require_extra
 from rl_runner.interfaces import Policy, TaskConfig
 from rl_runner.run.config import EvalConfig, RunConfig
