@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from hydra.core.utils import env_override
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
@@ -25,7 +25,6 @@ from rl_runner.run.training import run_training
 T = TypeVar("T")
 
 SECONDS_BETWEEN_LINES = 5.0
-STARTING = "starting (a first run compiles its kernels)"
 
 
 def train_with_display(plan: Plan, label: str = "") -> dict[str, Any]:
@@ -34,8 +33,7 @@ def train_with_display(plan: Plan, label: str = "") -> dict[str, Any]:
     A run that shares the terminal has a `label`, which starts each of its lines of progress.
     """
     trust = plan.config.trust or bool(outside_code(plan.config.to_dict()))
-    console = _console()
-    display = LiveDisplay(console) if console.is_terminal and not label else PlainDisplay(label)
+    display = LiveDisplay() if _console().is_terminal and not label else PlainDisplay(label)
     try:
         with showing_warnings(), closing(display), env_override(plan.environment):
             summary = run_training(plan, display)
@@ -79,10 +77,12 @@ def counted(items: Sequence[T], action: str) -> Iterator[T]:
 
 
 class PlainDisplay:
+    """Prints a line of progress every few seconds, and one for each wait."""
+
     def __init__(self, label: str = "") -> None:
         self.label = label
         self.latest: dict[str, float] = {}
-        self.total = self.first_step = 0
+        self.total = self.first_step = self.invalid_steps = 0
         self.began = self.printed = 0.0
         self.phase = self.actions = self.heading = ""
 
@@ -97,10 +97,15 @@ class PlainDisplay:
             flush=True,
         )
 
+    def waiting(self, what: str) -> None:
+        print(f"{self.label}{self.heading}{what}...", flush=True)
+        self.printed = 0.0  # The next row ends the wait, so it is shown at once.
+
     def write(self, step: int, row: Row, phase: str) -> None:
         if phase != self.phase:
             self.phase, self.printed, self.latest = phase, 0.0, {}
         self.latest |= row
+        self.invalid_steps += int(sum(row[key] for key in row if key.endswith("/invalid_steps")))
         if not self.began:  # The first iteration's time is mostly start-up.
             self.began, self.first_step = time.monotonic(), step
         self.show(step, evaluated="eval/return_mean" in row)
@@ -111,9 +116,8 @@ class PlainDisplay:
             metrics = self.training()
             if evaluated:
                 metrics[f"eval_score ({self.actions})"] = self.latest.get("eval/score")
-            print(
-                f"{self.label}{self.status(step)} | {_in_a_line(metrics)}".rstrip(" |"), flush=True
-            )
+            parts = self.status(step), self.details(), _in_a_line(metrics)
+            print(self.label + " | ".join(filter(None, parts)), flush=True)
 
     def status(self, step: int) -> str:
         text = f"step {step:,}/{self.total:,} | {self.latest['time/steps_per_second']:,.0f} steps/s"
@@ -123,11 +127,22 @@ class PlainDisplay:
         pace = (time.monotonic() - self.began) / (step - self.first_step)
         return f"{text} | {timedelta(seconds=round(pace * max(self.total - step, 0)))} left"
 
+    def details(self) -> str:
+        """Say where the last iteration's time went, and how many steps were invalid so far."""
+        parts = [
+            f"{name} {_duration(self.latest[key])}"
+            for name in ("collect", "update")
+            if (key := f"time/{name}_seconds") in self.latest
+        ]
+        if self.invalid_steps:
+            parts.append(f"{self.invalid_steps:,} invalid steps (NaN or inf) skipped")
+        return ", ".join(parts)
+
     def training(self) -> dict[str, float | None]:
-        """A helper's section holds its losses too, and is shown by its return alone."""
+        """Return the rollout's metrics, or only the return in a phase such as a teacher's."""
         own = {name: v for name, v in self.section(self.phase).items() if name == "return_mean"}
-        rollout = self.section("rollout").items()
-        return own or {name: v for name, v in rollout if not name.endswith("episodes")}
+        rollout, counts = self.section("rollout").items(), ("episodes", "invalid_steps")
+        return own or {name: v for name, v in rollout if not name.endswith(counts)}
 
     def section(self, name: str) -> dict[str, float | None]:
         keys = [key for key in self.latest if key.startswith(f"{name}/")]
@@ -138,15 +153,22 @@ class PlainDisplay:
 
 
 class LiveDisplay(PlainDisplay):
-    def __init__(self, console: Console) -> None:
+    """Redraws a progress bar and a table of metrics in place."""
+
+    def __init__(self) -> None:
         super().__init__()
         self.bar = Progress(BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}"))
-        self.task = self.bar.add_task(STARTING, total=None)
-        self.live = Live(self.bar, console=console, auto_refresh=False)
+        self.task = self.bar.add_task("", total=None)
+        self.progress: list[RenderableType] = []
+        self.live = Live(console=_console(), auto_refresh=False)
 
-    def begin(self, plan: Plan) -> None:
-        super().begin(plan)
-        self.live.start(refresh=True)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process draws on that process's own terminal."""
+        return LiveDisplay, ()
+
+    def waiting(self, what: str) -> None:
+        self.draw(f"{what}...")
+        self.printed = 0.0
 
     def show(self, step: int, evaluated: bool) -> None:
         if not evaluated and time.monotonic() - self.printed < 0.25:
@@ -157,9 +179,15 @@ class LiveDisplay(PlainDisplay):
         table = _table("", "training", f"evaluation ({self.actions})")
         for name in training | evaluation:
             table.add_row(name, _number(training.get(name)), _number(evaluation.get(name)))
-        self.live.update(Group(self.bar, table), refresh=True)
+        self.progress = [self.bar, self.details(), table]
+        self.draw()
+
+    def draw(self, *below: str) -> None:
+        self.live.start()
+        self.live.update(Group(*self.progress, *below), refresh=True)
 
     def close(self) -> None:
+        self.live.update(Group(*self.progress))
         self.live.stop()
 
 
@@ -202,7 +230,7 @@ class _WarningPrinter(logging.Handler):
 
 
 def _actions(result: Mapping[str, Any]) -> str:
-    """Say how an evaluation chose its actions. Those of version 0.1 did not record it."""
+    """Say how an evaluation chose its actions, if its result records that."""
     words = {True: " with deterministic actions", False: " with sampled actions", None: ""}
     return words[result.get("deterministic")]
 
@@ -225,6 +253,10 @@ def _number(value: float | None) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:,.1f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
 def _with_error(metrics: Mapping[str, Any], name: str) -> str:

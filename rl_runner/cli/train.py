@@ -23,12 +23,14 @@ def main(joins_tasks: bool = False) -> None:
             print(train_help(), end="")
             return
 
+        place = launch.by_torchrun() or (launch.by_slurm() if joins_tasks else None)
+        if "torch" not in sys.modules and not arguments.cfg and not (place and place.rank):
+            print("loading PyTorch...", flush=True)
         # These import torch, which takes seconds that --help should not wait for.
         with quick_imports():
             import rl_runner.cli.sweep  # noqa: F401
             from rl_runner.run.followers import as_rank
 
-        place = launch.by_torchrun() or (launch.by_slurm() if joins_tasks else None)
         as_rank(place, lambda: _carry_out(arguments))
 
 
