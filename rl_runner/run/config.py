@@ -117,14 +117,12 @@ class EvalConfig:
         "this share of its steps. Null always makes ten, as do the built-in batched tasks, tasks "
         "with no time limit, and runs with stop.score.",
         above=0,
-        before=None,
     )
     fused: bool = setting(
         True,
         "Replay the policy's tensor operations in evaluation, which is faster and rounds a little "
         "differently. It is turned off unless algo.fused is true.",
         incidental=True,
-        before=False,
     )
     episodes: int = setting(
         20,
@@ -285,10 +283,8 @@ class RunConfig:
 
         A user's algorithm is imported only if they are `trusted`: they are the user's own, or have
         passed `check_trust`. Otherwise the config can be read, but not run.
-
-        A new run's values hold every key, so a missing one was added after they were stored.
         """
-        values, schemas = {"encoder": {"kind": "strided"}, **values}, {}
+        values, schemas = dict(values), {}
         for group in ("writer", *SCHEMAS):
             section: Any = values.get(group)
             target = section.get("_target_") if isinstance(section, Mapping) else None

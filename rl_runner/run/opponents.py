@@ -133,10 +133,9 @@ class OpponentPool(Panel):
         }
 
     def load_state_dict(self, state: State) -> None:
-        """A run that draws for each iteration may have stored neither `drawn` nor `retired`."""
         self.pool.load_state_dict(state["pool"])
-        self.state, self.drawn = state["state"], state.get("drawn", self.drawn)
-        self.members |= _copies_with(self.pool.learner, state.get("retired", {})) | self.pool.copies
+        self.state, self.drawn = state["state"], state["drawn"]
+        self.members |= _copies_with(self.pool.learner, state["retired"]) | self.pool.copies
 
 
 def _weights_of(policies: Mapping[int, Policy]) -> State:

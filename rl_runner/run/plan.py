@@ -9,11 +9,11 @@ from typing import Any
 
 from rl_runner.errors import UserError
 from rl_runner.run.checkpoints.format import Checkpoint
+from rl_runner.run.checkpoints.migrations import read_config
 from rl_runner.run.checkpoints.trust import check_trust
 from rl_runner.run.config import RunConfig, changed
 from rl_runner.run.output.folder import RunFolder, new_folder_name, open_checkpoint
 from rl_runner.settings import flatten, walk
-from rl_runner.yaml_files import read_yaml
 
 
 @dataclass
@@ -63,7 +63,7 @@ def recorded_job(folder: RunFolder) -> RecordedJob | None:
     """Read what a job's folder holds. A finished job needs no checkpoint, so it may be pruned."""
     summary = folder.read_summary()
     if summary.get("status") == "finished":
-        config = RunConfig.from_dict(read_yaml(folder.config))
+        config = RunConfig.from_dict(read_config(folder.config))
         return RecordedJob(folder, str(summary.get("command")), config, finished=True)
     if not folder.last.exists():
         return None

@@ -12,7 +12,7 @@ from rl_runner.adapters.gym_batch import GymBatch
 from rl_runner.adapters.gym_task import GymConfig
 from rl_runner.interfaces import Policy
 from rl_runner.run.checkpoints.format import Checkpoint
-from rl_runner.run.config import EvalConfig, RunConfig
+from rl_runner.run.config import EvalConfig
 from rl_runner.run.evaluation import episodes
 from rl_runner.run.randomness import Stream
 from tests.helpers import rows_of, train
@@ -39,12 +39,6 @@ TENTHS = list(range(32, 321, 32))
 def test_a_short_run_evaluates_less_often(settings, expected):
     rows = rows_of(train(f"{SHORT} {settings}")["out"])
     assert [row["step"] for row in rows if "eval/score" in row] == expected
-
-
-def test_an_older_run_keeps_its_schedule_and_its_rounding():
-    path = Path(__file__).parents[1] / "data/format-1/ppo_ltc/checkpoints/last.safetensors"
-    settings = RunConfig.from_dict(Checkpoint.read(path).config, trusted=True).eval
-    assert (settings.budget, settings.fused) == (None, False)
 
 
 @pytest.mark.parametrize("fused", [True, False])

@@ -1,14 +1,19 @@
-"""What format 1 stored comes through its migration whole."""
+"""What older releases stored comes through the migrations whole."""
 
 import pytest
 import torch
+from gymnasium.spaces import Box
 from safetensors.torch import load_file
 
 from rl_runner.envs.trictrac.config import TrictracConfig
 from rl_runner.experience.replay import Replay
 from rl_runner.run.checkpoints.format import Checkpoint
+from rl_runner.run.checkpoints.migrations import read_config
 from rl_runner.run.checkpoints.migrations.format_1 import from_format_1
-from tests.helpers import DATA
+from rl_runner.run.config import RunConfig
+from tests.helpers import DATA, config_of
+
+STORED = sorted(DATA.glob("format-*/*/"))
 
 
 @pytest.mark.parametrize("capacity", [12, 14, 100])
@@ -53,3 +58,22 @@ def test_each_optimiser_keeps_its_moments(run, old, new):
     path = DATA / "format-1" / run / "checkpoints/last.safetensors"
     moments = Checkpoint.read(path).state["agent"]["optimizers"][new]
     assert torch.equal(moments["means"], load_file(path)[f"agent/{old}/means"])
+
+
+@pytest.mark.parametrize("run", STORED, ids=lambda path: "/".join(path.parts[-2:]))
+def test_a_stored_config_file_reads_as_its_checkpoint_does(run):
+    config = read_config(run / "config.yaml")
+    stored = Checkpoint.read(run / "checkpoints/last.safetensors").config
+    assert RunConfig.from_dict(config) == RunConfig.from_dict(stored)
+
+
+def test_a_config_file_of_today_is_read_unchanged(drone_run):
+    assert read_config(drone_run / "config.yaml") == config_of(drone_run)
+
+
+def test_a_run_from_before_encoders_could_be_chosen_keeps_the_one_of_its_time():
+    encoder = RunConfig.from_dict(read_config(DATA / "format-1/sac/config.yaml")).encoder
+    assert (encoder.kind, encoder.shared) == ("strided", False)
+    assert (
+        "parts.0.layers.0.weight" in encoder.build(Box(0, 255, (12, 12, 3), "uint8")).state_dict()
+    )

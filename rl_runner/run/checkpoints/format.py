@@ -16,7 +16,7 @@ from rl_runner.run.checkpoints.replay_files import write_replay
 from rl_runner.run.checkpoints.tensor_files import checksum, lay_out
 from rl_runner.run.output.files import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SPACE_FIELDS = ("observation_space", "action_space")
 LARGEST_COPIED_BYTES = 2**24
 

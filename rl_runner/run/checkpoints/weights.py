@@ -33,7 +33,7 @@ def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path, spec: TaskS
     if misfits:
         more = f"; and {len(misfits) - MOST_NAMED} more" if len(misfits) > MOST_NAMED else ""
         algo, network, env = (checkpoint.config[group] for group in ("algo", "network", "env"))
-        encoder = checkpoint.config.get("encoder", {}).get("kind", "strided")
+        encoder = checkpoint.config["encoder"]["kind"]
         raise UserError(
             f"The weights in {path} do not fit: {'; '.join(misfits[:MOST_NAMED])}{more}. They come "
             f"from algo={algo['kind']} network={network['kind']} env={env['name']}: use the "
