@@ -36,14 +36,15 @@ class Reach(NoReward):
         return self.judge(achieved, desired)
 
 
-class OneAtATime(NoReward):
-    def compute_reward(self, achieved, desired, info):
-        return float(np.linalg.norm(achieved - desired) < 0.25)
-
-
 class NeedsInfo(NoReward):
     def compute_reward(self, achieved, desired, info):
         return np.array([each["distance"] for each in info])
+
+
+class Pays(Reach):
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward - 0.1, *rest
 
 
 class Bits(gymnasium.Env):
@@ -73,5 +74,5 @@ class Bits(gymnasium.Env):
         return bool((achieved == desired).all())
 
 
-for task in (NoReward, Reach, OneAtATime, NeedsInfo, Bits):
+for task in (NoReward, Reach, NeedsInfo, Pays, Bits):
     gymnasium.register(f"{task.__name__}-v0", task, max_episode_steps=8)

@@ -17,6 +17,7 @@ from rl_runner.errors import RunError, UserError, require_extra, suggest
 from rl_runner.interfaces import Observation, TaskSpec
 
 INFO_KEYS = {"mask": "action_mask", "privileged": "privileged", "elapsed": "elapsed"}
+OVERSHOOT = 0.1  # An action is clipped if it passes a bound by at most this share of its range.
 
 
 class Episode(NamedTuple):
@@ -25,7 +26,7 @@ class Episode(NamedTuple):
     observation: Observation  # [T + 1]
     action: Tensor  # [T, ...] is in the task's own units.
     reward: Tensor  # [T]
-    is_terminated: bool  # If not, its last step was cut.
+    is_terminated: bool  # If not, it was truncated.
 
 
 class Dataset:
@@ -61,20 +62,31 @@ class Dataset:
                     yield self._episode(stored)
 
     def _episode(self, stored: Any) -> Episode:
-        count, space, infos = len(stored.rewards), self.spec.action_space, stored.infos or {}
-        features = spaces.Flattener(self.spec.observation_space)(stored.observations, (count + 1,))
+        """An episode ends at its first flag. Any later rows are padding, and are not read."""
+        rows, space, infos = len(stored.rewards), self.spec.action_space, stored.infos or {}
+        terminated = np.asarray(stored.terminations, bool).reshape(rows)
+        flagged = np.flatnonzero(terminated | np.asarray(stored.truncations, bool).reshape(rows))
+        count = int(flagged[0]) + 1 if len(flagged) else rows
+        flatten = spaces.Flattener(self.spec.observation_space)
+        features = flatten(stored.observations, (rows + 1,))[: count + 1]
+        action = np.reshape(stored.actions, (rows, *(space.shape or ())))[:count]
+        reward = np.asarray(stored.rewards, np.float32).reshape(rows)[:count]
+        for name, values in {"observation": features, "action": action, "reward": reward}.items():
+            if not np.isfinite(values).all():
+                raise ValueError(f"episode {stored.id} has a {name} that is not a finite number")
+        if len(outside := _outside(action, space)):
+            raise ValueError(
+                f"episode {stored.id} has the action value {outside[0]:.4g}, which is outside the "
+                f"task's {space}. Store the actions as the task took them, in its own units"
+            )
         parts = {
             name: torch.tensor(infos[key], dtype=torch.bool if name == "mask" else torch.float32)
             for name, key in INFO_KEYS.items()
-            if key in infos and len(infos[key]) == count + 1
+            if key in infos and len(infos[key]) == rows + 1
         }
-        action = torch.tensor(stored.actions.astype(space.dtype)).view(count, *space.shape or ())
-        reward = torch.tensor(stored.rewards, dtype=torch.float32).view(count)
-        observation = Observation(torch.from_numpy(features), **parts)
-        for name, values in {"observation": features, "action": action, "reward": reward}.items():
-            if not np.isfinite(np.asarray(values)).all():
-                raise ValueError(f"episode {stored.id} has a {name} that is not a finite number")
-        return Episode(observation, action, reward, bool(stored.terminations[-1]))
+        observation = Observation(torch.from_numpy(features), **parts).at(slice(count + 1))
+        actions = torch.tensor(action.astype(space.dtype))
+        return Episode(observation, actions, torch.tensor(reward), bool(terminated[count - 1]))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -83,6 +95,16 @@ class Dataset:
         except Exception as error:  # Minari's readers fail in many ways on a damaged file.
             cause = str(error).rstrip(".") or type(error).__name__
             raise UserError(f"Cannot read the dataset {self.source}: {cause}.") from None
+
+
+def _outside(action: np.ndarray, space: Any) -> np.ndarray:
+    """Return the entries of action[T, ...] that the task could not have taken."""
+    if isinstance(space, spaces.DISCRETE_SPACES):
+        counts, starts = spaces.choices(space)
+        values = action.reshape(len(action), -1).astype(np.float64)
+        return values[(values < starts) | (values >= starts + counts) | (values % 1 != 0)]
+    margin = OVERSHOOT * (space.high - space.low)
+    return action[(action < space.low - margin) | (action > space.high + margin)]
 
 
 def _find(source: str) -> Path:

@@ -1,4 +1,4 @@
-"""A replay that holds a dataset's episodes, and that nothing overwrites."""
+"""A second replay buffer, which holds a dataset's episodes and is never overwritten."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,7 +7,6 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from rl_runner import spaces
 from rl_runner.errors import UserError
 from rl_runner.experience.datasets import INFO_KEYS, Dataset
 from rl_runner.experience.replay import Replay
@@ -22,13 +21,12 @@ class Demonstrations:
         to_stored: Callable[[Tensor], Tensor],
         example: Observation,
     ) -> None:
-        """Fill an empty replay of one env. `example` is what the task itself shows."""
+        """Fill an empty buffer of one env. `example` is an observation from the task itself."""
         self.source, self.replay, self.greatest_return = dataset.source, replay, 0.0
         returns, digest, gamma = [], hashlib.sha256(), replay.usage.gamma
         for observation, action, reward, is_terminated in dataset.episodes():
             terminated = torch.zeros_like(reward, dtype=torch.bool)
             terminated[-1] = is_terminated
-            self._check_actions(action)
             outcome = {"reward": reward, "terminated": terminated}
             outcome["extra.action"] = to_stored(action.to(example.features.device))
             replay.add_episode(self._like(example, observation), outcome)
@@ -44,17 +42,8 @@ class Demonstrations:
             f"with a mean return of {sum(returns) / len(returns):.4g}."
         )
 
-    def _check_actions(self, action: Tensor) -> None:
-        """A continuous action past a bound is clipped, as tasks do. An option must exist."""
-        space = self.replay.spec.action_space
-        if isinstance(space, spaces.DISCRETE_SPACES):
-            counts, starts = spaces.choices(space)
-            options = action.numpy().reshape(len(action), -1) - starts
-            if ((options < 0) | (options >= counts)).any():
-                raise UserError(f"The dataset {self.source} has an action outside its {space}.")
-
     def _like(self, example: Observation, observation: Observation) -> Observation:
-        """Give the observations just those optional parts that the task's own replay keeps."""
+        """Keep only those optional parts of the observations that the run's own buffer has."""
         parts = {}
         for name in ("mask", *self.replay.usage.parts):
             wanted, given = getattr(example, name), getattr(observation, name)

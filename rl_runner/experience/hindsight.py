@@ -1,53 +1,60 @@
-"""Hindsight replay (Andrychowicz et al., 2017): a step is given a goal that was reached later."""
+"""Hindsight experience replay, or HER (Andrychowicz et al., 2017), with the "future" strategy."""
 
-import logging
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from rl_runner.experience.goals import MEND, Goals
 from rl_runner.experience.n_step import join_steps
+from rl_runner.experience.relabelling import Relabeller
 from rl_runner.experience.replay import Drawn, Replay
 from rl_runner.experience.store import NONE, Columns
-from rl_runner.interfaces import Observation
+from rl_runner.interfaces import Observation, State
 
-log = logging.getLogger(__name__)
-
-LARGE_MISMATCH = 0.05  # Rounding moves fewer than this share of goals across a threshold.
+REVIEW_EVERY = 256  # The relabeller is shown the new real steps once there are this many.
+COMPARED_GOALS = 128  # Each time, it compares a batch of this many goals with single calls.
 
 
 class HindsightReplay(Replay):
-    """The column "episode" counts each env's episodes, so that a search can find their ends."""
+    """The column "episode" numbers each env's episodes, so that a search can find their ends."""
 
-    def __init__(self, *args: Any, goals: Goals, share: float) -> None:
+    def __init__(self, *args: Any, share: float, relabeller: Any = None, goals: Any = None) -> None:
+        relabeller = relabeller or Relabeller(goals, is_required=False)
         super().__init__(*args)
-        self.goals, self.share, self.is_checked = goals, share, False
+        self.relabeller, self.goals, self.share = relabeller, relabeller.goals, share
+        self.reviewed = 0  # The position of the first step that the relabeller has not seen.
         self.column("episode", torch.tensor(0, dtype=torch.int32))
 
     def advance(self, outcome: Columns, final_obs: Observation) -> None:
         self.columns["episode"][self.head] = self._next_episode() if self.added else 0
-        # Nothing follows a termination, but the goal that it achieved is needed all the same.
+        # The final observation is kept after a termination too, for the goal that it achieved.
         has_ended = outcome["terminated"] | outcome["truncated"]
         super().advance(outcome | {"truncated": has_ended}, final_obs)
 
     def add_episode(self, observation: Observation, outcome: Columns) -> None:
         number = torch.full_like(outcome["reward"], self.final_count, dtype=torch.int32)
         super().add_episode(observation, outcome | {"episode": number})
+        self._review()
 
     def _next_episode(self) -> Tensor:
         row = self.head - 1
         return self.columns["episode"][row] + (self.columns["final"][row] != NONE)
 
     def steps_at(self, positions: Tensor) -> Drawn:
+        if not self.reviewed or self.positions.stop - self.reviewed >= REVIEW_EVERY:
+            self._review()
+        if self.relabeller.seen.is_off:
+            return super().steps_at(positions)
         places, is_cut = self.windows(positions)
         outcome = self.take(["reward", "terminated"], places)
         reward, terminated = outcome["reward"], outcome["terminated"]
 
         chosen = (torch.rand(len(positions), device=self.device) < self.share).nonzero()[:, 0]
-        goal = self._outcomes(self.places(self._later(positions[chosen])))[:, self.goals.achieved]
+        goal = self._next_features(self.places(self._later(positions[chosen])))[
+            :, self.goals.achieved
+        ]
         if len(chosen):
-            relabelled = self._judge(places[:, chosen], goal)
+            relabelled = self._relabel(places[:, chosen], goal)
             reward[:, chosen], terminated[:, chosen] = relabelled
         drawn = self.gather(positions, join_steps(reward, terminated, is_cut, self.usage.gamma))
         for side in drawn:
@@ -68,31 +75,54 @@ class HindsightReplay(Replay):
         options = (last - positions) // envs + 1
         return positions + envs * (torch.randint_like(options, 2**62) % options)
 
-    def _outcomes(self, places: Tensor) -> Tensor:
+    def _next_features(self, places: Tensor) -> Tensor:
         """Return the features[B, D] that the steps at places[B] led to."""
         return self.packer.unpack(self.take_next(places)["features"])
 
-    def _judge(self, places: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the reward and terminated of the steps at places[n, B], under goal[B, G]."""
-        goals, outcome = self.goals, self.take(["reward", "terminated"], places.flatten())
-        achieved = self._outcomes(places.flatten())[:, goals.achieved]
-        features = self.packer.unpack(self.take(["features"], places.flatten())["features"])
-        goal, old_goal = goal.repeat(len(places), 1), features[:, goals.desired]
-        if not self.is_checked:
-            self._check(outcome["reward"], goals.reward(achieved, old_goal))
-        terminated = outcome["terminated"]
-        if goals.ends_at_goal:  # An ending stands only if the old goal was not its cause.
-            ended = terminated.clone()
-            terminated[ended] = ~goals.terminated(achieved[ended], old_goal[ended])
-            terminated |= goals.terminated(achieved, goal)
-        return goals.reward(achieved, goal).view_as(places), terminated.view_as(places)
+    def _features(self, places: Tensor) -> Tensor:
+        return self.packer.unpack(self.take(["features"], places)["features"])
 
-    def _check(self, given: Tensor, computed: Tensor) -> None:
-        self.is_checked = True
-        differs = (given - computed).abs() > 1e-3 * given.abs().max()
-        if differs.float().mean() > LARGE_MISMATCH:
-            log.warning(
-                f"A step was rewarded with {given[differs][0]:.4g}, where compute_reward gives "
-                f"{computed[differs][0]:.4g}, so steps with a new goal are rewarded unlike real "
-                f"ones. A wrapper that changes rewards needs its own compute_reward. {MEND}"
-            )
+    def _relabel(self, places: Tensor, goal: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the reward and terminated of the steps at places[n, B], under goal[B, G]."""
+        flat = places.flatten()
+        reward, terminated = self.relabeller.outcome(
+            self._next_features(flat)[:, self.goals.achieved],
+            self._features(flat)[:, self.goals.desired],
+            goal.repeat(len(places), 1),
+            self.take(["terminated"], flat)["terminated"],
+        )
+        return reward.view_as(places), terminated.view_as(places)
+
+    def _review(self) -> None:
+        """Show the relabeller the real steps that it has not seen."""
+        held, goals = self.positions, self.goals
+        positions = torch.arange(max(self.reviewed, held.start), held.stop, device=self.device)
+        self.reviewed = held.stop
+        if "idle" in self.columns:
+            positions = positions[~self.columns["idle"].take(self.places(positions))]
+        if self.relabeller.seen.is_off or not len(positions):
+            return
+        places = self.places(positions)
+        following, outcome = (
+            self._next_features(places),
+            self.take(["reward", "terminated"], places),
+        )
+        achieved, goal = following[:, goals.achieved], following[:, goals.desired]
+        # Goals that are a few steps apart are those on which a sparse reward can go either way.
+        later = (positions[:COMPARED_GOALS] + 3 * self.num_envs).clamp(max=int(positions[-1]))
+        near = self._next_features(self.places(later))[:, goals.achieved]
+        goals.check_batching(achieved[:COMPARED_GOALS], near)
+        # If the goal changed during a step, it is not known which of the two was rewarded.
+        kept = (goal == self._features(places)[:, goals.desired]).all(1)
+        if kept.any():
+            self.relabeller.review(*(part[kept] for part in (achieved, goal, *outcome.values())))
+
+    def state_dict(self) -> State:
+        review = self.relabeller.state_dict() | {"position": self.reviewed}
+        return super().state_dict() | {"review": review}
+
+    def load_state_dict(self, state: State) -> None:
+        super().load_state_dict(state)
+        if review := state.get("review"):  # Without one, the whole buffer is reviewed again.
+            self.relabeller.load_state_dict(review)
+            self.reviewed = review["position"]

@@ -9,10 +9,13 @@ import minari
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box, Discrete
 from minari.data_collector import EpisodeBuffer
 
 import rl_runner
 from rl_runner import UserError
+from rl_runner.experience.datasets import Dataset
+from rl_runner.interfaces import TaskSpec
 from tests import goal_tasks
 from tests.agents.building import build
 from tests.helpers import (
@@ -139,6 +142,43 @@ def test_a_run_with_demonstrations_resumes_exactly(drone_run):
     whole = {name: tensor.clone() for name, tensor in tensors_of("run").items()}
     train(f"resume=run/checkpoints/step-{512:012d}.safetensors")
     assert_same_tensors(tensors_of("run"), whole)
+
+
+def read_back(actions, action_space=None, **columns):
+    """Write one episode of four steps with Minari, and return it as it is read."""
+    spec = TaskSpec(Box(-9, 9, (1,)), action_space or Box(-1, 1, (1,)))
+    usual = {"rewards": [1.0] * 4, "terminations": [False] * 4, "truncations": [False] * 4}
+    seen = {"observations": np.arange(5.0)[:, None], "infos": {"elapsed": np.arange(5.0)}}
+    minari.create_dataset_from_buffers(
+        "one-v0",
+        [EpisodeBuffer(actions=np.array(actions), **seen, **usual | columns)],
+        observation_space=spec.observation_space,
+        action_space=spec.action_space,
+    )
+    (episode,) = Dataset("one-v0", spec).episodes()
+    return episode
+
+
+@pytest.mark.parametrize("flag", ["terminations", "truncations"])
+@pytest.mark.parametrize("later", [False, True])
+def test_an_episode_ends_at_its_first_flag_whatever_pads_it(flag, later):
+    padded = {flag: [False, True, later, later], "rewards": [1.0, 2.0, 5.0, np.nan]}
+    episode = read_back([[0.5], [1.1], [99], [99]], **padded)
+    assert episode.reward.tolist() == [1, 2]
+    assert episode.action.flatten().tolist() == pytest.approx([0.5, 1.1])
+    assert episode.observation.features.flatten().tolist() == [0, 1, 2]
+    assert episode.observation.elapsed.tolist() == [0, 1, 2]
+    assert episode.is_terminated == (flag == "terminations")
+
+
+@pytest.mark.parametrize(
+    ("wrong", "space"),
+    [([40.0], None), ([-2.0], None), (3, Discrete(3)), (-1, Discrete(3)), (0.5, Discrete(3))],
+)
+def test_an_action_that_the_task_could_not_take_is_refused(wrong, space):
+    right = np.zeros_like(wrong).tolist()
+    with pytest.raises(UserError, match=f"episode 0 has the action value {np.sum(wrong):g}, which"):
+        read_back([right, right, wrong, right], space)
 
 
 def without_spaces(folder):

@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from rl_runner import UserError
 from rl_runner.experience.goals import Goals
 from rl_runner.experience.hindsight import HindsightReplay
+from rl_runner.experience.relabelling import Relabeller
 from rl_runner.experience.replay import Usage
 from rl_runner.interfaces import TaskSpec
 from tests.experience.scripted import fill
@@ -33,11 +34,24 @@ class Line:
         return [getattr(self, name)(*args) for args in calls]
 
 
+class Trusting(Relabeller):
+    """The scripted rewards are not the task's, so they are not compared with it."""
+
+    def review(self, *steps):
+        pass
+
+
 def relabelled(*scripts, capacity=100, n_steps=1, share=1, ends_at_goal=False, goal=OLD_GOAL):
     """Count each (step, goal, reward, discount) that is drawn."""
     goals, usage = Goals(Line(ends_at_goal), torch.zeros(1, 2)), Usage(gamma=0.5, n_steps=n_steps)
     replay = HindsightReplay(
-        Line.spec, capacity, len(scripts), False, usage, goals=goals, share=share
+        Line.spec,
+        capacity,
+        len(scripts),
+        False,
+        usage,
+        relabeller=Trusting(goals, True),
+        share=share,
     )
     fill(replay, *scripts, show=lambda number: [number, goal])
     batch = replay.batch(replay.sample(6000))
@@ -75,9 +89,9 @@ def test_a_task_that_ends_at_its_goal_ends_at_a_new_one():
 @pytest.mark.parametrize(("old_goal", "ends"), [(1.5, False), (OLD_GOAL, True)])
 def test_an_ending_stands_unless_the_old_goal_caused_it(old_goal, ends):
     goals = Goals(Line(ends_at_goal=True), torch.zeros(1, 2))
-    replay = HindsightReplay(Line.spec, 9, 1, goals=goals, share=1)
+    replay = HindsightReplay(Line.spec, 9, 1, relabeller=Trusting(goals, True), share=1)
     fill(replay, ".x", show=lambda number: [number, old_goal])
-    reward, terminated = replay._judge(torch.tensor([[1]]), torch.tensor([[7.0]]))
+    reward, terminated = replay._relabel(torch.tensor([[1]]), torch.tensor([[7.0]]))
     assert (reward.item(), terminated.item()) == (-5.5, ends)
 
 
@@ -95,22 +109,31 @@ def goal_task(name):
     ("settings", "words"),
     [
         (goal_task("NoReward"), "has an attribute 'compute_reward'.*algo.hindsight=false"),
-        (goal_task("OneAtATime"), "It gave 1 rewards for 3 goals"),
-        (goal_task("NeedsInfo"), "empty infos.*KeyError: 'distance'"),
-        ("env=pendulum algo.hindsight=true", "needs a Dict observation"),
-        (f"{goal_task('Reach')} network=gru algo.hindsight=true", "no memory"),
+        (goal_task("NeedsInfo"), "compute_reward.* empty info"),
+        ("env=pendulum", "needs a Dict observation"),
+        (f"{goal_task('Reach')} network=gru", "no memory"),
     ],
 )
 def test_a_task_that_hindsight_cannot_use_is_refused(settings, words):
     with pytest.raises(UserError, match=words):
-        train(f"{TINY_FLASH_SAC} {settings} out=run")
+        train(f"{TINY_FLASH_SAC} {settings} algo.hindsight=true out=run")
     assert not Path("run").exists()
+
+
+def test_steps_keep_their_real_goals_and_rewards_if_the_rewards_cannot_be_reproduced():
+    relabeller = Relabeller(Goals(Line(False), torch.zeros(1, 2)), is_required=False)
+    replay = HindsightReplay(Line.spec, 9, 1, relabeller=relabeller, share=1)
+    batch = replay.batch(fill(replay, "......", show=lambda number: [number, 50]).sample(99))
+    step, goal = batch.observation.features.T
+    assert torch.equal(batch.reward, step + 1)
+    assert set(goal.tolist()) == {50}
 
 
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        (f"{goal_task('Reach')} env.wrappers=[tests.tasks.Bonus]", "where compute_reward gives"),
+        (goal_task("Pays"), "Hindsight is off, because a real step had the reward -0.1"),
+        (goal_task("NoReward"), "Hindsight is off, because the task's compute_reward"),
         (f"{goal_task('Reach')} network=gru", "Hindsight is off"),
         pytest.param(
             f"{goal_task('Reach')} env.vectorize=subproc env.workers=2",
@@ -155,4 +178,5 @@ def test_a_robotics_task_needs_only_its_id(task, metric):
     assert metric in summary_of("run")["eval"]["metrics"]
     log = Path("run/train.log").read_text()
     assert "uses hindsight" in log
-    assert "compute_reward gives" not in log
+    assert "Hindsight is off" not in log
+    assert "one goal at a time" not in log
