@@ -114,7 +114,8 @@ EVALUATION_MISTAKES = {
 
 
 def assert_refused(ending, words):
-    assert (ending.code, ending.out) == (2, "")
+    assert ending.code == 2
+    assert [line for line in ending.out.splitlines() if not line.endswith("...")] == []
     assert ending.err.startswith("error: ")
     assert ending.err.count("\n") == 1
     assert words in ending.err

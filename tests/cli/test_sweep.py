@@ -183,10 +183,10 @@ def start_long_job(overrides):
     process = start_training(
         f"--multirun {MATCH} steps=1e9,128 checkpoint.keep=0 {overrides} out=s"
     )
-    log = Path("s/0/train.log").absolute()
-    wait_until(log.with_name("metrics.csv").exists, seconds=300)
+    lock = Path("s/0/.lock").absolute()
+    wait_until(lock.with_name("metrics.csv").exists, seconds=300)
     family = psutil.Process(process.pid).children(recursive=True)
-    return process, next(p for p in family if str(log) in [file.path for file in p.open_files()])
+    return process, next(p for p in family if str(lock) in [file.path for file in p.open_files()])
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ import rl_runner
 from rl_runner import RunError, UserError
 from rl_runner.cli.arguments import plan_training
 from rl_runner.run.checkpoints.trust import outside_code
+from rl_runner.run.output.trackers import MlflowWriter, WandbWriter
 from tests.cli.test_handed_env import Wage, train
 
 SILENCE = {
@@ -23,6 +24,7 @@ SILENCE = {
     "WANDB__DISABLE_MACHINE_INFO": "true",
 }
 SETTINGS = {"env.kwargs.length": 4, "seed": 3, "out": "run"}
+CONFIG = {"seed": 0, "algo": {"kind": "ppo"}, "network": {"kind": "mlp"}, "env": {"name": "task"}}
 
 
 @pytest.fixture(autouse=True)
@@ -90,6 +92,49 @@ def test_wandb_has_one_id_through_a_resume():
         (step, 4) for step in (16, 32, 48, 64)
     ]
     assert 4 in [values_of(r.summary.update).get("final/score") for r in records]
+
+
+@pytest.mark.slow
+def test_wandb_keeps_the_rows_after_a_rewind_and_a_pause_is_no_failure():
+    wandb = pytest.importorskip("wandb")
+    Path("run").mkdir()
+    Path("run/summary.json").write_text('{"status": "paused"}')
+    try:
+        for steps in ([10, 20, 30], [20, 30, 40]):
+            writer = WandbWriter(Path("run"), CONFIG, "test", offline=True)
+            for step in steps:
+                writer.write(step, {"began": steps[0]})
+            writer.close()
+    finally:
+        wandb.teardown()
+    records = [r for path in Path("run/wandb").glob("offline-*/*.wandb") for r in records_in(path)]
+    rows = [values_of(r.history.item) for r in records if r.HasField("history")]
+    rows = sorted((row["_step"], row["global_step"], row["began"]) for row in rows)
+    assert rows == [
+        (10, 10, 10),
+        (20, 20, 10),
+        (30, 30, 10),
+        (31, 20, 20),
+        (32, 30, 20),
+        (40, 40, 20),
+    ]
+    assert "global_step" in [r.metric.step_metric for r in records]
+    assert [r.exit.exit_code for r in records if r.HasField("exit")] == [0, 0]
+
+
+@pytest.mark.slow
+def test_mlflow_keeps_every_odd_name_and_a_pause_is_no_failure():
+    client = pytest.importorskip("mlflow").MlflowClient()
+    names = ["a/", "a/_", "/a", "a//b", "a/./b", "a/../b", "..a", "", "a. ", "a[0]", "a(0)", "a\n"]
+    names += ["x" * 300, "x" * 301]
+    Path("run").mkdir()
+    Path("run/summary.json").write_text('{"status": "paused"}')
+    writer = MlflowWriter(Path("run"), CONFIG | {"odd/": 1}, "test")
+    writer.write(1, {name: float(number) for number, name in enumerate(names)})
+    writer.close()
+    run = client.get_run(writer.run_id)
+    assert sorted(run.data.metrics.values()) == list(range(len(names)))
+    assert (run.info.status, run.data.tags["status"]) == ("FINISHED", "paused")
 
 
 def records_in(path):

@@ -14,7 +14,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from rl_runner.cli.search.settings import SearchConfig
 from rl_runner.errors import UserError
-from rl_runner.run.output.files import write_atomically
+from rl_runner.run.output.atomic import write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""A large replay lives in files beside its checkpoints, which name each file by its checksum.
+"""A large replay buffer is saved in blocks beside the checkpoints, which name each by checksum.
 
 A block of rows that has not changed keeps its name, so checkpoints share it and it is written once.
 Files are written before the checkpoint that needs them, and deleted only when none does.
@@ -17,7 +17,7 @@ from rl_runner.backends.nested import map_leaves
 from rl_runner.errors import UserError
 from rl_runner.interfaces import State
 from rl_runner.run.checkpoints.tensor_files import checksum, lay_out
-from rl_runner.run.output.files import write_atomically
+from rl_runner.run.output.atomic import remove, write_atomically
 
 FOLDER = "replay"
 
@@ -49,7 +49,7 @@ def delete_unused(checkpoints: Path) -> None:
         except OSError:
             return  # It may name any of them.
     for path in unused:
-        path.unlink()
+        remove(path)  # If another program holds it, a later save deletes it.
 
 
 def _tables(state: State) -> Iterator[dict[str, Any]]:
@@ -83,6 +83,6 @@ def _read_block(name: str, checkpoints: Path) -> Tensor:
         if checksum("", {"rows": block}) == name:
             return block
     raise UserError(
-        f"{path} holds part of the run's replay, and is missing or damaged. Restore it, or add "
-        "checkpoint.replay=false to go on with an empty replay."
+        f"{path} holds part of the run's replay buffer, and is missing or damaged. Restore it, or "
+        "add checkpoint.replay=false to go on with an empty buffer."
     )

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rl_runner.run.output.files import write_atomically
+from rl_runner.run.output.atomic import append, read_latest, write_atomically
 from rl_runner.run.output.tables import to_csv
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,8 @@ class EpisodeLog:
             self._rewrite(from_step, [])
         except (ValueError, csv.Error):
             copy = path.with_stem(f"{path.stem}.{time.strftime('%Y-%m-%d_%H-%M-%S')}")
-            path.rename(copy)
+            write_atomically(copy, read_latest(path))
+            write_atomically(path)
             log.warning("Something else has changed %s, so it is kept as %s.", path, copy.name)
             self._rewrite(from_step, [])
 
@@ -38,12 +39,11 @@ class EpisodeLog:
             [step, round(seconds, 3), *(_cell(episode.get(name)) for name in self.columns[2:])]
             for episode in episodes
         ]
-        with self.path.open("ab") as file:
-            file.write(to_csv(rows[0], rows[1:]))
+        append(self.path, to_csv(rows[0], rows[1:]))
 
     def _rewrite(self, last_step: int, new_columns: list[str]) -> None:
-        content = self.path.read_bytes() if self.path.exists() else b""
-        whole_lines = content.rpartition(b"\n")[0]  # A kill may have cut the last one short.
+        # A kill may have cut the last line short.
+        whole_lines = read_latest(self.path).rpartition(b"\n")[0]
         header, *rows = list(csv.reader(io.StringIO(whole_lines.decode()))) or [self.columns]
         if header[:2] != ["step", "seconds"]:
             raise ValueError(header)

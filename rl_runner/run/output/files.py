@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and never over one that must be kept."""
+"""Writing the files that a command is asked for, and never over one that must be kept."""
 
 import os
 from collections.abc import Mapping
@@ -7,22 +7,8 @@ from typing import Any
 
 from rl_runner.errors import RunError, UserError
 from rl_runner.run.checkpoints.trust import text_values
+from rl_runner.run.output.atomic import settle, write_atomically
 from rl_runner.run.paths import absolute
-
-
-def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
-    """Replace a file so that a reader, or a crash, sees all of the old one or all of the new."""
-    temporary = path.with_name(f".{path.name}.partial")
-    try:
-        with temporary.open("wb") as file:
-            file.writelines(parts)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def check_output(key: str, path: Path, *suffixes: str) -> None:
@@ -62,5 +48,6 @@ def write_output(path: Path, content: bytes) -> None:
     try:
         absolute(path).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(absolute(path), content)
+        settle([absolute(path)])
     except OSError as error:
         raise RunError(f"Cannot write {path}: {error.strerror}.") from None

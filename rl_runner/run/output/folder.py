@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from rl_runner.errors import UserError
 from rl_runner.run.checkpoints.format import Checkpoint, DamagedCheckpointError
 from rl_runner.run.checkpoints.replay_files import delete_unused
-from rl_runner.run.output.files import write_atomically
+from rl_runner.run.output.atomic import held_files, latest, remove, settle, write_atomically
 from rl_runner.run.paths import absolute
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Some network filesy
 
 
 def new_folder_name(title: str) -> Path:
-    """A timestamp alone is not unique, and Hydra's grammar would trip on other characters."""
+    """A timestamp alone is not unique, and Hydra's grammar refuses some other characters."""
     plain_title = re.sub(r"[^A-Za-z0-9_-]", "-", title)
     return Path(
         "outputs", f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{plain_title}_{secrets.token_hex(2)}"
@@ -83,16 +83,18 @@ class RunFolder:
         try:
             yield
         finally:
+            with suppress(OSError):
+                settle(sorted(held_files(self.path) | held_files(self.checkpoints)))
             lock.release()
 
     @contextmanager
     def room_reserved(self) -> Iterator[None]:
-        """Hold a little of the disk meanwhile, so that a run that fills it can still say so."""
+        """Reserve some disk space, so that a run that fills the disk can still record why."""
         try:
             write_atomically(self.reserve, secrets.token_bytes(RESERVED_BYTES))
             yield
         finally:
-            self.reserve.unlink(missing_ok=True)
+            remove(self.reserve)
 
     def write_config(self, config: dict[str, Any]) -> None:
         write_atomically(self.config, yaml.safe_dump(config, sort_keys=False).encode())
@@ -103,7 +105,7 @@ class RunFolder:
     def read_summary(self) -> dict[str, Any]:
         """Return an empty summary if there is none to read."""
         with suppress(OSError, ValueError, TypeError):
-            return dict(json.loads(self.summary.read_bytes()))
+            return dict(json.loads(latest(self.summary).read_bytes()))
         return {}
 
     def save_last(self, checkpoint: Checkpoint, keep: int) -> None:
@@ -111,11 +113,12 @@ class RunFolder:
         self.checkpoints.mkdir(exist_ok=True)
         numbered = self.checkpoints / f"step-{checkpoint.steps:012d}.safetensors"
         checkpoint.write(*([self.last, numbered] if keep else [self.last]))
-        # Any with a higher number belongs to a stretch that a resume has abandoned.
+        # Any with a higher number is from before a resume went back to an earlier checkpoint.
         kept = [path for path in self.numbered() if path <= numbered][:keep]
         left_by_kills = self.checkpoints.glob(".*.partial")
         for path in {*self.numbered(), *left_by_kills} - set(kept):
-            path.unlink()
+            remove(latest(path))
+            remove(path)  # If another program holds it, a later save deletes it.
         delete_unused(self.checkpoints)
 
     def numbered(self) -> list[Path]:
@@ -131,7 +134,7 @@ def open_checkpoint(source: str | Path, prefer: str) -> tuple[Path, Checkpoint]:
     if path.is_dir():
         path = _choose(RunFolder(path.parent if path.name == "checkpoints" else path), prefer)
     try:
-        return path, Checkpoint.read(path)
+        return path, Checkpoint.read(latest(path))
     except DamagedCheckpointError as error:
         raise UserError(f"{error}{_name_usable(RunFolder(path.parent.parent))}") from None
 

@@ -1,4 +1,4 @@
-"""Log writers, which take each iteration's row of metrics, and the run's text log.
+"""Log writers, which take each iteration's row of metrics.
 
 Our writers write through at once, and on opening they drop any rows past the step that the run
 resumes from. A killed run therefore continues with no row repeated or missing.
@@ -32,7 +32,9 @@ class TensorBoardWriter:
     def __init__(self, folder: Path, from_step: int) -> None:
         folder.mkdir(exist_ok=True)
         for path in folder.glob("events.out.tfevents.*.rl_runner"):
-            _cut_events(path, from_step)
+            # If another program holds it, TensorBoard itself hides the steps that are logged again.
+            with suppress(PermissionError):
+                _cut_events(path, from_step)
         path = folder / f"events.out.tfevents.{time.time_ns()}.rl_runner"
         self.records = RecordWriter(path.open("wb", buffering=0))
         self._record(Event(file_version="brain.Event:2"))

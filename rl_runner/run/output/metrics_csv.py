@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from rl_runner.run.output.files import write_atomically
+from rl_runner.run.output.atomic import append, latest, read_latest, write_atomically
 from rl_runner.run.output.logs import Row
 
 log = logging.getLogger(__name__)
@@ -30,14 +30,15 @@ class CsvWriter:
     def write(self, step: int, row: Row) -> None:
         if new_columns := [name for name in row if name not in self.columns]:
             self._rewrite(step, new_columns)
-        with self.path.open("a", newline="", encoding="utf-8") as file:
-            csv.DictWriter(file, self.columns).writerow({"step": step, **row})
+        line = io.StringIO()
+        csv.DictWriter(line, self.columns).writerow({"step": step, **row})
+        append(self.path, line.getvalue().encode())
 
     def close(self) -> None:
         pass
 
     def _rewrite(self, last_step: int, new_columns: list[str]) -> None:
-        content = self.path.read_bytes() if self.path.exists() else b""
+        content = read_latest(self.path)
         columns, rows = _parse(content)
         rows = [row for row in rows if row["step"] <= last_step]
         if content and not content.startswith(_format(columns, rows)):
@@ -56,7 +57,7 @@ class CsvWriter:
 
 def read_metrics(path: Path) -> list[dict[str, float]]:
     """Return the rows of a metrics.csv in order of "step", each without its empty cells."""
-    return _parse(path.read_bytes())[1]
+    return _parse(latest(path).read_bytes())[1]
 
 
 def _format(columns: Sequence[str], rows: Iterable[Row]) -> bytes:

@@ -17,13 +17,16 @@ from urllib.parse import unquote
 from filelock import FileLock
 
 from rl_runner.errors import UserError, require_extra
-from rl_runner.run.output.files import write_atomically
+from rl_runner.run.output.atomic import append, read_latest, write_atomically
 from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.output.logs import Row
 from rl_runner.settings import flatten
 from rl_runner.user_code import blaming
 
 log = logging.getLogger(__name__)
+
+LONGEST_MLFLOW_NAME = 200
+WANDB_EXIT_CODES = {"finished": 0, "paused": 0, "interrupted": 255}  # It shows 255 as "killed".
 
 
 class Tracker(ABC):
@@ -33,7 +36,7 @@ class Tracker(ABC):
 
     def __init__(self, folder: Path, config: dict[str, Any], run_name: Any) -> None:
         self.folder, self.id_file = RunFolder(folder), folder / f"{self.extra}_run_id.txt"
-        stored = self.id_file.read_text("utf-8").strip() if self.id_file.exists() else ""
+        stored = read_latest(self.id_file).decode(errors="replace").strip()
         self.stored_id = stored if stored.isalnum() else None
         env = config["env"]
         is_named = env.get("name") != env.get("kind") or not env.get("id")
@@ -95,10 +98,12 @@ class MlflowWriter(Tracker):
 
         super().__init__(folder, config, run_name)
         self.client = client = MlflowClient()
-        keys = {_for_mlflow(key): str(value) for key, value in flatten(config).items()}
+        self.names: dict[str, str] = {}  # It maps our names to those that MLflow is given.
+        keys = {self._name(key): str(value) for key, value in flatten(config).items()}
         if earlier := self._earlier_run():
             self.run_id = earlier.info.run_id
             client.update_run(self.run_id, status="RUNNING")
+            client.set_tag(self.run_id, "status", "running")
             for key, value in keys.items():  # MLflow lets a tag change, but never a parameter.
                 if value != earlier.data.tags.get(f"resumed.{key}", earlier.data.params.get(key)):
                     client.set_tag(self.run_id, f"resumed.{key}", value)
@@ -113,14 +118,29 @@ class MlflowWriter(Tracker):
         from mlflow.entities import Metric
 
         now = int(1000 * time.time())
-        metrics = [Metric(_for_mlflow(name), value, now, step) for name, value in row.items()]
+        metrics = [Metric(self._name(name), value, now, step) for name, value in row.items()]
         # The rows go from a thread, so a slow server does not hold training up.
         self.client.log_batch(self.run_id, metrics=metrics, synchronous=False)
 
     def end(self, status: str, steps: int, final: Row) -> None:
         self.write(steps, final)
-        ending = {"finished": "FINISHED", "interrupted": "KILLED"}.get(status, "FAILED")
-        self.client.set_terminated(self.run_id, ending)  # This waits for the rows to be sent.
+        self.client.set_tag(self.run_id, "status", status)
+        ending = {"finished": "FINISHED", "paused": "FINISHED", "interrupted": "KILLED"}
+        # This waits for the rows to be sent.
+        self.client.set_terminated(self.run_id, ending.get(status, "FAILED"))
+
+    def _name(self, name: str) -> str:
+        """Return a distinct name that MLflow accepts, since one bad name loses a whole batch.
+
+        It must be a normal relative path on every system, of at most 250 characters.
+        """
+        if name not in self.names:
+            parts = re.sub(r"[^\w./ -]|^\.", "_", name)[:LONGEST_MLFLOW_NAME].split("/")
+            accepted = "/".join(re.sub(r"^$|[. ]$", "_", part) for part in parts)
+            while accepted in self.names.values():
+                accepted += "_"
+            self.names[name] = accepted
+        return self.names[name]
 
     def _earlier_run(self) -> Any:
         from mlflow import MlflowException
@@ -194,16 +214,19 @@ class WandbWriter(Tracker):
             ),
         )
         self.run.config.update(config, allow_val_change=True)
+        self.run.define_metric("*", step_metric="global_step")
         self.remember(run_id)
+        # An offline run cannot ask the server how far it has come, so a file keeps that too.
+        self.steps_file = folder / "wandb_steps.txt"
+        sent = re.findall(rb"\d+", read_latest(self.steps_file))
+        self.sent = max([self.run.step - 1, *map(int, sent)])
 
     def write(self, step: int, row: Row) -> None:
-        self.run.log(dict(row), step=step, commit=True)
+        """W&B drops a row unless its own step rises, which ours does not after a kill."""
+        self.sent = max(step, self.sent + 1)
+        append(self.steps_file, f"{self.sent}\n".encode())
+        self.run.log({**row, "global_step": step}, step=self.sent, commit=True)
 
     def end(self, status: str, steps: int, final: Row) -> None:
-        self.run.summary.update(dict(final))
-        self.run.finish(exit_code=int(status != "finished"))
-
-
-def _for_mlflow(name: str) -> str:
-    """Replace the characters that MLflow refuses in a name."""
-    return re.sub(r"[^\w./ -]", "_", name)
+        self.run.summary.update({**final, "status": status})
+        self.run.finish(exit_code=WANDB_EXIT_CODES.get(status, 1))
