@@ -1,21 +1,30 @@
-"""Sharing numbers among the processes of one run, which are called its ranks.
+"""Collective operations among the processes of one run, which are called its ranks.
 
 Every rank must make the same calls in the same order. With one process, each call changes nothing.
 """
 
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor, distributed
 
 from rl_runner.backends.nested import leaves, map_leaves
-from rl_runner.backends.rank_group import RankGroup
 
 T = TypeVar("T")
 
-LARGEST_SWAP = 2**20  # bytes
+LARGEST_SWAP = 2**20  # A message of more bytes uses gloo's own all-reduce.
 
-group: RankGroup | None = None  # It is set while this process is one of several.
+
+class Group(Protocol):
+    rank: int
+    count: int
+
+    def waiting(self) -> AbstractContextManager[None]:
+        """Wrap a collective, so that its failure names the rank at fault."""
+
+
+group: Group | None = None  # It is set while this process is one of several.
 
 
 def count() -> int:
@@ -40,8 +49,8 @@ def mean(nested: T) -> T:
 def add_up(message: Tensor) -> None:
     """Replace a message by its sum over the ranks.
 
-    A small one is bound by latency. Swapping sums between pairs of ranks takes log2(N) hops, where
-    gloo's ring takes 2(N - 1).
+    A small one is bound by latency, so it uses recursive doubling. That takes log2(N) hops, where
+    gloo's ring all-reduce takes 2(N - 1).
     """
     if message.is_cuda or count().bit_count() > 1 or message.nbytes > LARGEST_SWAP:
         distributed.all_reduce(message)

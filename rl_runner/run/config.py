@@ -1,167 +1,29 @@
-"""The whole config of a run, and the table of what each group can hold."""
+"""The whole config of a run."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from rl_runner.adapters.atari import AtariConfig
-from rl_runner.adapters.envpool_task import EnvPoolConfig
-from rl_runner.adapters.gym_task import GymConfig
-from rl_runner.adapters.pettingzoo_task import PettingZooConfig
-from rl_runner.adapters.vector_task import VectorConfig
-from rl_runner.agents.flash_sac.config import FlashSacConfig
-from rl_runner.agents.maddpg.config import MaddpgConfig
-from rl_runner.agents.opd.config import OpdConfig
-from rl_runner.agents.opd.network import OpdNetworkConfig
-from rl_runner.agents.ppo.config import PpoConfig
-from rl_runner.agents.pqn import PqnConfig
-from rl_runner.agents.reppo.config import ReppoConfig
-from rl_runner.agents.sac_discrete.config import SacDiscreteConfig
-from rl_runner.agents.sb3 import config as sb3
-from rl_runner.envs.drone.config import DroneConfig, TrackingConfig
-from rl_runner.envs.execution.config import ExecutionConfig
-from rl_runner.envs.spectrum.config import SpectrumConfig
-from rl_runner.envs.trictrac.config import TrictracConfig
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import AgentConfig, CoreConfig, EncoderConfig, TaskConfig
 from rl_runner.networks import encoder as encoders
-from rl_runner.networks.afterstate import AfterstateConfig
-from rl_runner.networks.cfc import CfcConfig
-from rl_runner.networks.ltc import LtcConfig
-from rl_runner.networks.mlp import MlpConfig
-from rl_runner.networks.normed_mlp import NormedMlpConfig
-from rl_runner.networks.recurrent import GruConfig, LstmConfig
+from rl_runner.run.checkpoints.config import CheckpointConfig
 from rl_runner.run.curriculum import check_curriculum
 from rl_runner.run.custom import (
-    CustomCoreConfig,
-    CustomEncoderConfig,
-    CustomTaskConfig,
     Target,
     UnloadedAlgorithm,
     algorithm_schema,
     gather_arguments,
     spread_arguments,
 )
+from rl_runner.run.evaluation.config import MOST_EPISODES as MOST_EPISODES
+from rl_runner.run.evaluation.config import EvalConfig
+from rl_runner.run.schemas import CUSTOM_SCHEMAS, SCHEMAS, schema_of
 from rl_runner.run.stopping import StopConfig
 from rl_runner.settings import UnknownKeyError, parse, setting, with_old_behaviour
 
-SCHEMAS: dict[str, dict[str, type]] = {
-    "algo": {
-        "ppo": PpoConfig,
-        "pqn": PqnConfig,
-        "opd": OpdConfig,
-        "reppo": ReppoConfig,
-        "flash_sac": FlashSacConfig,
-        "sac_discrete": SacDiscreteConfig,
-        "maddpg": MaddpgConfig,
-        "sac": sb3.SacConfig,
-        "td3": sb3.Td3Config,
-        "ddpg": sb3.DdpgConfig,
-        "dqn": sb3.DqnConfig,
-        "a2c": sb3.A2cConfig,
-        "sb3_ppo": sb3.Sb3PpoConfig,
-    },
-    "network": {
-        "mlp": MlpConfig,
-        "normed_mlp": NormedMlpConfig,
-        "ltc": LtcConfig,
-        "cfc": CfcConfig,
-        "lstm": LstmConfig,
-        "gru": GruConfig,
-        "opd": OpdNetworkConfig,
-        "afterstate": AfterstateConfig,
-    },
-    "encoder": {
-        "auto": encoders.AutoConfig,
-        "nature": encoders.NatureConfig,
-        "grid": encoders.GridConfig,
-        "flat": encoders.FlatConfig,
-        "strided": encoders.StridedConfig,
-    },
-    "env": {
-        "drone3d": DroneConfig,
-        "drone_track": TrackingConfig,
-        "trictrac": TrictracConfig,
-        "spectrum": SpectrumConfig,
-        "execution": ExecutionConfig,
-        "gym": GymConfig,
-        "pettingzoo": PettingZooConfig,
-        "vector": VectorConfig,
-        "envpool": EnvPoolConfig,
-        "atari": AtariConfig,
-    },
-}
-CUSTOM_SCHEMAS: dict[str, type[Target]] = {
-    "network": CustomCoreConfig,
-    "encoder": CustomEncoderConfig,
-    "env": CustomTaskConfig,
-    "writer": Target,
-    "algo": UnloadedAlgorithm,
-}
 DEVICES = ("auto", "cpu", "cuda")
 LARGEST_SEED = 2**63 - 1
-MOST_EPISODES = 1_000_000
-
-
-@dataclass
-class EvalConfig:
-    every: int | None = setting(
-        None,
-        "The number of steps between evaluations. Null means a tenth of the run, or more if "
-        "eval.budget needs it, and 0 evaluates only at the end.",
-        low=0,
-    )
-    budget: float | None = setting(
-        0.2,
-        "With eval.every null, a run makes fewer than ten evaluations if they could play more than "
-        "this share of its steps. Null always makes ten, as do the built-in batched tasks, tasks "
-        "with no time limit, and runs with stop.score.",
-        above=0,
-    )
-    fused: bool = setting(
-        True,
-        "Replay the policy's tensor operations in evaluation, which is faster and rounds a little "
-        "differently. It is turned off unless algo.fused is true.",
-        incidental=True,
-    )
-    episodes: int = setting(
-        20,
-        "The number of episodes in each evaluation. 0 turns evaluation off.",
-        low=0,
-        high=MOST_EPISODES,
-        fixed=True,
-    )
-    deterministic: bool = setting(
-        True, "Evaluation takes the likeliest action if true, and samples one if false.", fixed=True
-    )
-    max_steps: int = setting(
-        10_000,
-        "An evaluation episode is cut after this many steps, if the task has no time limit.",
-        low=1,
-        fixed=True,
-    )
-    video: bool = setting(
-        False, "Film one episode at each evaluation, into the run's videos folder.", incidental=True
-    )
-    video_format: str = setting(
-        "gif", "The kind of file that eval.video writes.", choices=("gif", "mp4"), incidental=True
-    )
-
-
-@dataclass
-class CheckpointConfig:
-    every: int | None = setting(
-        None,
-        "The number of steps between saves. Null means a tenth of the run, or five minutes if "
-        "that comes sooner.",
-        low=1,
-    )
-    keep: int = setting(
-        2, "The number of numbered checkpoints to keep, besides `last` and `best`.", low=0
-    )
-    replay: bool = setting(
-        True, "Save an off-policy algorithm's replay. Without it, a resumed run is not exact."
-    )
 
 
 @dataclass
@@ -295,7 +157,7 @@ class RunConfig:
                 kind = {"kind": "custom"} if group in ("network", "encoder", "env") else {}
                 values[group] = gather_arguments(CUSTOM_SCHEMAS[group], section) | kind
             elif group in SCHEMAS:
-                schemas[group] = _schema(group, section)
+                schemas[group] = schema_of(group, section)
         try:
             groups: Any = {
                 name: parse(schema, with_old_behaviour(schema, values[name]), name)
@@ -313,18 +175,6 @@ def changed(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, 
         both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
         merged[key] = changed(merged[key], value) if both_sections else value
     return merged
-
-
-def _schema(group: str, section: Any) -> type:
-    kinds = SCHEMAS[group]
-    kind = section.get("kind") if isinstance(section, Mapping) else None
-    if not isinstance(kind, str) or kind not in kinds:
-        raise UserError(
-            f"{group}.kind is {kind!r}, but this version knows only {', '.join(kinds)}. "
-            f"A file of your own in the {group} group should list one of ours in its defaults"
-            f"{', or have a _target_' if group in CUSTOM_SCHEMAS else ''}."
-        )
-    return kinds[kind]
 
 
 def _nearest_key(unknown: str, schemas: Mapping[str, type]) -> str:

@@ -7,7 +7,8 @@ from gymnasium.spaces import Box
 from rl_runner import spaces
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Accepts, TaskSpec
-from rl_runner.run.config import SCHEMAS, RunConfig
+from rl_runner.run.config import RunConfig
+from rl_runner.run.schemas import SCHEMAS
 
 
 def _action_spaces(spec: TaskSpec) -> list[Any]:

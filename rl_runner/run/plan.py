@@ -12,6 +12,7 @@ from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.checkpoints.migrations import read_config
 from rl_runner.run.checkpoints.trust import check_trust
 from rl_runner.run.config import RunConfig, changed
+from rl_runner.run.output.atomic import latest
 from rl_runner.run.output.folder import RunFolder, new_folder_name, open_checkpoint
 from rl_runner.settings import flatten, walk
 
@@ -26,6 +27,7 @@ class Plan:
     environment: dict[str, str] = field(default_factory=dict)  # These variables are set meanwhile.
     pause_at: int | None = None  # A search has the run evaluate, save and return at this step.
     heading: str = ""  # This says which of a sweep's jobs it is.
+    early_log: list[str] = field(default_factory=list)  # The warnings logged while planning.
 
 
 def plan_new_run(config: RunConfig, command: str) -> Plan:
@@ -63,7 +65,7 @@ def recorded_job(folder: RunFolder) -> RecordedJob | None:
     """Read what a job's folder holds. A finished job needs no checkpoint, so it may be pruned."""
     summary = folder.read_summary()
     if summary.get("status") == "finished":
-        config = RunConfig.from_dict(read_config(folder.config))
+        config = RunConfig.from_dict(read_config(latest(folder.config)))
         return RecordedJob(folder, str(summary.get("command")), config, finished=True)
     if not folder.last.exists():
         return None

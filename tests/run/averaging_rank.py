@@ -2,8 +2,9 @@
 
 import torch
 
-from rl_runner.backends import launch, ranks
-from rl_runner.backends.rank_group import RankGroup
+from rl_runner.backends import ranks
+from rl_runner.run.ranks import launch
+from rl_runner.run.ranks.group import RankGroup
 
 if __name__ == "__main__":
     ranks.group = group = RankGroup(launch.by_slurm())

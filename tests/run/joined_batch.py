@@ -7,11 +7,12 @@ from unittest.mock import patch
 import torch
 
 from rl_runner.agents.optimizers import Adam
-from rl_runner.backends import launch, ranks
-from rl_runner.backends.rank_group import RankGroup
+from rl_runner.backends import ranks
 from rl_runner.cli.arguments import plan_training
 from rl_runner.experience.collector import Collector
 from rl_runner.run.learner import Learner
+from rl_runner.run.ranks import launch
+from rl_runner.run.ranks.group import RankGroup
 
 # The limit on the norm is low enough to bite, so clipping before the mean would show.
 JOB = "env.num_envs=8 algo.n_steps=16 algo.batch_size=128 algo.n_epochs=1 algo.max_grad_norm=0.05"

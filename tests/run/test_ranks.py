@@ -6,16 +6,18 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import torch
 
-from rl_runner.backends import launch
 from rl_runner.cli.arguments import plan_training
 from rl_runner.errors import RunError, UserError
 from rl_runner.run.checkpoints.rank_states import joined_state, split_state
-from rl_runner.run.followers import check_division
+from rl_runner.run.ranks import launch
+from rl_runner.run.ranks.followers import check_division
+from rl_runner.run.ranks.group import RankGroup, agree_on_prefix
 from tests.helpers import (
     REPOSITORY,
     SMALL_PPO,
@@ -44,8 +46,9 @@ def start_ranks(overrides, count=2, module="rl_runner"):
     step = {"SLURM_STEP_NUM_TASKS": str(count), "MASTER_PORT": free_port()}
     command = [sys.executable, "-m", module, *shlex.split(overrides)]
     variables = os.environ | VARIABLES | step
+    differing = ("SLURM_PROCID", "TORCHELASTIC_RESTART_COUNT")
     return [
-        subprocess.Popen(command, env=variables | {"SLURM_PROCID": str(rank)}, **PIPES)
+        subprocess.Popen(command, env=variables | dict.fromkeys(differing, str(rank)), **PIPES)
         for rank in range(count)
     ]
 
@@ -184,3 +187,32 @@ def test_a_checkpoint_holds_what_ranks_share_once_and_refuses_policies_that_diff
 def test_a_batch_script_with_several_tasks_is_one_process_until_it_calls_srun(monkeypatch):
     monkeypatch.setattr(os, "environ", {"SLURM_NTASKS": "4", "SLURM_PROCID": "0"})
     assert (launch.by_slurm(), launch.by_torchrun()) == (None, None)
+
+
+def test_each_attempt_agrees_on_keys_of_its_own_whatever_an_earlier_one_left():
+    store = torch.distributed.HashStore()
+    store.set("rl_runner/request/1", "rl_runner/a rank that died while it waited")
+    prefixes = []
+    for _attempt in range(2):
+        with ThreadPoolExecutor(3) as pool:
+            prefixes.append(set(pool.map(lambda rank: agree_on_prefix(store, rank, 3), range(3))))
+    assert [len(each) for each in (*prefixes, prefixes[0] | prefixes[1])] == [1, 1, 2]
+
+
+def test_more_ranks_than_gpus_are_refused():
+    group = RankGroup.__new__(RankGroup)
+    group.store, group.count = torch.distributed.HashStore(), 2
+    for rank, gpu in enumerate("aba"):
+        group.store.set(f"gpu/{rank}", gpu)
+    group.check_own_gpus()
+    group.count = 3
+    with pytest.raises(UserError, match=r"3 ranks have only 2 GPU.*device=cpu"):
+        group.check_own_gpus()
+
+
+@pytest.mark.slow
+def test_the_log_has_each_ranks_warnings_once():
+    job = f"algo=ppo env=gym env.id=tests.run.warning_task:Warns {SMALL_PPO} eval.episodes=0"
+    run_ranks(f"{job} device=cpu out=run")
+    log = Path("run/train.log").read_text()
+    assert [log.count(words) for words in ("on every rank", "on rank 0", "on rank 1")] == [1, 1, 1]

@@ -14,7 +14,7 @@ from rl_runner.interfaces import State, TaskSpec
 from rl_runner.run.checkpoints.migrations import upgrade
 from rl_runner.run.checkpoints.replay_files import write_replay
 from rl_runner.run.checkpoints.tensor_files import checksum, lay_out
-from rl_runner.run.output.files import write_atomically
+from rl_runner.run.output.atomic import write_atomically
 
 FORMAT_VERSION = 3
 SPACE_FIELDS = ("observation_space", "action_space")

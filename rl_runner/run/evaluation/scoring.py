@@ -13,7 +13,8 @@ from rl_runner.experience.datasets import check_new_dataset
 from rl_runner.interfaces import BatchedEnv
 from rl_runner.run.checkpoints.trust import UNUSED_IN_PLAY, check_trust, outside_code
 from rl_runner.run.checkpoints.weights import check_same_task, restore_policy
-from rl_runner.run.config import DEVICES, LARGEST_SEED, MOST_EPISODES, RunConfig, changed
+from rl_runner.run.config import DEVICES, LARGEST_SEED, RunConfig, changed
+from rl_runner.run.evaluation.config import MOST_EPISODES
 from rl_runner.run.evaluation.episodes import (
     SCORING_SEED,
     baseline_results,

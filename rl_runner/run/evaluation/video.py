@@ -18,6 +18,7 @@ from rl_runner.interfaces import Policy, TaskConfig
 from rl_runner.run.config import EvalConfig, RunConfig
 from rl_runner.run.evaluation.episodes import play
 from rl_runner.run.opponents import seat_opponent
+from rl_runner.run.output.atomic import remove
 from rl_runner.run.output.files import check_output, write_output
 from rl_runner.run.randomness import Stream
 
@@ -66,7 +67,7 @@ class EvaluationVideos:
         """Delete the videos of a stretch that a resume has abandoned."""
         for path in self.folder.glob("step-" + "[0-9]" * 12 + ".???"):
             if int(path.stem.removeprefix("step-")) > steps:
-                path.unlink()
+                remove(path)
 
     def film(self, steps: int) -> None:
         config = self.config

@@ -1,11 +1,12 @@
 """The processes of one run: how they meet, and how all end when one dies or hangs.
 
-A failed collective does not say whose fault it was. So the ranks also share a key-value store, in
-which they hold a roll call and agree on the cause. A thread in each rank answers for it there, and
-ends it if it cannot end itself.
+A failed collective does not say which rank caused it. So the ranks also share a key-value store, in
+which each reports its status and all agree on the cause. A watchdog thread in each rank writes that
+report, and kills the process if it does not exit in time.
 """
 
 import os
+import secrets
 import sys
 import threading
 import time
@@ -16,8 +17,8 @@ from datetime import timedelta
 import torch
 from torch import distributed
 
-from rl_runner.backends.launch import Launch
-from rl_runner.errors import RunError
+from rl_runner.errors import RunError, UserError
+from rl_runner.run.ranks.launch import Launch
 
 MEETING_SECONDS = 600
 POLL_SECONDS, ROLL_CALL_SECONDS = 0.2, 2.0
@@ -32,14 +33,14 @@ class RankGroup:
         url, patience = f"tcp://{launch.address}", timedelta(seconds=MEETING_SECONDS)
         try:
             store, *_ = next(distributed.rendezvous(url, self.rank, self.count, timeout=patience))
+            prefix = agree_on_prefix(store, self.rank, self.count)
         except RuntimeError as error:
             cause = str(error).splitlines()[0]
             raise RunError(f"The {self.count} ranks cannot meet at {url}: {cause}") from None
-        # torchrun keeps one store through its restarts.
-        attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        self.store = distributed.PrefixStore(f"rl_runner/{attempt}", store)
+        self.store = distributed.PrefixStore(prefix, store)
         if torch.cuda.is_available():
             torch.cuda.set_device(launch.local_rank % torch.cuda.device_count())
+            self.store.set(f"gpu/{self.rank}", str(torch.cuda.get_device_properties().uuid))
         self.is_waiting = False
         self.has_left = threading.Event()
         self.watcher = threading.Thread(target=self._watch, daemon=True)
@@ -60,6 +61,15 @@ class RankGroup:
                 rank=self.rank,
                 world_size=self.count,
                 timeout=timedelta(seconds=timeout),
+            )
+
+    def check_own_gpus(self) -> None:
+        """NCCL needs a GPU for each rank. Slurm may hide the others, so UUIDs are compared."""
+        gpus = [self.read(f"gpu/{rank}") for rank in range(self.count)]
+        if len(set(gpus)) < self.count:
+            raise UserError(
+                f"The {self.count} ranks have only {len(set(gpus))} GPU(s) between them, and each "
+                "needs its own. Start one rank for each GPU, or set device=cpu."
             )
 
     @contextmanager
@@ -116,6 +126,28 @@ class RankGroup:
             with suppress(OSError):
                 print(f"error: {cause} The last checkpoint is intact.", file=sys.stderr, flush=True)
             os._exit(1)
+
+
+def agree_on_prefix(store: distributed.Store, rank: int, count: int) -> str:
+    """Return a new prefix for keys, the same on every rank.
+
+    torchrun keeps one store through its restarts, so the keys of an earlier attempt may be in it.
+    Its own count of restarts differs between machines, and so cannot tell the attempts apart.
+    """
+    own = f"rl_runner/{secrets.token_hex(8)}"
+    if rank:
+        store.set(f"rl_runner/request/{rank}", own)
+        prefix = store.get(f"{own}/reply").decode()
+        store.add(f"{prefix}/joined", 1)
+        return prefix
+
+    def all_have_joined() -> bool:
+        for key in (f"rl_runner/request/{other}" for other in range(1, count)):
+            store.set(f"{store.get(key).decode()}/reply", own)  # Nobody reads a stale one's reply.
+        return store.add(f"{own}/joined", 0) == count - 1
+
+    wait_until(all_have_joined, MEETING_SECONDS)
+    return own
 
 
 def wait_until(condition: Callable[[], object], seconds: float) -> None:
