@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 
 
 class UserError(ValueError):
@@ -17,6 +18,29 @@ class RunError(RuntimeError):
     def __init__(self, message: str, details: str = "") -> None:
         super().__init__(message)
         self.details = details  # for the run's log, such as a worker's traceback
+
+
+GpuPath = Literal["graph", "compile", "kernel", "task"]
+
+
+class GpuFailure(Exception):  # noqa: N818 (A run recovers from it.)
+    """A CUDA graph, `torch.compile`, a custom kernel or a task's GPU code has failed.
+
+    CUDA may now be unusable in this process, so the run continues in a new one without that path.
+    """
+
+    def __init__(self, path: GpuPath, cause: str) -> None:
+        super().__init__(path, cause)  # These let it be sent between processes.
+        self.path, self.cause = path, cause
+
+    def __str__(self) -> str:
+        what = {
+            "graph": "Capturing a CUDA graph",
+            "compile": "torch.compile",
+            "kernel": "A custom GPU kernel",
+            "task": "Running the task on the GPU",
+        }
+        return f"{what[self.path]} failed: {self.cause.strip().rstrip('.')}."
 
 
 class Interrupted(KeyboardInterrupt):
