@@ -6,7 +6,7 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from rl_runner.cli.search.settings import SearchConfig
+from rl_runner.search.settings import SearchConfig
 from rl_runner.export.command import ExportConfig
 from rl_runner.report.tournament import RatingConfig
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig

@@ -26,10 +26,10 @@ from rl_runner.cli.interpolation import check_interpolations, resolved
 from rl_runner.cli.loader import Loader
 from rl_runner.cli.locations import GROUPS
 from rl_runner.cli.presets import encoder_settings, preset_settings, tuned_task
-from rl_runner.cli.search.settings import SearchConfig
 from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.run.config import SCHEMAS, RunConfig, changed
 from rl_runner.run.output.folder import new_folder_name
+from rl_runner.search.settings import SearchConfig
 
 PLUGIN_EXTRAS = {
     "hydra/launcher=joblib": "joblib",

@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from rl_runner.cli import shell
 from rl_runner.errors import UserError
 
 Settings = Mapping[str, Any] | Sequence[str] | str
@@ -19,7 +19,7 @@ PLAIN_TEXT = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z][\w./:-]*", re.ASCI
 def as_arguments(settings: Settings) -> list[str]:
     """Return the KEY=VALUE arguments of a dictionary, a list or one string."""
     if isinstance(settings, str):
-        return shlex.split(settings)
+        return shell.split(settings)
     if not isinstance(settings, Mapping):
         if not isinstance(settings, Sequence) or not all(isinstance(s, str) for s in settings):
             raise UserError(

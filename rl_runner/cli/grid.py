@@ -8,8 +8,7 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 
 from rl_runner.errors import UserError
-
-MOST_JOBS = 10_000
+from rl_runner.search.settings import MOST_JOBS, check_job_count
 
 
 def grid(overrides: Sequence[Override]) -> list[Sequence[str]]:
@@ -27,14 +26,6 @@ def extremes(overrides: Sequence[Override]) -> list[Sequence[str]]:
     """Return the job that takes every first value, and the job that takes every last one."""
     choices = list(map(_choices, overrides))
     return [[values[end] for values in choices] for end in (0, -1)]
-
-
-def check_job_count(count: int) -> None:
-    if count > MOST_JOBS:
-        raise UserError(
-            f"A sweep may have at most {MOST_JOBS:,} jobs, and this one has {count:,}. Sweep "
-            "fewer values, or split it into several sweeps."
-        )
 
 
 def _count(override: Override) -> int:

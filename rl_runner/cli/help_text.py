@@ -25,7 +25,7 @@ Examples:
   rl-train algo=opd env=execution env.data=bars.csv
   rl-train algo=sac_discrete env=trictrac
   rl-train algo=ppo network=cfc env=gym env.id=my_module:MyTask env.kwargs.size=3
-  rl-train env=drone3d 'curriculum.wind_scale=[[0,2],[1e6,10]]'
+  rl-train env=drone3d "curriculum.wind_scale=[[0,2],[1e6,10]]"
   rl-train --multirun seed=0,1,2 algo.learning_rate=3e-3,1e-2
   rl-train --multirun hydra/sweeper=optuna hydra/launcher=joblib algo=ppo env=pendulum
   rl-train --multirun hydra/sweeper=optuna hydra.sweeper.seeds=3 hydra.sweeper.pruner=halving

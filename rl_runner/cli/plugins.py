@@ -12,14 +12,15 @@ from omegaconf import DictConfig, OmegaConf
 
 from rl_runner.backends import machine
 from rl_runner.cli.overrides import read_overrides
-from rl_runner.cli.search.settings import TARGET, SearchConfig
 from rl_runner.errors import UserError, missing_extra, require_extra
+from rl_runner.search.settings import SearchConfig
 from rl_runner.settings import parse
 from rl_runner.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)
 
 OLDEST_OPTUNA = 4
+TARGET = "rl_runner.cli.search"  # This marks the sweeper as ours. Hydra never builds it.
 
 
 class Plugins:
@@ -34,8 +35,6 @@ class Plugins:
         """Return hydra.sweeper.params, or a ready space if a search names none of its own."""
         space: Any = self.sweeper.get("params") or {}
         if search := self.search:
-            older = search.search_space or {}
-            space = space or {key: _in_sweep_syntax(key, own) for key, own in older.items()}
             has_own = space or search.custom_search_space
             if not has_own and not any(o.is_sweep_override() for o in self.overrides):
                 space = _ready_space(folders, self.composed.algo.kind)
@@ -92,24 +91,6 @@ def _ready_space(folders: Sequence[Path], algo: str) -> Any:
     if not (found := [path for path in paths if path.is_file()]):
         raise UserError(
             f"There is no ready search space for algo={algo}. Give one, as in "
-            "'algo.learning_rate=tag(log,interval(1e-4,1e-2))'."
+            '"algo.learning_rate=tag(log,interval(1e-4,1e-2))".'
         )
     return read_yaml(found[-1])
-
-
-def _in_sweep_syntax(key: str, values: Any) -> str:
-    """Spell an entry of hydra.sweeper.search_space as the command line would."""
-    try:
-        if values["type"] == "categorical":
-            return f"choice({','.join(map(str, values['choices']))})"
-        kind = {"int": int, "float": float}[values["type"]]
-        low, high, step = kind(values["low"]), kind(values["high"]), values.get("step")
-    except (LookupError, TypeError, ValueError):
-        raise UserError(
-            f"hydra.sweeper.search_space.{key} needs the type int or float with low and high, or "
-            "the type categorical with choices."
-        ) from None
-    if values.get("log"):
-        interval = f"interval({low},{high})"
-        return f"tag(log,{f'int({interval})' if kind is int else interval})"
-    return f"range({low},{high},{step or 1})" if step or kind is int else f"interval({low},{high})"

@@ -15,8 +15,7 @@ from rl_runner.report.runs import Run
 def print_ranking(tasks: Sequence[Task]) -> None:
     for task in tasks:
         names = ("rank", "score (IQM)", "95% interval", "last", "beats #1", "seeds")
-        columns = [Column(name, justify="right") for name in names]
-        table = Table(*columns, "setting", box=None, pad_edge=False)
+        table = figures_table(*names, last="setting")
         for setting in (own for own in task.settings if not own.is_pruned):
             table.add_row(
                 f"#{setting.rank}" if setting.rank else "-",
@@ -31,6 +30,11 @@ def print_ranking(tasks: Sequence[Task]) -> None:
         print_table(table)
         for warning in task.warnings():
             print(warning)
+
+
+def figures_table(*figures: str, last: str) -> Table:
+    columns = [Column(name, justify="right") for name in figures]
+    return Table(*columns, last, box=None, pad_edge=False)
 
 
 def print_unscored(runs: Sequence[Run]) -> None:

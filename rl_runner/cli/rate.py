@@ -9,6 +9,7 @@ from typing import Any
 from rl_runner.cli.evaluate import output_diverted
 from rl_runner.cli.exits import Arguments, exit_codes
 from rl_runner.cli.help_text import RATE
+from rl_runner.cli.shell import expand_wildcards
 
 
 def main() -> None:
@@ -24,7 +25,7 @@ def main() -> None:
         from rl_runner.report.tournament import RatingConfig, rate
 
         keys = [word for word in arguments.overrides if _is_setting(word)]
-        players = [word for word in arguments.overrides if word not in keys]
+        players = expand_wildcards(word for word in arguments.overrides if word not in keys)
         request = read_request(RatingConfig, keys, {})
         with showing_warnings(), output_diverted():
             result = rate(players, request, partial(counted, action="Playing match"))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from rl_runner.cli.exits import Arguments, exit_codes
 from rl_runner.cli.help_text import REPORT
+from rl_runner.cli.shell import expand_wildcards
 from rl_runner.errors import UserError
 
 
@@ -31,7 +32,7 @@ def main() -> None:
         check_output("--out", arguments.out, ".html", ".htm")
         if arguments.csv:
             check_output("--csv", arguments.csv, ".csv")
-        runs = read_runs([Path(folder).expanduser() for folder in arguments.overrides])
+        runs = read_runs([Path(folder) for folder in expand_wildcards(arguments.overrides)])
         for run in runs if arguments.csv else ():
             check_not_input("--csv", arguments.csv, run.task)
         if not (tasks := compare(runs)):

@@ -1,6 +1,5 @@
 """`rl-train --multirun`: check every job, have Hydra's plug-ins run them, and rank them."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,8 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from rl_runner.backends.machine import choose_device
-from rl_runner.cli.compose import compose, config_mistakes, new_loader
+from rl_runner.cli import shell
+from rl_runner.cli.compose import compose, config_mistakes, forced, new_loader
 from rl_runner.cli.display import counted, showing_warnings
 from rl_runner.cli.grid import extremes, grid
 from rl_runner.cli.hydra_keys import check_hydra_keys
@@ -67,7 +67,7 @@ def run_sweep(arguments: Sequence[str], config_dir: str | None) -> None:
     print_ranking(compare(runs))
     print_unscored(runs)
     if any(run.score is not None for run in runs):
-        print(f"\nFor curves and metrics: {shlex.join(['rl-report', str(folder)])}")
+        print(f"\nFor curves and metrics: {shell.join(['rl-report', folder])}")
     raise_if_failed(runs)
 
 
@@ -75,16 +75,19 @@ def _search(
     job: Job, master: DictConfig, folder: Path, plugins: Plugins, overrides: Sequence[Override]
 ) -> None:
     # These import Optuna, which is an extra.
-    from rl_runner.cli.search.answer import conclude
-    from rl_runner.cli.search.launching import Dispatcher
-    from rl_runner.cli.search.trials import Search
+    from rl_runner.cli.search import Dispatcher, print_answer
+    from rl_runner.search.answer import conclude
+    from rl_runner.search.trials import Search
 
     def locate(typed: Sequence[str], number: int) -> tuple[str, int]:
         composed = compose(job.loader, read_overrides([*master.hydra.overrides.hydra, *typed]))
         return _subfolder(composed, number), int(composed.get("seed") or 0)
 
     assert plugins.search
-    search = Search(plugins.search, overrides, folder, locate)
+    swept = {forced(o).partition("=")[0]: o for o in overrides if o.is_sweep_override()}
+    fixed = [forced(o) for o in overrides if not o.is_sweep_override()]
+    fixed = [word for word in fixed if not word.lstrip("+~").startswith("hydra")]
+    search = Search(plugins.search, swept, fixed, folder, locate)
     with showing_warnings(), RunFolder(folder).locked():
         search.open()
         with _launching(job, master, folder) as tools:
@@ -92,8 +95,11 @@ def _search(
             launcher = HydraPlugins.instance().instantiate_launcher(**tools)
             dispatcher = Dispatcher(launcher, plugins.search.max_failure_rate)
             search.run(dispatcher, plugins.trials_at_once(), master)
-            runs = conclude(search, dispatcher, job.loader.config_dir)
-    raise_if_failed(runs)
+            answer = conclude(search, dispatcher)
+        if answer.ranked:
+            print_answer(answer, folder, fixed, job.loader.config_dir)
+    print_unscored(answer.runs)
+    raise_if_failed(answer.runs)
 
 
 def _subfolder(composed: DictConfig, number: int) -> str:
@@ -132,7 +138,7 @@ def _launching(job: Job, master: DictConfig, folder: Path) -> Iterator[dict[str,
             yield {"config": master, "hydra_context": context, "task_function": job}
             callbacks.on_multirun_end(config=master, config_name="train")
     except (KeyboardInterrupt, RunError):
-        again = shlex.quote(text_override("hydra.sweep.dir", folder))
+        again = shell.join([text_override("hydra.sweep.dir", folder)])
         print(f"To continue the sweep, run the same command with {again}")
         raise
     finally:

@@ -30,9 +30,9 @@ from rl_runner.run.output.files import write_output
 from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.plan import RecordedJob, plan_job, recorded_job
 from rl_runner.run.signals import REQUEUE
+from rl_runner.search.settings import NO_SCORE
 from rl_runner.settings import flatten
 
-NO_SCORE = -1e30  # A search learns to avoid such trials, where a NaN would teach it nothing.
 MAY_DIFFER = ("out", "threads")
 
 
@@ -118,10 +118,10 @@ class Job:
         label = f"[{folder.path.name}] " * (self.sharing > 1)
         place = hydra.job.num if self.sharing > 1 else None
         # A search says which of its trials this is, and where it is to pause.
-        errand = hydra.sweeper.get("errand") or {}
+        trial = hydra.sweeper.get("trial") or {}
         stage = {
-            "heading": errand.get("heading", f"Job {hydra.job.num + 1} of {self.count}"),
-            "pause_at": math.ceil(errand.get("share", 1) * config.steps),
+            "heading": trial.get("heading", f"Job {hydra.job.num + 1} of {self.count}"),
+            "pause_at": math.ceil(trial.get("share", 1) * config.steps),
         }
         train = partial(_train, config.to_dict(), folder, command, label, place, stage)
         return train() if self.on_cluster else in_job_process(train, folder.path)

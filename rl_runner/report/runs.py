@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from rl_runner.errors import UserError
+from rl_runner.run.checkpoints.migrations import read_config
 from rl_runner.run.config import RunConfig
+from rl_runner.run.output.atomic import latest
 from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.output.metrics_csv import read_metrics
 from rl_runner.settings import flatten, marked
-from rl_runner.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)
 
@@ -97,12 +98,12 @@ def _in_number_order(path: Path) -> list[str]:
 
 def _read(folder: RunFolder) -> Run:
     try:
-        job = json.loads(folder.job.read_bytes()) if folder.job.exists() else {}
+        job = json.loads(latest(folder.job).read_bytes()) if folder.job.exists() else {}
         if job and not folder.summary.exists():
             status = "failed" if job["error"] else "not started"
             return Run(folder.path, status, job["error"] or "", command=job["command"])
-        summary = json.loads(folder.summary.read_bytes())
-        config = RunConfig.from_dict(read_yaml(folder.config))
+        summary = json.loads(latest(folder.summary).read_bytes())
+        config = RunConfig.from_dict(read_config(latest(folder.config)))
         run = Run(folder.path, summary["status"], title=config.env.name)
         run.task, run.setting = _task_and_setting(config)
         run.seed, run.command = config.seed, summary["command"]

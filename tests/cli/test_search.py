@@ -41,8 +41,8 @@ def results():
     return yaml.safe_load(Path("s/optimization_results.yaml").read_text())
 
 
-def trials(name="rl_runner", file="study.db"):
-    return optuna.load_study(study_name=name, storage=f"sqlite:///s/{file}").trials
+def trials():
+    return optuna.load_study(study_name="rl_runner", storage="sqlite:///s/study.db").trials
 
 
 @pytest.fixture
@@ -159,20 +159,21 @@ def test_a_budget_in_seconds_ends_the_search(sweep):
     assert len(trials()) == 1
 
 
-@pytest.mark.slow
-def test_an_old_study_is_upgraded_in_a_copy_and_not_ranked_with_new_trials(sweep):
-    for trial in "01":
-        Path("s", trial).mkdir(parents=True)
+def test_the_study_of_another_optuna_is_refused_and_left_as_it_is(sweep):
+    Path("s").mkdir()
     with closing(sqlite3.connect("s/study.db")) as database:
         database.executescript((DATA / "study-optuna-2.sql").read_text())
     before = Path("s/study.db").read_bytes()
-    for _ in range(2):
-        ending = sweep(f"{UNCONFIRMED} {MATCH} {RATES} hydra.sweeper.n_trials=1")
-        assert (ending.code, "hold final scores" in ending.err) == (0, True)
+    ending = sweep(f"{UNCONFIRMED} {MATCH} {RATES}")
+    assert (ending.code, "Another version of Optuna" in ending.err) == (2, True)
     assert Path("s/study.db").read_bytes() == before
-    assert [trial.value > 1000 for trial in trials(file="study-upgraded.db")] == [True] * 2
-    assert len(trials("rl_runner-selection", "study-upgraded.db")) == 2
-    assert (results()["best_value"] <= 1, results()["winner"] in "23") == (True, True)
+
+
+def test_a_study_of_other_scores_is_refused(sweep):
+    Path("s").mkdir()
+    study = optuna.create_study(storage="sqlite:///s/study.db", study_name="rl_runner")
+    study.tell(study.ask(), 1.0)
+    assert "do not hold selection scores" in sweep(f"{UNCONFIRMED} {MATCH} {RATES}").err
 
 
 def suggest_gamma(_config, trial):
@@ -184,14 +185,12 @@ def suggest_gamma(_config, trial):
     "keys",
     [
         "hydra.sweeper.custom_search_space=tests.cli.test_search.suggest_gamma",
-        "'+hydra.sweeper.search_space={algo.gamma:{type:float,low:0.41,high:0.42}}'",
         *(
             f"hydra/sweeper/sampler={name} 'algo.gamma=interval(0.41,0.42)' {own}"
             for name, own in {
                 "random": "hydra.sweeper.direction=maximize hydra.sweeper.n_jobs=2",
                 "cmaes": "hydra.sweeper.study_name=mine hydra.sweeper.storage=sqlite:///mine.db",
                 "nsgaii": "hydra.sweeper.sampler.population_size=4",
-                "motpe": "hydra.sweeper.sampler.n_ehvi_candidates=3",
             }.items()
         ),
     ],

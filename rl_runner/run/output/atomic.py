@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-PENDING = re.compile(r"(.+)\.pending-(\d+)(\.\w+)")
+PENDING = re.compile(r"(.+)\.pending-(\d+)(\.\w+|)")
 # These waits are in seconds. Elsewhere a refusal means missing rights, so waiting is no use.
 LONG_WAIT, SHORT_WAIT = (600.0, 2.0) if os.name == "nt" else (0.0, 0.0)
 
@@ -52,9 +52,10 @@ def append(path: Path, content: bytes) -> None:
         write_atomically(path, read_latest(path), content)
 
 
-def remove(path: Path) -> bool:
-    """Delete a file unless it is held, and return whether it is gone."""
-    return _succeeds(lambda: path.unlink(missing_ok=True))
+def remove(path: Path) -> None:
+    """Delete a file and its pending contents, but leave whatever is held."""
+    for own in (path, *_pending(path).values()):
+        _succeeds(partial(own.unlink, missing_ok=True))
 
 
 def latest(path: Path) -> Path:
@@ -89,7 +90,7 @@ def _move_into_place(path: Path) -> None:
     """Raise PermissionError if a file is held. Older contents go first, to keep `latest` right."""
     if pending := _pending(path):
         newest = pending.pop(max(pending))
-        for older in [older for older in pending.values() if not remove(older)]:
+        for older in [older for older in pending.values() if not _succeeds(older.unlink)]:
             older.unlink()
         newest.replace(path)
 

@@ -117,7 +117,6 @@ class RunFolder:
         kept = [path for path in self.numbered() if path <= numbered][:keep]
         left_by_kills = self.checkpoints.glob(".*.partial")
         for path in {*self.numbered(), *left_by_kills} - set(kept):
-            remove(latest(path))
             remove(path)  # If another program holds it, a later save deletes it.
         delete_unused(self.checkpoints)
 

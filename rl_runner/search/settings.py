@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rl_runner.cli.grid import MOST_JOBS, check_job_count
 from rl_runner.errors import UserError
 from rl_runner.settings import setting
 
-TARGET = "rl_runner.cli.search"  # This marks the sweeper as ours. Hydra never builds it.
+MOST_JOBS = 10_000
+NO_SCORE = -1e30  # A failed trial gets this, since a sampler learns nothing from a NaN.
 USUAL_TRIALS = 20
 
 
@@ -15,7 +15,8 @@ USUAL_TRIALS = 20
 class SearchConfig:
     n_trials: int | None = setting(
         None,
-        f"The trials that this command adds. Null is {USUAL_TRIALS}, unless there is a timeout.",
+        f"The trials that this command adds. Null is {USUAL_TRIALS}, or the whole grid of the grid "
+        "sampler, or as many as fit in the timeout.",
         low=1,
     )
     timeout: float | None = setting(
@@ -59,9 +60,6 @@ class SearchConfig:
     params: dict[str, Any] | None = setting(
         None, "The space, as keys with the values that the command line would give them."
     )
-    search_space: dict[str, Any] | None = setting(
-        None, "The space in an older form: each key has a type, with low and high or with choices."
-    )
     custom_search_space: str | None = setting(
         None, "A function MODULE.NAME, which takes (config, trial) and suggests further keys."
     )
@@ -74,3 +72,11 @@ class SearchConfig:
     @property
     def most_trials(self) -> int:
         return self.n_trials or (MOST_JOBS // self.seeds if self.timeout else USUAL_TRIALS)
+
+
+def check_job_count(count: int) -> None:
+    if count > MOST_JOBS:
+        raise UserError(
+            f"A sweep may have at most {MOST_JOBS:,} jobs, and this one has {count:,}. Sweep "
+            "fewer values, or split it into several sweeps."
+        )

@@ -1,29 +1,25 @@
 """Writing a search's winner as a preset, which `--config-dir` takes."""
 
-import shlex
-from collections.abc import Sequence
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from rl_runner.cli.arguments import train_command
-from rl_runner.cli.locations import GROUPS
 from rl_runner.report.runs import Run
+from rl_runner.run.checkpoints.migrations import read_config
 from rl_runner.run.config import RunConfig
 from rl_runner.run.custom import Target
 from rl_runner.run.output.files import write_output
 from rl_runner.run.output.folder import RunFolder
-from rl_runner.yaml_files import read_yaml
 
-NAME = "searched"
+PRESET = "searched"
 NAMES_TASK = ("kind", "name", "id", "kwargs", "files")  # The command says these, and no preset.
 
 
-def write_preset(winner: Run, fixed: Sequence[str], folder: Path, config_dir: str | None) -> None:
+def write_preset(winner: Run, folder: Path) -> Path:
     """The file holds all that differs from the schemas' defaults, so it needs no other preset."""
-    values = read_yaml(RunFolder(winner.path).config)
+    values = read_config(RunFolder(winner.path).config)
     config = RunConfig.from_dict(values, trusted=True)  # This command has just trained it.
     settings: dict[str, Any] = {"steps": config.steps, "threads": config.threads}
     settings |= {name: _changes(getattr(config, name)) for name in ("algo", "env", "eval")}
@@ -33,22 +29,10 @@ def write_preset(winner: Run, fixed: Sequence[str], folder: Path, config_dir: st
         kind = config.network.kind
         settings["default_network"] = kind
         settings["by_network"] = {kind: {"network": _changes(config.network)}}
-    path = folder / "preset" / NAME / config.algo.kind / f"{config.env.name}.yaml"
+    path = folder / "preset" / PRESET / config.algo.kind / f"{config.env.name}.yaml"
     text = yaml.safe_dump(settings, sort_keys=False).replace("${", r"\${")
     write_output(path, f"# These are the settings that won a search.\n{text}".encode())
-
-    typed = [word.removeprefix("++") for word in fixed]
-    chosen = [word for word in shlex.split(winner.command) if word.partition("=")[0] in GROUPS]
-    words = dict.fromkeys([*chosen, *typed])
-    kept = [word for word in words if word.partition("=")[0] not in ("preset", "out", "seed")]
-    command = train_command([*kept, f"preset={NAME}"], config_dir or str(folder))
-    # A value in a user's own group file outranks any preset.
-    step = (
-        f"Copy it to the same place in {config_dir}, and use it with"
-        if config_dir
-        else "Use it with"
-    )
-    print(f"Its settings are in {path}. {step}:\n{command}")
+    return path
 
 
 def _changes(section: Any) -> dict[str, Any]:

@@ -6,10 +6,11 @@ process, any launcher will do, and a trial's schedules span all its stages.
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import optuna
 from hydra.core.override_parser.types import Override
@@ -17,16 +18,24 @@ from hydra.utils import get_method
 from omegaconf import DictConfig
 from optuna.trial import TrialState
 
-from rl_runner.cli.compose import forced
-from rl_runner.cli.search import space as spaces
-from rl_runner.cli.search.launching import Dispatcher, Errand
-from rl_runner.cli.search.settings import SearchConfig
-from rl_runner.cli.search.study import Entry, Ledger, open_storage, open_study
-from rl_runner.cli.sweep_job import NO_SCORE
 from rl_runner.errors import UserError
 from rl_runner.run.output.folder import RunFolder
+from rl_runner.search import space as spaces
+from rl_runner.search.settings import NO_SCORE, SearchConfig, check_job_count
+from rl_runner.search.study import Entry, Ledger, open_storage, open_study
 from rl_runner.user_code import blaming, import_user_module
 
+
+class TrialJob(NamedTuple):
+    overrides: Sequence[str]
+    seed: int | None  # None leaves the seed to the overrides.
+    folder: str
+    heading: str
+    share: float = 1.0  # The run pauses after this share of its steps.
+
+
+# It runs all the jobs, and returns each group's mean selection score, or NO_SCORE if one failed.
+Launch = Callable[[Sequence[Sequence[TrialJob]]], list[float]]
 # Given a trial's overrides and its job number, it returns its folder and its seed.
 Locate = Callable[[Sequence[str], int], tuple[str, int]]
 
@@ -40,17 +49,23 @@ class OpenTrial:
 
 class Search:
     def __init__(
-        self, settings: SearchConfig, overrides: Sequence[Override], folder: Path, locate: Locate
+        self,
+        settings: SearchConfig,
+        swept: Mapping[str, Override],
+        fixed: list[str],
+        folder: Path,
+        locate: Locate,
     ) -> None:
+        """`fixed` has the overrides that every trial shares."""
         self.settings, self.folder, self.locate = settings, folder, locate
-        self.space = spaces.space_of(overrides)
-        self.fixed = [forced(o) for o in overrides if not o.is_sweep_override()]
-        self.fixed = [word for word in self.fixed if not word.lstrip("+~").startswith("hydra")]
+        self.space = {key: spaces.distribution_of(override) for key, override in swept.items()}
+        self.fixed = fixed
         self.rungs = spaces.RUNGS[-1:] if settings.pruner == "none" else spaces.RUNGS
         self.most_trials = settings.most_trials
         if settings.sampler["_target_"] == spaces.GRID:
             size = math.prod(map(len, spaces.grid_of(self.space).values()))
-            self.most_trials = min(self.most_trials, size)
+            self.most_trials = min(settings.n_trials or size, size)
+            check_job_count(size)
         if settings.seeds > 1 and "++seed" in self.space:
             raise UserError("hydra.sweeper.seeds gives each trial its seeds, so do not sweep seed.")
         self.extend_space = None
@@ -62,7 +77,10 @@ class Search:
     def open(self) -> None:
         """Open the study, and take up the trials that a stopped command left unfinished."""
         settings = self.settings
-        storage, name = open_storage(settings, self.folder)
+        storage = open_storage(
+            settings.storage or f"sqlite:///{self.folder.resolve() / 'study.db'}"
+        )
+        name = settings.study_name or "rl_runner"
         self.ledger = ledger = Ledger.read(self.folder, name)
         if ledger.trials and len(ledger.trials[0].seeds) != settings.seeds:
             raise UserError(
@@ -96,11 +114,11 @@ class Search:
                 rung = min(rung for rung in self.rungs if rung > (stored.last_step or 0))
                 self.open_trials.append(OpenTrial(optuna.Trial(self.study, trial_id), entry, rung))
 
-    def run(self, dispatcher: Dispatcher, width: int, master: DictConfig) -> None:
+    def run(self, launch: Launch, width: int, master: DictConfig) -> None:
         """Spend the budget, with `width` trials at a time."""
         self.began = time.monotonic() - self.ledger.seconds
         while batch := self._next_batch(width, master):
-            scores = dispatcher.mean_scores([self._errands(own) for own in batch])
+            scores = launch([self._jobs(own) for own in batch])
             for own, score in zip(batch, scores, strict=True):
                 self._judge(own, score)
             self.ledger.seconds = time.monotonic() - self.began
@@ -131,7 +149,7 @@ class Search:
             with blaming("hydra.sweeper.custom_search_space failed"):
                 self.extend_space(master, trial)
         overrides = [*self.fixed, *(f"{key}={value}" for key, value in trial.params.items())]
-        # The trials of an older version keep their folders, so the numbers go on from theirs.
+        # The folder may hold other runs, so the numbers go on from theirs.
         taken = [entry.folder for entry in self.ledger.trials]
         taken += [path.name for path in self.folder.iterdir()]
         number = max([len(self.ledger.trials), *(int(n) + 1 for n in taken if n.isdecimal())])
@@ -142,15 +160,15 @@ class Search:
         self.ledger.write(self.folder)
         self.open_trials.append(OpenTrial(trial, entry, self.rungs[0]))
 
-    def _errands(self, own: OpenTrial) -> list[Errand]:
+    def _jobs(self, own: OpenTrial) -> list[TrialJob]:
         entry, ledger, share = own.entry, self.ledger, own.rung / self.rungs[-1]
         heading = f"Trial {ledger.trials.index(entry) + 1}"
         if self.settings.n_trials or not self.settings.timeout:
             heading += f" of {ledger.answered + self.most_trials}"
         if len(entry.seeds) == 1:
-            return [Errand(entry.overrides, None, entry.folder, heading, share)]
+            return [TrialJob(entry.overrides, None, entry.folder, heading, share)]
         return [
-            Errand(entry.overrides, seed, folder, f"{heading}, seed {seed}", share)
+            TrialJob(entry.overrides, seed, folder, f"{heading}, seed {seed}", share)
             for folder, seed in entry.runs().items()
         ]
 

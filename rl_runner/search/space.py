@@ -3,12 +3,12 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from inspect import signature
 from typing import Any
 
-import numpy as np
 import optuna
-from hydra.core.override_parser.types import Override, Transformer
+from hydra.core.override_parser.types import Override, RangeSweep, Transformer
 from hydra.utils import get_class, instantiate
 from optuna.distributions import (
     BaseDistribution,
@@ -17,9 +17,8 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from rl_runner.cli.compose import forced
-from rl_runner.cli.grid import check_job_count
 from rl_runner.errors import UserError
+from rl_runner.search.settings import MOST_JOBS, check_job_count
 from rl_runner.user_code import blaming
 
 log = logging.getLogger(__name__)
@@ -28,11 +27,6 @@ Space = dict[str, BaseDistribution]  # Its keys are spelt as Hydra takes them, a
 
 GRID = "optuna.samplers.GridSampler"
 RUNGS = (1, 3, 9)  # A trial pauses after these ninths of its steps, and the last is its end.
-
-
-def space_of(overrides: Sequence[Override]) -> Space:
-    swept = [override for override in overrides if override.is_sweep_override()]
-    return {forced(override).partition("=")[0]: _distribution(override) for override in swept}
 
 
 def suggest(trial: optuna.Trial, space: Space) -> None:
@@ -45,7 +39,7 @@ def suggest(trial: optuna.Trial, space: Space) -> None:
 
 
 def make_sampler(keys: Mapping[str, Any], space: Space, earlier_trials: int) -> Any:
-    """A search that goes on gets another seed, or it would draw its first trials again."""
+    """A continued search gets another seed, or it would draw its first trials again."""
     given = {name: value for name, value in keys.items() if value is not None}
     if given["_target_"] == GRID:
         return optuna.samplers.GridSampler(grid_of(space))
@@ -75,14 +69,15 @@ def grid_of(space: Space) -> dict[str, Sequence[Any]]:
         if isinstance(values, CategoricalDistribution):
             grid[key] = values.choices
         elif values.step:
-            check_job_count(math.ceil((values.high - values.low) / values.step))
-            grid[key] = np.arange(values.low, values.high, values.step).tolist()
+            check_job_count(count := 1 + round((values.high - values.low) / values.step))
+            grid[key] = [_stepped(values.low, values.step, index) for index in range(count)]
         else:
             raise UserError(f"The grid sampler needs a list of values for {key.lstrip('+')}.")
     return grid
 
 
-def _distribution(override: Override) -> BaseDistribution:
+def distribution_of(override: Override) -> BaseDistribution:
+    """An interval includes its end, and a range does not, as in Hydra's plain sweeps."""
     sweep: Any = override.value()
     try:
         if override.is_interval_sweep():
@@ -92,8 +87,22 @@ def _distribution(override: Override) -> BaseDistribution:
         if override.is_range_sweep() and not sweep.shuffle:
             whole = all(isinstance(number, int) for number in (sweep.start, sweep.stop, sweep.step))
             kind = IntDistribution if whole else FloatDistribution
-            return kind(sweep.start, sweep.stop, step=sweep.step)
+            low, high = sorted([sweep.start, _last_of(sweep)])
+            return kind(low, high, step=abs(sweep.step))
         choices: Any = list(override.sweep_iterator(transformer=Transformer.encode))
         return CategoricalDistribution(choices)
     except ValueError as error:
         raise UserError(f"Cannot search {override.input_line}: {error}") from None
+
+
+def _last_of(sweep: RangeSweep) -> Any:
+    count = math.ceil((sweep.stop - sweep.start) / sweep.step)
+    if count <= MOST_JOBS:
+        count = len(list(sweep.range()))  # With floats, rounding may give Hydra one more or fewer.
+    return _stepped(sweep.start, sweep.step, count - 1)
+
+
+def _stepped(start: Any, step: Any, count: int) -> Any:
+    """Add in decimal, so that 0.1 + 2 * 0.1 is 0.3."""
+    value = Decimal(str(start)) + count * Decimal(str(step))
+    return int(value) if isinstance(start + step, int) else float(value)

@@ -1,5 +1,0 @@
-# Optuna has merged this sampler into TPE.
-defaults:
-  - tpe
-
-n_ehvi_candidates: null
