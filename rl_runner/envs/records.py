@@ -12,4 +12,4 @@ def to_state(records: np.ndarray) -> State:
 
 def load_state(records: np.ndarray, state: State) -> None:
     for name in records.dtype.names or ():
-        records[name] = state[name].numpy()
+        records[name] = state[name].numpy(force=True)

@@ -25,16 +25,21 @@ ROUTINE_OPTIONS: dict[str, Any] = OPTIONS | {"_nrt": False}
 HELPER_OPTIONS: dict[str, Any] = ROUTINE_OPTIONS | {"forceinline": True}
 
 
-def compiled(function: F) -> F:
+def compiled(function: F, options: dict[str, Any] = OPTIONS) -> F:
     """Compile a function that Python calls, and cache its machine code on disk."""
     # Numba notices edits to the function's own file only, so it would keep running a stale copy of
     # helpers from the files beside it, and from random.py. It names cache files by __qualname__.
     function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
     try:
-        return cast(F, numba.njit(cache=True, **OPTIONS)(function))
+        return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Numba found no folder that it may write to.
         _warn_of_no_cache()
-        return cast(F, numba.njit(**OPTIONS)(function))
+        return cast(F, numba.njit(**options)(function))
+
+
+def kernel(function: F) -> F:
+    """A `compiled` function that makes no arrays, so that `ptx.CudaKernel` can run it too."""
+    return compiled(function, ROUTINE_OPTIONS)
 
 
 def helper(function: F) -> F:

@@ -1,8 +1,9 @@
 """The two quadrotors, in SI units. Their physical constants are those of RotorPy 3.0 (MIT)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rl_runner.envs.drone.vectors import Vector
+from rl_runner.backends.kernels.jit import inline
+from rl_runner.envs.drone.vectors import Vector, read
 
 
 class Airframe(NamedTuple):
@@ -18,6 +19,25 @@ class Airframe(NamedTuple):
     motor_lag: float  # s
     top_speed: float  # rad/s
     rate_gains: Vector  # 1/s, the gains of the rate loop that control=rates uses
+
+
+@inline
+def unpack_airframe(record: Any) -> Airframe:
+    """Copy it out of a task's record, so the compiler can move work on it out of loops."""
+    return Airframe(
+        record.mass,
+        record.arm,
+        read(record.inertia),
+        record.thrust,
+        record.yaw_torque,
+        record.rotor_drag,
+        record.inflow,
+        record.translational_lift,
+        read(record.frame_drag),
+        record.motor_lag,
+        record.top_speed,
+        read(record.rate_gains),
+    )
 
 
 AIRFRAMES = {

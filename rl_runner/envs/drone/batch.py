@@ -1,4 +1,4 @@
-"""Many drones in this process, stepped by one compiled call."""
+"""Many drones in this process, on the CPU or on a GPU, stepped by one compiled call."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,27 +9,35 @@ from torch import Tensor
 
 from rl_runner.adapters.seeding import env_seeds
 from rl_runner.envs import records
-from rl_runner.envs.drone import task
+from rl_runner.envs.drone import step_op, task
 from rl_runner.envs.drone.geometric import GeometricController
 from rl_runner.envs.drone.gym_env import action_space, observation_space
 from rl_runner.envs.drone.parameters import METRICS, PRIVILEGED_SIZE
 from rl_runner.envs.drone.picture import Camera
 from rl_runner.envs.drone.settings import MOVABLE, DroneSettings
 from rl_runner.envs.drone.state import DRONE
-from rl_runner.envs.drone.tensor_batch import TensorDrones
 from rl_runner.envs.movable import MovableKeys
-from rl_runner.errors import UserError
-from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskSpec
+from rl_runner.interfaces import Observation, State, Step, TaskSpec
+
+CPU = torch.device("cpu")
 
 
 class DroneBatch(MovableKeys):
-    """With `stagger`, first episodes start part-way through, so time limits do not coincide."""
+    """With `stagger`, first episodes start part-way through, so time limits do not coincide.
 
+    The drones and the settings are tensors that only change in place, as a CUDA graph needs.
+    """
+
+    capturable = True
     movable = MOVABLE
-    has_moved = False
-    is_on_gpu = False  # Its twin sets this as it takes over.
 
-    def __init__(self, settings: DroneSettings, num_envs: int, stagger: bool = False) -> None:
+    def __init__(
+        self,
+        settings: DroneSettings,
+        num_envs: int,
+        stagger: bool = False,
+        device: torch.device = CPU,
+    ) -> None:
         self.settings, self.task = settings, settings.task()
         self.spec = TaskSpec(
             observation_space(self.task),
@@ -37,73 +45,97 @@ class DroneBatch(MovableKeys):
             privileged_size=PRIVILEGED_SIZE,
             time_limit=self.task.episode_steps,
         )
-        self.num_envs, self.notes = num_envs, settings.notes()
-        self.frames_per_second = settings.control_rate
-        self.stagger, self.usual_elapsed = stagger, torch.ones(num_envs)
-        self.drones = np.zeros(num_envs, DRONE)
+        self.num_envs, self.stagger, self.device = num_envs, stagger, device
+        self.notes, self.frames_per_second = settings.notes(), settings.control_rate
+        self.state = torch.zeros(num_envs * DRONE.itemsize, dtype=torch.uint8, device=device)
+        self.record = _bytes(self.task.record).to(device, copy=True)
+        self.table = torch.tensor(self.task.table, device=device).contiguous()
         self.camera = Camera()
+
+    @property
+    def drones(self) -> np.ndarray:
+        """Return the state as a structured array[N]: a view on the CPU, and a copy from a GPU."""
+        return self.state.numpy(force=True).view(DRONE)
 
     def reset(self, seed: int) -> Observation:
         self.camera = Camera()
-        self.drones["generator"] = env_seeds(seed, self.num_envs)
-        features = np.empty((self.num_envs, self.task.observation_size), np.float32)
-        privileged = np.empty((self.num_envs, PRIVILEGED_SIZE), np.float32)
-        everyone = np.ones(self.num_envs, bool)
-        task.restart(self.drones, self.task, everyone, self.stagger, features, privileged)
-        return self._observation(features, privileged)
+        drones = np.zeros(self.num_envs, DRONE)
+        drones["generator"] = env_seeds(seed, self.num_envs)
+        outputs = task.run(task.RESET_STAGGERED if self.stagger else task.RESET, drones, self.task)
+        self.state.copy_(_bytes(drones))
+        return _observation(*(torch.from_numpy(part).to(self.device) for part in outputs[:3]))
 
     def step(self, action: Tensor) -> Step:
-        drones, actions = self.drones, np.ascontiguousarray(action.numpy(force=True), np.float32)
-        if actions.shape != (len(drones), 4):
-            raise ValueError(f"Actions must have the shape ({len(drones)}, 4): {actions.shape}")
-        features, privileged, reward, crashed, timed_out, metrics = task.step(
-            drones, self.task, actions
-        )
-        observation = final = self._observation(features, privileged)
-        partial, ended = drones["head_start"] > 0, crashed | timed_out
-        if np.count_nonzero(ended):  # This is several times faster than any().
-            features, privileged = features.copy(), privileged.copy()
-            task.restart(drones, self.task, ended, False, features, privileged)
-            observation = self._observation(features, privileged)
+        if action.shape != (self.num_envs, 4):  # The kernel does not check its indices.
+            raise ValueError(f"Actions must have the shape ({self.num_envs}, 4): {action.shape}")
+        size = self.task.observation_size
+        outputs = step_op.step(self.state, self.record, self.table, size, action.to(self.device))
+        reward, terminated, truncated, partial = outputs[6:10]
         return Step(
-            observation,
-            reward=torch.from_numpy(reward),
-            terminated=torch.from_numpy(crashed),
-            truncated=torch.from_numpy(timed_out),
-            final_observation=final,
-            metrics=dict(zip(METRICS, map(torch.from_numpy, metrics), strict=True)),
-            partial=torch.from_numpy(partial),
+            _observation(*outputs[:3]),
+            reward,
+            terminated,
+            truncated,
+            final_observation=_observation(*outputs[3:6]),
+            metrics=dict(zip(METRICS, outputs[10:], strict=True)),
+            partial=partial,
         )
 
     def set(self, name: str, value: Any) -> None:
-        if self.is_on_gpu:
-            raise UserError(
-                f"The drones are on the GPU, where {name} is compiled into their step. Move it "
-                "with a curriculum, or set env.vectorize=sync; both keep them on the CPU."
-            )
         super().set(name, value)
-        self.task, self.has_moved = self.settings.task(), True
+        self.task = self.settings.task()
+        self.record.copy_(_bytes(self.task.record))
 
-    def on(self, device: torch.device) -> BatchedEnv:
-        """A CUDA graph would keep the settings that it first saw, so moving ones stay here."""
-        stays = device.type == "cpu" or self.has_moved
-        return self if stays else TensorDrones(self, self.task, device)
+    def on(self, device: torch.device) -> "DroneBatch":
+        """Return a copy on that device. Raise if its kernel fails, or differs from the CPU's."""
+        if device == self.device:
+            return self
+        if device.type == "cuda":
+            compare_with_cpu(self.settings, device)
+        moved = DroneBatch(self.settings, self.num_envs, self.stagger, device)
+        moved.state.copy_(self.state)
+        return moved
 
     def baselines(self) -> Mapping[str, Callable[[Observation], Tensor]]:
-        return {"geometric": GeometricController(self.drones, self.task)}
+        return {"geometric": GeometricController(lambda: self.drones, self.task)}
 
     def render(self) -> np.ndarray:
-        return self.camera.draw(self.drones, self.task)
+        first = self.state[: DRONE.itemsize].numpy(force=True).view(DRONE)
+        return self.camera.draw(first, self.task)
 
     def state_dict(self) -> State:
         return records.to_state(self.drones)
 
     def load_state_dict(self, state: State) -> None:
-        blank = records.to_state(np.zeros_like(self.drones))  # An older run has fewer fields.
-        records.load_state(self.drones, blank | state)
+        drones = np.zeros(self.num_envs, DRONE)
+        records.load_state(
+            drones, records.to_state(drones) | state
+        )  # An older run has fewer fields.
+        self.state.copy_(_bytes(drones))
 
-    def _observation(self, features: Any, privileged: Any) -> Observation:
-        elapsed = self.usual_elapsed
-        if self.task.interval_jitter:
-            elapsed = torch.from_numpy(task.elapsed(self.drones, self.task).astype(np.float32))
-        return Observation(torch.from_numpy(features), None, torch.from_numpy(privileged), elapsed)
+
+def compare_with_cpu(settings: DroneSettings, device: torch.device) -> None:
+    """Step a few drones on both devices, through a reset, and raise if the results differ."""
+    count = 70  # This is more than one block of threads, and does not fill the last.
+    cpu, gpu = (DroneBatch(settings, count, device=place) for place in (CPU, device))
+    cpu.reset(0)
+    cpu.drones["clock"][::2] = cpu.task.episode_steps - 2
+    gpu.state.copy_(cpu.state)
+    for action in torch.arange(4 * count * 4.0).sin().view(4, count, 4):
+        torch.testing.assert_close(
+            gpu.step(action),
+            cpu.step(action),
+            rtol=1e-4,
+            atol=1e-4,
+            equal_nan=True,
+            check_device=False,
+            msg=lambda detail: f"The drones' kernel differs from the CPU's step. {detail}",
+        )
+
+
+def _observation(features: Tensor, privileged: Tensor, elapsed: Tensor) -> Observation:
+    return Observation(features, None, privileged, elapsed)
+
+
+def _bytes(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array.view(np.uint8))

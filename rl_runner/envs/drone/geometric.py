@@ -5,6 +5,7 @@ observation. It also knows the nominal airframe, the nominal delay, its attitude
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy import ndarray as Array
 from torch import Tensor
 
 from rl_runner.backends.kernels.jit import compiled, routine
+from rl_runner.envs.drone.airframes import unpack_airframe
 from rl_runner.envs.drone.parameters import Task
 from rl_runner.envs.drone.paths import reference
 from rl_runner.envs.drone.physics import GRAVITY, TOP_RATES, rotor_share, speed_for
@@ -84,24 +86,35 @@ def gains_for(task: Task, tuning: Tuning) -> Gains:
 
 
 class GeometricController:
-    """It flies the `drones` of one batch, and starts afresh with each one's episode."""
+    """A policy for one batch, whose state `drones()` returns. It resets with each episode."""
 
-    def __init__(self, drones: Array, task: Task, tuning: Tuning | None = None) -> None:
+    def __init__(
+        self, drones: Callable[[], Array], task: Task, tuning: Tuning | None = None
+    ) -> None:
         self.drones, self.task, self.gains = drones, task, gains_for(task, tuning or Tuning())
-        self.integral, self.last_position = np.zeros((2, len(drones), 3))
+        self.integral, self.last_position = np.zeros((2, len(drones()), 3))
 
     def __call__(self, observation: Observation) -> Tensor:
-        sensed = observation.features.numpy().astype(np.float64)
-        return torch.from_numpy(
-            _control(self.drones, self.task, self.gains, sensed, self.integral, self.last_position)
+        sensed = observation.features.numpy(force=True).astype(np.float64)
+        task = self.task.record, self.task.table
+        actions = _control(
+            self.drones(), *task, self.gains, sensed, self.integral, self.last_position
         )
+        return torch.from_numpy(actions).to(observation.features.device)
 
 
 @compiled
 def _control(
-    drones: Array, task: Task, gains: Gains, sensed: Array, integrals: Array, last_positions: Array
+    drones: Array,
+    tasks: Array,
+    table: Array,
+    gains: Gains,
+    sensed: Array,
+    integrals: Array,
+    last_positions: Array,
 ) -> Array:
-    frame, actions = task.frame, np.empty((len(drones), 4), np.float32)
+    task, actions = tasks[0], np.empty((len(drones), 4), np.float32)
+    frame = unpack_airframe(task.frame)
     drag = 4 * frame.rotor_drag * speed_for(frame, frame.mass * GRAVITY / 4) / frame.mass
     for i in range(len(drones)):
         drone, seen = drones[i], sensed[i]
@@ -116,9 +129,9 @@ def _control(
             velocity = scale(1 / drone.interval, subtract(position, read(last_positions[i])))
         write(last_positions[i], position)
 
-        path_velocity, push = _along_path(drone, task, time, drag)
-        _, later_push = _along_path(drone, task, time + SPAN / 2, drag)
-        _, sooner_push = _along_path(drone, task, time - SPAN / 2, drag)
+        path_velocity, push = _along_path(drone, task, table, time, drag)
+        _, later_push = _along_path(drone, task, table, time + SPAN / 2, drag)
+        _, sooner_push = _along_path(drone, task, table, time - SPAN / 2, drag)
 
         counted = scale(drone.interval * min(1.0, INTEGRAL_REACH / (norm(error) + 1e-9)), error)
         integral = add(read(integrals[i]), multiply(gains.integral, counted))
@@ -152,9 +165,14 @@ def _control(
 
 
 @routine
-def _along_path(drone: Drone, task: Task, time: float, drag: float) -> tuple[Vector, Vector]:
+def _along_path(
+    drone: Drone, task: Task, table: Array, time: float, drag: float
+) -> tuple[Vector, Vector]:
     """Return the path's velocity, and the thrust per kg that flies it in calm air."""
-    before, after = reference(drone, task, time - SPAN), reference(drone, task, time + SPAN)
-    bend = subtract(add(before, after), scale(2.0, reference(drone, task, time)))
+    before, after = (
+        reference(drone, task, table, time - SPAN),
+        reference(drone, task, table, time + SPAN),
+    )
+    bend = subtract(add(before, after), scale(2.0, reference(drone, task, table, time)))
     velocity = scale(0.5 / SPAN, subtract(after, before))
     return velocity, add(add(scale(1 / SPAN**2, bend), scale(drag, velocity)), (0.0, 0.0, GRAVITY))

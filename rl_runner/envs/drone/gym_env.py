@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from rl_runner.envs.drone import task
-from rl_runner.envs.drone.parameters import METRICS, PRIVILEGED_SIZE, Task
+from rl_runner.envs.drone.parameters import METRICS, Task
 from rl_runner.envs.drone.picture import Camera
 from rl_runner.envs.drone.settings import DroneSettings, TrackingSettings
 from rl_runner.envs.drone.state import DRONE
@@ -50,27 +50,24 @@ class DroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self.camera = Camera()
         if seed is not None:
             self.drones["generator"] = seed % 2**63
-        features = np.empty((1, self.task.observation_size), np.float32)
-        privileged = np.empty((1, PRIVILEGED_SIZE), np.float32)
-        stagger = bool(options and options.get("stagger"))
-        task.restart(self.drones, self.task, np.ones(1, bool), stagger, features, privileged)
-        return features[0], self._info(privileged)
+        mode = task.RESET_STAGGERED if options and options.get("stagger") else task.RESET
+        features, privileged, elapsed = task.run(mode, self.drones, self.task)[:3]
+        return features[0], {"privileged": privileged[0], "elapsed": elapsed.item()}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         actions = np.array([action], np.float32)
         if actions.shape != (1, 4) or not np.isfinite(actions).all():
             raise UserError(f"The action must be four finite numbers, not {action!r}.")
-        features, privileged, reward, crashed, timed_out, metrics = task.step(
-            self.drones, self.task, actions
-        )
-        info = self._info(privileged)
-        if crashed[0] or timed_out[0]:
-            success, crash, *means = metrics[:, 0].tolist()
-            info |= {"is_success": bool(success), "crashed": bool(crash)}
-            info["partial_episode"] = bool(self.drones["head_start"][0])
+        outputs = task.run(task.STEP_ONLY, self.drones, self.task, actions)
+        features, privileged = outputs[0][0], outputs[1][0]
+        elapsed, reward, crashed, timed_out, partial = (part.item() for part in outputs[5:10])
+        info = {"privileged": privileged, "elapsed": elapsed}
+        if crashed or timed_out:
+            success, _, *means = (part.item() for part in outputs[10:])
+            info |= {"is_success": bool(success), "crashed": crashed, "partial_episode": partial}
             named = zip(METRICS[2:], means, strict=True)
             info |= {name: mean for name, mean in named if not math.isnan(mean)}
-        return features[0], float(reward[0]), bool(crashed[0]), bool(timed_out[0]), info
+        return features, reward, crashed, timed_out, info
 
     def render(self) -> Any:
         return self.camera.draw(self.drones, self.task) if self.render_mode else None
@@ -82,9 +79,6 @@ class DroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     def restore(self, snapshot: np.ndarray) -> None:
         # An older run has fewer fields.
         self.drones.view(np.uint8)[:] = np.pad(snapshot, (0, DRONE.itemsize - len(snapshot)))
-
-    def _info(self, privileged: np.ndarray) -> dict[str, Any]:
-        return {"privileged": privileged[0], "elapsed": task.elapsed(self.drones, self.task).item()}
 
 
 class TrackingEnv(DroneEnv):

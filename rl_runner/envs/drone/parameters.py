@@ -1,10 +1,13 @@
 """The task's constants, and its settings in the form that compiled code takes."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rl_runner.envs.drone.airframes import Airframe
+from rl_runner.envs.drone.vectors import Vector
 
 PHYSICS_RATE = 200  # Hz
 EPISODE_SECONDS = 10
@@ -29,7 +32,10 @@ class Reward(NamedTuple):
     action_change: float
 
 
-class Task(NamedTuple):
+@dataclass(frozen=True)
+class Task:
+    """Compiled code gets `record[0]` in place of this, and `table` as a separate argument."""
+
     frame: Airframe
     reward: Reward
     direct_motors: bool
@@ -38,7 +44,7 @@ class Task(NamedTuple):
     episode_steps: int
     interval: float  # s, the length of a usual control step
     substeps: int
-    # Each of these is the key of the same name.
+    # The rest are the config keys of the same names.
     control_rate: int
     wind_scale: float
     wind_speed: float
@@ -61,3 +67,20 @@ class Task(NamedTuple):
     @property
     def observation_size(self) -> int:
         return SENSED_SIZE + 3 * self.preview + 4 * self.action_history
+
+    @cached_property
+    def record(self) -> np.ndarray:
+        """Return every field but `table` as a structured array[1], which a GPU can hold too."""
+        return np.array([tuple(getattr(self, name) for name in TASK.names or ())], TASK)
+
+
+def _dtype(kind: Any) -> np.dtype:
+    if kind in (Task, Airframe, Reward):
+        fields = [
+            (name, _dtype(of)) for name, of in kind.__annotations__.items() if name != "table"
+        ]
+        return np.dtype(fields, align=True)
+    return np.dtype({bool: "i8", int: "i8", float: "f8", Vector: "3f8"}[kind])
+
+
+TASK = _dtype(Task)

@@ -2,9 +2,11 @@
 
 import math
 
-from rl_runner.backends.kernels.jit import inline, routine
+import numpy as np
+
+from rl_runner.backends.kernels.jit import inline
 from rl_runner.backends.kernels.random import angle, uniform
-from rl_runner.envs.drone.airframes import Airframe
+from rl_runner.envs.drone.airframes import Airframe, unpack_airframe
 from rl_runner.envs.drone.parameters import CIRCLE, POINT, RANDOM, TABLE, Task
 from rl_runner.envs.drone.physics import GRAVITY, TOP_RATES, top_acceleration
 from rl_runner.envs.drone.state import PATH_WAVES, Drone
@@ -18,12 +20,12 @@ USABLE_SHARE = 0.8  # A random path leaves the rest of the thrust and the rates 
 
 
 @inline
-def reference(drone: Drone, task: Task, time: float) -> Vector:
+def reference(drone: Drone, task: Task, table: np.ndarray, time: float) -> Vector:
     """Return where the drone should be at a time of its episode."""
     if task.path_kind == TABLE:
-        place = min(max(time, 0.0) * TABLE_RATE, len(task.table) - 1.0)
-        row = min(int(place), len(task.table) - 2)
-        before, after = read(task.table[row]), read(task.table[row + 1])
+        place = min(max(time, 0.0) * TABLE_RATE, len(table) - 1.0)
+        row = min(int(place), len(table) - 2)
+        before, after = read(table[row]), read(table[row + 1])
         return add(before, scale(place - row, subtract(after, before)))
     if task.path_kind != POINT:
         return _sum_of_waves(drone, time)
@@ -35,7 +37,13 @@ def reference(drone: Drone, task: Task, time: float) -> Vector:
     return read(drone.target)
 
 
-@routine
+def sample_path(drone: np.void, task: Task, times: np.ndarray) -> np.ndarray:
+    """Return the reference[T, 3] at times[T]. This runs as plain Python, for pictures."""
+    fields = np.rec.array(drone)[()]
+    return np.array([reference(fields, task, task.table, time) for time in times])
+
+
+@inline
 def _sum_of_waves(drone: Drone, time: float) -> Vector:
     x = y = z = 0.0
     for wave in range(PATH_WAVES):
@@ -51,7 +59,7 @@ def _sum_of_waves(drone: Drone, time: float) -> Vector:
 def begin_path(drone: Drone, task: Task) -> None:
     """Set the episode's waves. A lap leaves all but the first at zero."""
     if task.path_kind == RANDOM:
-        _draw_waves(drone, task.frame)
+        _draw_waves(drone, unpack_airframe(task.frame))
     elif task.path_kind != POINT and task.path_kind != TABLE:
         rate, loops = 2 * math.pi / task.period, 1.0 if task.path_kind == CIRCLE else 2.0
         write(drone.path_amplitude[0], (1.0, 1 / loops, 0.0))
@@ -59,7 +67,7 @@ def begin_path(drone: Drone, task: Task) -> None:
         write(drone.path_phase[0], (math.pi / 2, 0.0, 0.0))
 
 
-@routine
+@inline
 def _draw_waves(drone: Drone, frame: Airframe) -> None:
     """Draw a path from a standstill to a dash, and shrink it until the airframe can fly it."""
     pace = uniform(drone, 0.0, 1.0)

@@ -1,13 +1,11 @@
 """A 3-D picture of one drone: its airframe, its trail, the target and its path, and the wind."""
 
 import numpy as np
-import torch
 from PIL import Image, ImageDraw
 
-from rl_runner.envs import records
 from rl_runner.envs.drone.parameters import POINT, Task
 from rl_runner.envs.drone.physics import ROTOR_X, ROTOR_Y
-from rl_runner.envs.drone.tensor_paths import TensorPaths
+from rl_runner.envs.drone.paths import sample_path
 
 SIZE = 400  # pixels
 OVERSAMPLING = 2  # Pillow's lines are jagged, so the picture is drawn large and then shrunk.
@@ -36,7 +34,7 @@ class Camera:
         """Return an RGB picture[SIZE, SIZE, 3] of the first drone."""
         drone = drones[0]
         if drone["time"] < self.time:
-            self._aim(drones[:1], task)
+            self._aim(drone, task)
         position, target = (self.zoom * (drone[k] - self.middle) for k in ("position", "target"))
         self.time = float(drone["time"])
         self.trail.append(position)
@@ -71,13 +69,11 @@ class Camera:
         pen.text((10 * OVERSAMPLING,) * 2, caption, "black", font_size=13 * OVERSAMPLING)
         return np.array(image.reduce(OVERSAMPLING))
 
-    def _aim(self, drones: np.ndarray, task: Task) -> None:
+    def _aim(self, drone: np.void, task: Task) -> None:
         """Frame the whole path of a new episode."""
         self.trail, self.path, self.middle, self.zoom = [], None, np.zeros(3), 1.0
         if task.path_kind != POINT:
-            times = torch.arange(task.episode_steps + 1).double()[None] / task.control_rate
-            paths = TensorPaths(task, torch.device("cpu"))
-            points = paths.reference(records.to_state(drones), times)[0].numpy()
+            points = sample_path(drone, task, np.arange(task.episode_steps + 1) / task.control_rate)
             self.middle = (points.min(0) + points.max(0)) / 2
             self.zoom = REACH / max(np.abs(points - self.middle).max(), REACH / MOST_ZOOM)
             self.path = self.zoom * (points - self.middle)

@@ -213,7 +213,7 @@ class DroneSettings:
             episode_steps=round(seconds * self.control_rate),
             interval=1 / self.control_rate,
             substeps=PHYSICS_RATE // self.control_rate,
-            **{name: getattr(self, name) for name in Task._fields[8:]},
+            **{key.name: getattr(self, key.name) for key in fields(Task)[8:]},
         )
 
     def notes(self) -> list[str]:

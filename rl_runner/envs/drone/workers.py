@@ -6,7 +6,7 @@ import numpy as np
 
 from rl_runner.adapters.gym_batch import GymBatch
 from rl_runner.adapters.gym_group import GymGroup, Recipe
-from rl_runner.adapters.hosts import Arrays, Results
+from rl_runner.adapters.hosts import Results
 from rl_runner.envs.drone import task
 from rl_runner.envs.drone.parameters import METRICS
 from rl_runner.envs.drone.settings import MOVABLE
@@ -24,22 +24,15 @@ class DroneGroup(GymGroup):
             env.drones = self.drones[i : i + 1]
 
     def step(self, actions: np.ndarray) -> Results:
-        drones, settings = self.drones, self.envs[0].task
-        features, privileged, reward, crashed, timed_out, metrics = task.step(
-            drones, settings, np.ascontiguousarray(actions)
+        outputs = task.run(task.STEP, self.drones, self.envs[0].task, actions)
+        views = "features", "privileged", "elapsed"
+        return Results(
+            dict(zip(views, outputs[:3], strict=True)),
+            dict(zip(views, outputs[3:6], strict=True)),
+            dict(zip(("reward", "terminated", "truncated", "partial"), outputs[6:10], strict=True)),
+            dict(zip(METRICS, outputs[10:], strict=True)),
+            {},
         )
-        next_obs = final = self._parts(features, privileged)
-        outcome = {"reward": reward, "terminated": crashed, "truncated": timed_out}
-        outcome["partial"] = drones["head_start"] > 0
-        if np.count_nonzero(ended := crashed | timed_out):
-            features, privileged = features.copy(), privileged.copy()
-            task.restart(drones, settings, ended, False, features, privileged)
-            next_obs = self._parts(features, privileged)
-        return Results(next_obs, final, outcome, dict(zip(METRICS, metrics, strict=True)), {})
-
-    def _parts(self, features: np.ndarray, privileged: np.ndarray) -> Arrays:
-        elapsed = task.elapsed(self.drones, self.envs[0].task).astype(np.float32)
-        return {"features": features, "privileged": privileged, "elapsed": elapsed}
 
 
 class SeparateDrones(MovableKeys, GymBatch):
