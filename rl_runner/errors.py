@@ -23,7 +23,7 @@ class RunError(RuntimeError):
 GpuPath = Literal["graph", "compile", "kernel", "task"]
 
 
-class GpuFailure(Exception):  # noqa: N818 (A run recovers from it.)
+class GpuFailure(Exception):
     """A CUDA graph, `torch.compile`, a custom kernel or a task's GPU code has failed.
 
     CUDA may now be unusable in this process, so the run continues in a new one without that path.

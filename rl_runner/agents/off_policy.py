@@ -1,25 +1,29 @@
-"""The off-policy driver: take a few steps into a replay, and then learn from samples of it."""
+"""The off-policy driver: take turns at a few steps and a few updates from a replay buffer."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-import torch
 from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
-from rl_runner.agents.driver import Driver, DriverConfig, Updates
-from rl_runner.agents.optimizers import polyak_update
+from rl_runner.agents.driver import Driver, DriverConfig
+from rl_runner.agents.optimizers import Polyak
 from rl_runner.backends.runtime import Runtime
+from rl_runner.backends.stopwatch import Stopwatch
+from rl_runner.experience.batch import Batch, Columns, joined
 from rl_runner.experience.collector import Decision
 from rl_runner.experience.replay import CPU, Drawn, Replay, Usage, replay_bytes
-from rl_runner.experience.store import Batch, Columns
 from rl_runner.experience.transfer import to_device
 from rl_runner.interfaces import BatchedEnv, Observation, State, TaskSpec
 from rl_runner.settings import setting
 
-LEAST_ITERATION_STEPS = 512  # Updates from a replay are too frequent to log one by one.
+# An iteration's steps join the buffer together, at its end. It takes about this many, but no more
+# than a small share of those before it, so the buffer is never far behind.
+ITERATION_STEPS, ITERATION_SHARE = 512, 1 / 16
 WARM_UP_PER_INPUT, LONGEST_WARM_UP = 250, 10_000
 FEW_INPUTS = 10  # A task is small if an observation and an action have at most this many numbers.
 USUAL_N_STEPS = 3
@@ -27,7 +31,7 @@ USUAL_N_STEPS = 3
 # An algorithm that gives one of these keys another default repeats its meaning.
 TAU = "The share of the online weights that a target takes at each update."
 BATCH_SIZE = "The steps in one minibatch."
-BUFFER_SIZE = "The steps that the replay holds."
+BUFFER_SIZE = "The steps that the replay buffer holds."
 LEARNING_STARTS = (
     f"The steps of random actions before any update. Null takes {WARM_UP_PER_INPUT} for each "
     f"number in an observation and an action, up to {LONGEST_WARM_UP:,}."
@@ -46,12 +50,6 @@ def task_size(spec: TaskSpec) -> int:
     return flatdim(spec.observation_space) + flatdim(spec.action_space)
 
 
-def terminations(outcomes: Columns) -> Tensor:
-    """Mark the steps that ended their task. An idle step ends nothing."""
-    terminated = outcomes["terminated"]
-    return terminated & ~outcomes["idle"] if "idle" in outcomes else terminated
-
-
 @dataclass
 class OffPolicyConfig(DriverConfig):
     tau: float = setting(0.01, TAU, above=0, high=1)
@@ -60,12 +58,11 @@ class OffPolicyConfig(DriverConfig):
     learning_starts: int | None = setting(1000, LEARNING_STARTS, low=0)
     train_freq: int = setting(1, TRAIN_FREQ, low=1)
     gradient_steps: int | None = setting(1, GRADIENT_STEPS, low=1)
-    n_steps: int | None = setting(1, N_STEPS, low=1, high=1000, before=1)
+    n_steps: int | None = setting(1, N_STEPS, low=1, high=1000)
     replay_on_host: bool = setting(
         False,
-        "Keep the replay in RAM even when a GPU learns, which is slower but spares its memory.",
+        "Keep the replay buffer in RAM beside a GPU, which is slower but spares its memory.",
         incidental=True,
-        before=True,
     )
 
     @property
@@ -77,7 +74,7 @@ class OffPolicyConfig(DriverConfig):
 
 
 class OffPolicyAgent(Driver):
-    has_learnt = False  # This is set for a resumed run that must fill its replay again.
+    has_learnt = False  # This is set for a resumed run that must fill its buffer again.
 
     def __init__(
         self, config: OffPolicyConfig, policy: Any, env: BatchedEnv, runtime: Runtime
@@ -88,8 +85,10 @@ class OffPolicyAgent(Driver):
         device = CPU if config.replay_on_host else runtime.device
         usage = Usage(device, config.gamma, config.n_steps or USUAL_N_STEPS)
         self.replay = self.build_replay(env, usage)
+        self.random_player = self.collector.player(self.act_at_random)
+        self.polyak = Polyak(*self.target_networks())
         # A longer sum is biased by an older policy's actions, and more so in a large task. There
-        # it pays only if episodes can terminate, since it brings that news to earlier steps.
+        # it pays only if episodes can terminate, since it propagates the terminal reward faster.
         if config.n_steps is None and task_size(env.spec) > FEW_INPUTS:
             self.replay.n_steps = 1
 
@@ -104,8 +103,14 @@ class OffPolicyAgent(Driver):
     def build_replay(self, env: BatchedEnv, usage: Usage) -> Replay:
         return Replay(env.spec, self.config.buffer_size, env.num_envs, env.has_idle_steps, usage)
 
-    def observe_outcomes(self, outcomes: Columns) -> None:
-        """Take in the reward, terminated and any idle of the newest steps, each [T, N]."""
+    def observe_rewards(self, reward: Tensor, terminated: Tensor, counted: Tensor | None) -> None:
+        """Take in the newest steps[T, N]. Given `counted`, only those steps are true ones."""
+
+    def after_update(self) -> None:
+        self.polyak.step(self.config.tau)
+
+    def kept_in_eval_mode(self) -> list[nn.Module]:
+        return [self.target_networks()[0]]
 
     def minibatches(self, count: int) -> Iterator[Drawn]:
         return self.replay.minibatches(count, self.config.batch_size)
@@ -113,37 +118,33 @@ class OffPolicyAgent(Driver):
     def batch(self, drawn: Any) -> Batch:
         return self.replay.batch(drawn)
 
-    def play_and_learn(self, updates: Updates) -> int:
-        config, device = self.config, self.runtime.device
-        targets, online = (list(network.parameters()) for network in self.target_networks())
-        steps = 0
-        while steps < LEAST_ITERATION_STEPS:
-            steps += (taken := self._play())
-            if taken and self.replay.steps > self.learning_starts:
-                for drawn in self.minibatches(config.gradient_steps or taken):
-                    self.update(to_device(drawn, device), updates)
-                    polyak_update(targets, online, config.tau)
-        return steps
+    def play_and_learn(self, stopwatch: Stopwatch) -> None:
+        config, collector, held = self.config, self.collector, self.replay.steps
+        turn_steps = config.train_freq * collector.env.num_envs
+        is_learning = held > self.learning_starts
+        wanted = held * ITERATION_SHARE if is_learning else self.learning_starts + 1 - held
+        turns = math.ceil(min(wanted, ITERATION_STEPS) / turn_steps)
+        updates = (config.gradient_steps or turn_steps) if is_learning else 0
+        player = self.player if is_learning or self.has_learnt else self.random_player
+        drawn = self.minibatches(turns * updates) if is_learning else iter(())
+        played = []
+        for _ in range(turns):
+            self.updater.learn(to_device(each, collector.device) for each in islice(drawn, updates))
+            stopwatch.lap("update")
+            played.append(collector.play(player, config.train_freq))
+            stopwatch.lap("collect")
+        self._take_in(collector.review(joined(played)))
+        stopwatch.lap("collect")
 
-    def _play(self) -> int:
-        """Take the steps between two updates. Return their number, which is 0 if all were idle."""
-        config, replay, collector = self.config, self.replay, self.collector
-        is_early = replay.steps < self.learning_starts and not self.has_learnt
-        steps, seen = 0, []
-        for _ in range(config.train_freq):
-            features, _, privileged, *_ = collector.observation
-            observation = Observation(features, privileged=privileged).map(Tensor.clone)
-            steps += collector.collect(self.act_at_random if is_early else self.fast_act, replay, 1)
-            seen.append(observation.map(collector.without_idle))
-        if steps and config.normalize_observation:
-            parts: Any = zip(*seen, strict=True)
-            self.observe(Observation._make(None if p[0] is None else torch.cat(p) for p in parts))
-        if steps:
-            outcomes = replay.newest(config.train_freq)
-            self.observe_outcomes(outcomes)
-            if replay.n_steps < replay.usage.n_steps and terminations(outcomes).any():
-                replay.n_steps = replay.usage.n_steps
-        return steps
+    def _take_in(self, steps: Columns) -> None:
+        replay = self.replay
+        replay.add(steps)
+        observation, reward, terminated, counted = self.collector.true_parts(steps)
+        if self.config.normalize_observation and len(observation.features):
+            self.observe(observation)
+        self.observe_rewards(reward, terminated, counted)
+        if replay.n_steps < replay.usage.n_steps and terminated.any():
+            replay.n_steps = replay.usage.n_steps
 
     def state_dict(self) -> State:
         has_learnt = self.has_learnt or self.replay.steps > self.learning_starts
@@ -152,8 +153,8 @@ class OffPolicyAgent(Driver):
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self.has_learnt = state.get("has_learnt", False)
-        if state.get("joins_steps"):
+        self.has_learnt = state["has_learnt"]
+        if state["joins_steps"]:
             self.replay.n_steps = self.replay.usage.n_steps
         if state["replay"] is not None:
             self.replay.load_state_dict(state["replay"])

@@ -8,13 +8,16 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from rl_runner.agents.driver import Driver, DriverConfig, Metrics, Updates
+from rl_runner.agents.driver import Driver, DriverConfig
+from rl_runner.agents.updater import Metrics
 from rl_runner.backends import ranks
-from rl_runner.backends.replay.pieces import count_pieces
+from rl_runner.backends.cpu.pieces import count_pieces
 from rl_runner.backends.runtime import Runtime
+from rl_runner.backends.stopwatch import Stopwatch
+from rl_runner.experience.batch import Batch
 from rl_runner.experience.rollout import Rollout
 from rl_runner.experience.sizes import fit_batch
-from rl_runner.experience.store import Batch, step_bytes
+from rl_runner.experience.store import step_bytes
 from rl_runner.interfaces import BatchedEnv, CoreConfig, TaskSpec
 from rl_runner.settings import setting
 
@@ -40,8 +43,8 @@ class OnPolicyConfig(DriverConfig):
         self.batch_size = fit_batch(self.batch_size, self.n_minibatches, self.n_steps, num_envs, 1)
 
     def memory(self, spec: TaskSpec, policy: Any, num_envs: int) -> tuple[int, str]:
-        """Minibatches, next observations and statistics each take at most another rollout."""
-        size = 4 * step_bytes(spec) + 4 * self.extra_floats(policy)
+        """The next observations take another rollout, and collecting makes a copy of both."""
+        size = 6 * step_bytes(spec) + 8 * self.extra_floats(policy)
         return (self.n_steps + 1) * num_envs * size, "algo.n_steps or env.num_envs"
 
     def extra_floats(self, policy: Any) -> int:
@@ -53,14 +56,13 @@ class OnPolicyAgent(Driver):
     sequence_length: int | None = None  # If this is set, minibatches are [length, B], and not [B].
     # By default the update sees observations just as the policy that acted saw them.
     observes_before_update = False
+    per_sample = False  # A class sets this if its losses are means over independent samples.
 
     def __init__(
         self, config: OnPolicyConfig, policy: Any, env: BatchedEnv, runtime: Runtime
     ) -> None:
         super().__init__(config, policy, env, runtime)
-        self.rollout = Rollout(
-            config.n_steps, env.num_envs, runtime.device, env.spec.observation_space
-        )
+        self.rollout = Rollout(config.n_steps, self.collector)
         if config.normalize_observation:
             self.observe(self.collector.observation)
 
@@ -69,7 +71,7 @@ class OnPolicyAgent(Driver):
         """Return columns[T, N, ...] that join each minibatch's `extras`, and metrics to log."""
 
     def pieces(self) -> int:
-        if self.runtime.device.type != "cpu":
+        if self.runtime.device.type != "cpu" or not self.per_sample:
             return 1
         weights = sum(part.numel() for part in self.policy.parameters())
         samples = (self.config.batch_size or 0) // ranks.count()
@@ -83,22 +85,21 @@ class OnPolicyAgent(Driver):
     def batch(self, drawn: Any) -> Batch:
         return self.rollout.batch(drawn)
 
-    def play_and_learn(self, updates: Updates) -> int:
+    def play_and_learn(self, stopwatch: Stopwatch) -> None:
         config, rollout = self.config, self.rollout
-        rollout.restart()
-        steps = self.collector.collect(self.fast_act, rollout, config.n_steps)
+        rollout.collect(self.player)
+        stopwatch.lap("collect")
         if config.normalize_observation and self.observes_before_update:
             self._observe_rollout()
         with torch.no_grad():
             targets, metrics = self.targets(rollout)
         rollout.attach(targets)
-        updates.log(ranks.mean({name: value.float() for name, value in metrics.items()}))
-        for _ in range(config.n_epochs):
-            if not all(self.update(drawn, updates) for drawn in self.minibatches()):
-                break
+        self.updater.log(ranks.mean({name: value.float() for name, value in metrics.items()}))
+        self.runtime.review()
+        self.updater.learn(drawn for _ in range(config.n_epochs) for drawn in self.minibatches())
         if config.normalize_observation and not self.observes_before_update:
             self._observe_rollout()
-        return steps
+        stopwatch.lap("update")
 
     def _observe_rollout(self) -> None:
         for observation in self.rollout.observations_in_pieces():

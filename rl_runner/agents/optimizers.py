@@ -1,60 +1,18 @@
-"""How our own agents move weights: by Adam, or towards another network's."""
+"""Adam with gradient clipping, and the Polyak update of target networks."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from rl_runner.interfaces import State
+from rl_runner.networks.normalizers import Normalizer
 
 
-class Optimizer(ABC):
-    """Its parameters become views of one vector, and its gradient is one vector too."""
-
-    def __init__(
-        self,
-        parameters: Iterable[Tensor],
-        max_norm: float | None = None,
-        max_value: float | None = None,
-    ) -> None:
-        self.parameters, self.max_norm, self.max_value = list(parameters), max_norm, max_value
-        self.weights = nn.utils.parameters_to_vector(self.parameters).detach()
-        nn.utils.vector_to_parameters(self.weights, self.parameters)
-
-    def clip(self, grads: Tensor) -> tuple[Tensor, Tensor]:
-        """Clip the vector that joins all the parameters' grads. Also return its norm before."""
-        norm = grads.square().sum().sqrt()
-        if self.max_norm:
-            grads = grads / (norm / self.max_norm).clamp_min(1)
-        return grads.clamp(-self.max_value, self.max_value) if self.max_value else grads, norm
-
-    @abstractmethod
-    def step(self, grads: Tensor, learning_rate: float) -> None:
-        """Follow a vector from `clip`."""
-
-    def state_dict(self) -> State:
-        return {}
-
-    def load_state_dict(self, state: State) -> None:
-        for name, ours in self.state_dict().items():
-            ours.copy_(state[name])
-
-
-class Averager(Optimizer):
-    """Gradient descent at a fixed rate. On half a squared error, that is a running average."""
-
-    def __init__(self, parameters: Iterable[Tensor], rate: float) -> None:
-        super().__init__(parameters)
-        self.rate = rate
-
-    def step(self, grads: Tensor, learning_rate: float) -> None:
-        self.weights.sub_(grads, alpha=self.rate)
-
-
-class Adam(Optimizer):
-    """PyTorch's fused AdamW, with gradient clipping.
+class Adam:
+    """PyTorch's fused AdamW. Frozen parameters are left alone.
 
     `torch.optim` costs more to call than to run on networks this small, and seconds to import.
     Only the moments are state: settings always come from the config.
@@ -70,31 +28,62 @@ class Adam(Optimizer):
         weight_decay: float = 0.0,
         rate_factor: float = 1.0,
     ) -> None:
-        super().__init__(parameters, max_norm, max_value)
+        self.parameters, self.max_norm, self.max_value = list(parameters), max_norm, max_value
         self.eps, self.weight_decay, self.rate_factor = eps, weight_decay, rate_factor
-        self.steps = self.weights.new_zeros(())
-        self.means, self.squares = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self.steps = self.parameters[0].new_zeros(())
+        self.means = self.steps.new_zeros(sum(part.numel() for part in self.parameters))
+        self.squares = torch.zeros_like(self.means)
+        self.moments = [_split_like(each, self.parameters) for each in (self.means, self.squares)]
 
-    def step(self, grads: Tensor, learning_rate: float) -> None:
-        self.steps += 1
+    def trained(self) -> list[Tensor]:
+        return [part for part in self.parameters if part.requires_grad]
+
+    def clip(self, grads: list[Tensor]) -> tuple[list[Tensor], Tensor]:
+        """Clip the grads of the `trained` parameters. Also return their norm before."""
+        if not grads:
+            return grads, torch.zeros_like(self.steps)
+        joined = torch.cat([part.reshape(-1) for part in grads])
+        norm = joined.square().sum().sqrt()
+        if self.max_norm:
+            joined = joined / (norm / self.max_norm).clamp_min(1)
+        if self.max_value:
+            joined = joined.clamp(-self.max_value, self.max_value)
+        return _split_like(joined, grads), norm
+
+    @torch.no_grad()
+    def step(self, grads: list[Tensor], learning_rate: Tensor, skip: Tensor | None = None) -> None:
+        """Follow the grads from `clip`, unless `skip` is 1 rather than 0."""
+        if not grads:
+            return
+        tensors = [self.parameters, *self.moments]
+        if len(grads) < len(self.parameters):
+            is_trained = [part.requires_grad for part in self.parameters]
+            tensors = [list(compress(each, is_trained)) for each in tensors]
+        weights, means, squares = tensors
+        self.steps += 1 if skip is None else 1 - skip
         torch._fused_adamw_(
-            [self.weights],
-            [grads],
-            [self.means],
-            [self.squares],
+            weights,
+            grads,
+            means,
+            squares,
             [],
-            [self.steps],
-            lr=learning_rate * self.rate_factor,
+            [self.steps] * len(grads),
+            lr=learning_rate if self.rate_factor == 1 else learning_rate * self.rate_factor,
             beta1=0.9,
             beta2=0.999,
             weight_decay=self.weight_decay,
             eps=self.eps,
             amsgrad=False,
             maximize=False,
+            found_inf=skip,
         )
 
     def state_dict(self) -> State:
         return {"steps": self.steps, "means": self.means, "squares": self.squares}
+
+    def load_state_dict(self, state: State) -> None:
+        for name, ours in self.state_dict().items():
+            ours.copy_(state[name])
 
 
 class UnitAdam(Adam):
@@ -107,15 +96,35 @@ class UnitAdam(Adam):
         self, parameters: Iterable[Tensor], matrices: Iterable[Tensor], max_norm: float | None
     ) -> None:
         super().__init__(parameters, max_norm=max_norm)
-        self.matrices = [matrix.detach() for matrix in matrices]
+        self.matrices = list(matrices)
 
-    def step(self, grads: Tensor, learning_rate: float) -> None:
-        super().step(grads, learning_rate)
+    @torch.no_grad()
+    def step(self, grads: list[Tensor], learning_rate: Tensor, skip: Tensor | None = None) -> None:
+        super().step(grads, learning_rate, skip)
         for matrix in self.matrices:
-            matrix.div_(torch.linalg.vector_norm(matrix, dim=1, keepdim=True))
+            if matrix.requires_grad:
+                matrix.div_(torch.linalg.vector_norm(matrix, dim=1, keepdim=True))
 
 
-@torch.no_grad()
-def polyak_update(targets: list[Any], weights: list[Any], tau: float) -> None:
-    """Move a target network's parameters the share `tau` of the way to the online ones."""
-    torch._foreach_lerp_(targets, weights, tau)
+class Polyak:
+    """Moves target networks towards the online ones, with any batch norm's running statistics."""
+
+    def __init__(self, targets: nn.Module, online: nn.Module) -> None:
+        self.targets, self.online = _averaged_tensors(targets), _averaged_tensors(online)
+
+    @torch.no_grad()
+    def step(self, tau: float) -> None:
+        torch._foreach_lerp_(self.targets, self.online, tau)
+
+
+def _averaged_tensors(network: nn.Module) -> list[Any]:
+    """A target's `Normalizer` is updated directly, and an infinite bound has no average."""
+    layers = [layer for layer in network.modules() if not isinstance(layer, Normalizer)]
+    buffers = [buffer for layer in layers for buffer in layer.buffers(recurse=False)]
+    averaged = [b for b in buffers if b.dtype is torch.float32 and b.isfinite().all()]
+    return [*network.parameters(), *averaged]
+
+
+def _split_like(vector: Tensor, parts: Sequence[Tensor]) -> list[Tensor]:
+    pieces = vector.split([part.numel() for part in parts])
+    return [piece.view(part.shape) for piece, part in zip(pieces, parts, strict=True)]

@@ -10,11 +10,11 @@ from typing import Any
 from torch import Tensor
 
 from rl_runner.agents.off_policy import OffPolicyAgent, OffPolicyConfig
-from rl_runner.errors import UserError
 from rl_runner.experience.datasets import Dataset
 from rl_runner.experience.demonstrations import Demonstrations
-from rl_runner.experience.goals import Goals, has_goals
+from rl_runner.experience.goals import Goals
 from rl_runner.experience.hindsight import HindsightReplay
+from rl_runner.experience.relabelling import build_relabeller
 from rl_runner.experience.replay import Drawn, Replay, Usage, replay_bytes
 from rl_runner.experience.sequences import SequenceReplay
 from rl_runner.interfaces import BatchedEnv, State, TaskSpec
@@ -29,14 +29,14 @@ HINDSIGHT = (
 
 @dataclass
 class SoftConfig(OffPolicyConfig):
-    privileged_critic: bool = setting(False, PRIVILEGED_CRITIC, fixed=True, before=False)
+    privileged_critic: bool = setting(False, PRIVILEGED_CRITIC, fixed=True)
     sequence_length: int = setting(
         16, "A recurrent network learns from this many steps of each sequence.", low=1, high=4096
     )
     burn_in: int = setting(
         4, "It first reads this many steps, only to fill its memory.", low=0, high=4096
     )
-    hindsight: bool | None = setting(False, HINDSIGHT, fixed=True, before=False)
+    hindsight: bool | None = setting(False, HINDSIGHT, fixed=True)
     hindsight_share: float = setting(
         0.8, "The share of drawn steps that get a new goal.", low=0, high=1
     )
@@ -82,22 +82,14 @@ class SoftAgent(OffPolicyAgent):
 
     def _kind_of_replay(self, env: BatchedEnv, has_memory: bool) -> Callable[..., Replay]:
         config = self.config
-        is_offered = config.hindsight is None and has_goals(env.spec.observation_space)
-        if has_memory and config.hindsight:
-            raise UserError(
-                "algo.hindsight=true needs a network with no memory and no previous action. Use "
-                "network=mlp, or set algo.hindsight=false."
-            )
+        features, notes = self.collector.observation.features, self.runtime.notes
+        relabeller = build_relabeller(env, features, config.hindsight, has_memory, notes)
         if has_memory:
-            if is_offered:
-                self.runtime.notes.append("Hindsight is off, because the network has a memory.")
             return partial(SequenceReplay, length=config.sequence_length, burn_in=config.burn_in)
-        if not (config.hindsight or is_offered):
+        if relabeller is None:
             return Replay
-        self.goals = Goals(env, self.collector.observation.features)
-        if is_offered:
-            self.runtime.notes.append("This task has goals, so the replay uses hindsight.")
-        return partial(HindsightReplay, goals=self.goals, share=config.hindsight_share)
+        self.goals = relabeller.goals
+        return partial(HindsightReplay, relabeller=relabeller, share=config.hindsight_share)
 
     def minibatches(self, count: int) -> Iterator[Drawn]:
         if self.demonstrations is None:
@@ -116,7 +108,7 @@ class SoftAgent(OffPolicyAgent):
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        before = state.get("demonstrations")
+        before = state["demonstrations"]
         if self.demonstrations and before not in (None, self.demonstrations.checksum):
             self.runtime.notes.append(
                 f"The dataset {self.config.demonstrations} is not the one that the run has learnt "

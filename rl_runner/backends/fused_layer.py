@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rl_runner.backends.fast_path import FastPath, has_values
+from rl_runner.backends.cuda.precision import using_precision
+from rl_runner.backends.fast_path import FastPath, has_values, root_cause
 from rl_runner.backends.nested import leaves, map_leaves
-from rl_runner.backends.replay.recorder import unrecorded
+from rl_runner.backends.recorder import unrecorded
 
 OUTPUT_TOLERANCE, GRAD_TOLERANCE = 1e-4, 2e-3
 
@@ -29,11 +30,18 @@ class FusedLayer(FastPath):
         self.grads_checked = False
 
     def __call__(self, plain: Callable[..., Tensor], *args: Any) -> Tensor:
+        if torch.compiler.is_compiling():  # The kernel and its checks stay as they are.
+            return torch.compiler.disable(self._run)(plain, *args)
+        return self._run(plain, *args)
+
+    def _run(self, plain: Callable[..., Tensor], *args: Any) -> Tensor:
+        if not self.refusal and _is_ours(self.kernel) and not _is_ours(plain):
+            self.refuse("the function that it computes has been replaced")
         if self.refusal or not has_values(args[0]) or args[0].dtype is not torch.float32:
             return plain(*args)
         with_grads = torch.is_grad_enabled() and not self.grads_checked
         if self.is_check_due() or with_grads:
-            with unrecorded(), torch.random.fork_rng(devices=[]):
+            with unrecorded(), torch.random.fork_rng(devices=[]), using_precision("fp32"):
                 torch.default_generator.manual_seed(0)
                 self._check(plain, args, with_grads)
                 # A run starts from zero states, which would hide an edit to how they are used.
@@ -55,7 +63,7 @@ class FusedLayer(FastPath):
             except Exception as error:  # A GPU's kernel needs Triton, which may be absent.
                 if args[0].is_cpu:
                     raise
-                return self.refuse(f"its kernel cannot be built: {error}", warn=True)
+                return self.refuse(f"its kernel failed with {root_cause(error)}", warn=True)
             outputs = fast, plain(*args)
         if self.agrees(*outputs, OUTPUT_TOLERANCE) and with_grads and learnt:
             pull = torch.randn(fast.shape).to(fast.device)
@@ -64,6 +72,10 @@ class FusedLayer(FastPath):
                 for y in outputs
             ]
             self.agrees(grads[0], grads[1], GRAD_TOLERANCE)
+
+
+def _is_ours(function: Any) -> bool:
+    return function.__globals__["__name__"].startswith("rl_runner.")
 
 
 def _shaken(values: Tensor) -> Tensor:

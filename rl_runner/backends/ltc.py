@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rl_runner.backends import ltc_cuda
+from rl_runner.backends.cuda import ltc as ltc_cuda
 from rl_runner.backends.kernels import ltc_cpu
 from rl_runner.backends.kernels.simd import LANES
-from rl_runner.backends.replay.recorder import run_kernel
+from rl_runner.backends.recorder import run_kernel
 from rl_runner.backends.threads import Shards
 
 # Work is cut by its size and not by the threads, so their number cannot change a sum.

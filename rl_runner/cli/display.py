@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -35,7 +35,7 @@ def train_with_display(plan: Plan, label: str = "") -> dict[str, Any]:
     trust = plan.config.trust or bool(outside_code(plan.config.to_dict()))
     display = LiveDisplay() if _console().is_terminal and not label else PlainDisplay(label)
     try:
-        with showing_warnings(), closing(display), env_override(plan.environment):
+        with showing_warnings(), env_override(plan.environment):
             summary = run_training(plan, display)
     except Interrupted as stop:
         print(f"{stop} To continue:\n{shell_command('rl-train', 'resume', stop.folder, trust)}")
@@ -141,7 +141,7 @@ class PlainDisplay:
     def training(self) -> dict[str, float | None]:
         """Return the rollout's metrics, or only the return in a phase such as a teacher's."""
         own = {name: v for name, v in self.section(self.phase).items() if name == "return_mean"}
-        rollout, counts = self.section("rollout").items(), ("episodes", "invalid_steps")
+        rollout, counts = self.section("rollout").items(), ("episodes", "invalid_steps", "spikes")
         return own or {name: v for name, v in rollout if not name.endswith(counts)}
 
     def section(self, name: str) -> dict[str, float | None]:

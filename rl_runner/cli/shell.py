@@ -25,7 +25,7 @@ def join(words: Iterable[object]) -> str:
 
 
 def native(command: str) -> str:
-    """Requote a recorded command. Those are quoted for sh on every system, so that runs can move."""
+    """Requote a recorded command. Every system records it for sh, so that runs can move."""
     return join(shlex.split(command))
 
 

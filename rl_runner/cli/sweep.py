@@ -27,9 +27,9 @@ from rl_runner.cli.sweep_job import Job
 from rl_runner.errors import RunError, UserError
 from rl_runner.report.comparison import compare
 from rl_runner.report.runs import read_runs
-from rl_runner.run.followers import check_division
 from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.plan import recorded_job
+from rl_runner.run.ranks.followers import check_division
 from rl_runner.user_code import import_user_module
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from rl_runner.backends import launch, machine
+from rl_runner.backends import machine
 from rl_runner.cli.arguments import train_command
 from rl_runner.cli.compose import complete, said_in
 from rl_runner.cli.display import showing_warnings, train_with_display
@@ -25,10 +25,11 @@ from rl_runner.cli.streams import forgiving_streams
 from rl_runner.errors import Interrupted, RunError, UserError
 from rl_runner.run.checkpoints.trust import check_trust, outside_code
 from rl_runner.run.config import RunConfig
-from rl_runner.run.followers import as_rank
 from rl_runner.run.output.files import write_output
 from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.plan import RecordedJob, plan_job, recorded_job
+from rl_runner.run.ranks import launch
+from rl_runner.run.ranks.followers import as_rank
 from rl_runner.run.signals import REQUEUE
 from rl_runner.search.settings import NO_SCORE
 from rl_runner.settings import flatten

@@ -3,11 +3,11 @@
 import argparse
 import sys
 
-from rl_runner.backends import launch
 from rl_runner.cli.exits import Arguments, exit_codes
 from rl_runner.cli.help_text import train_help
 from rl_runner.cli.imports import quick_imports
 from rl_runner.errors import UserError
+from rl_runner.run.ranks import launch
 
 
 def main(joins_tasks: bool = False) -> None:
@@ -29,7 +29,7 @@ def main(joins_tasks: bool = False) -> None:
         # These import torch, which takes seconds that --help should not wait for.
         with quick_imports():
             import rl_runner.cli.sweep  # noqa: F401
-            from rl_runner.run.followers import as_rank
+            from rl_runner.run.ranks.followers import as_rank
 
         as_rank(place, lambda: _carry_out(arguments))
 

@@ -1,19 +1,26 @@
-"""Plays a batched task for an agent. Episodes and recurrent states carry on across rollouts."""
+"""Plays a batched task for an agent. Episodes and recurrent states carry on across rollouts.
+
+Playing reads no tensor's values, so a GPU never waits for Python. `review` then reads what it
+needs, once for all the steps.
+"""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from rl_runner.backends.guard import Guard
 from rl_runner.backends.nested import map_leaves
 from rl_runner.backends.runtime import Runtime
-from rl_runner.experience.checks import check_finite, check_observation, check_step
-from rl_runner.experience.episode_stats import EpisodeStats
-from rl_runner.experience.rollout import Rollout
-from rl_runner.experience.store import Store
+from rl_runner.experience import batch
+from rl_runner.experience.batch import EXTRA, NEXT, Columns, observation_columns
+from rl_runner.experience.checks import StepChecker, finite_rows, without_invalid
+from rl_runner.experience.episode_stats import EpisodeStats, outcome_columns
+from rl_runner.experience.packing import Packer
 from rl_runner.experience.transfer import to_device
-from rl_runner.interfaces import BatchedEnv, Observation, State, Step
+from rl_runner.interfaces import BatchedEnv, Observation, State
 
 
 class Decision(NamedTuple):
@@ -24,109 +31,133 @@ class Decision(NamedTuple):
     extras: Mapping[str, Tensor]  # Each [N, ...] is stored beside the step, to learn from.
 
 
-Act = Callable[[Observation, Tensor, Tensor], Decision]  # It takes (observation, state, first).
+class Playing(NamedTuple):
+    """The arguments of the next `act`."""
+
+    observation: Observation
+    state: Tensor
+    first: Tensor
+
+
+Act = Callable[[Observation, Tensor, Tensor], Decision]
+Player = Callable[[Playing, int], tuple[Playing, Columns]]  # It plays that many steps.
+
+
+def act_safely(
+    act: Act, observation: Observation, state: Tensor, first: Tensor
+) -> tuple[Decision, Tensor, Tensor]:
+    """Keep NaNs from the network and from the task.
+
+    Also return whether each env's observation, and then its action, was finite, as [N].
+    """
+    observation, is_valid = without_invalid(observation)
+    action, state, extras = act(observation, state, first)
+    has_action = finite_rows(action)
+    if action.is_floating_point():
+        action = action.where(has_action.view(-1, *[1] * (action.dim() - 1)), 0.0)
+    return Decision(action, state, dict(extras)), is_valid, has_action
 
 
 class Collector:
     """Observations go to the runtime's device, and actions to the task's."""
 
     def __init__(self, env: BatchedEnv, runtime: Runtime, state_size: int) -> None:
-        self.env, self.device = env, runtime.device
-        self.step_env = env.step
-        if env.capturable:
-            self.step_env = runtime.accelerate("task", env.step, owner=env, pure=False)
-        observation = env.reset(runtime.seed)
-        check_observation(observation)
-        self.observation = to_device(observation, self.device)
-        self.first = torch.ones(env.num_envs, dtype=torch.bool, device=self.device)
-        self.state = torch.zeros(env.num_envs, state_size, device=self.device)
-        self.episodes = EpisodeStats(env.num_envs, env.spec.agents)
-        self.idle: Tensor | None = None  # [N] marks the envs that only reset in the last step.
-        self.unfiltered: Store | None = None  # It holds a rollout that still has its idle steps.
+        self.env, self.runtime, self.device = env, runtime, runtime.device
+        self.packer = Packer(env.spec.observation_space)
+        self.playing = Playing(
+            to_device(map_leaves(env.reset(runtime.seed), Tensor.clone), self.device),
+            torch.zeros(env.num_envs, state_size, device=self.device),
+            torch.ones(env.num_envs, dtype=torch.bool, device=self.device),
+        )
+        self.task_guard = Guard(env, env.step)
+        self.episodes = EpisodeStats(env.num_envs, env.spec.agents, self.device)
+        self.checker = StepChecker(self.packer, self.device, runtime.warn_once)
 
-    def advance(self, action: Tensor) -> Step:
-        """Take one step in every env."""
-        # A task may keep its action, and an accelerated `act` will overwrite the original.
-        action = action.to(self.env.device, copy=True)
-        check_finite("action", action)
-        step = self.step_env(action)
-        check_step(step)
-        self.episodes.add(step)
-        following = step.observation, step.terminated | step.truncated, step.idle
-        self.observation, self.first, self.idle = to_device(following, self.device)
-        return step
+    @property
+    def observation(self) -> Observation:
+        """The observation that awaits an action, in the envs where it is finite."""
+        observation = self.playing.observation
+        return observation.at(without_invalid(observation)[1])
 
-    def without_idle(self, values: Tensor) -> Tensor:
-        """Return the rows of values[N, ...] whose envs truly acted in the last step."""
-        return values if self.idle is None else values[~self.idle]
+    def player(self, act: Act, guard: Guard | None = None) -> Player:
+        """Given the guard of `act`, the player uses the runtime's fast paths."""
+        if guard is None:
+            return partial(self._play, partial(act_safely, act))
+        play = partial(self._play, self.runtime.accelerate("act", partial(act_safely, act), guard))
+        if self.env.capturable and self.env.device.type == self.device.type:
+            return self.runtime.capture("rollout", play, guard, self.task_guard)
+        return play
 
     @torch.no_grad()
-    def collect(self, act: Act, store: Store, n_steps: int) -> int:
-        """Add `n_steps` rows to a store, and return the steps taken, apart from idle ones.
+    def play(self, player: Player, count: int) -> Columns:
+        """Take `count` steps in every env, and return them as columns[count, N, ...]."""
+        self.playing, steps = player(self.playing, count)
+        return steps
 
-        A replay keeps idle steps, and never draws them. A rollout, which must be empty, gets none.
+    def review(self, steps: Columns) -> Columns:
+        """Tally the episodes in some steps from `play`, and make the steps fit to learn from.
+
+        Where some must not be learnt from, the result has the column "idle", which marks them.
+        Its column "invalid" then marks those among them that were real steps, but held a NaN.
         """
-        if not self.env.has_idle_steps:
-            self._play(act, store, n_steps)
-            return n_steps * self.env.num_envs
-        if isinstance(store, Rollout):
-            return self._fill(act, store)
-        idle = self._play(act, store, n_steps)
-        return n_steps * self.env.num_envs - int(idle.sum())
+        steps = {name: column.to(self.device) for name, column in steps.items()}
+        self.episodes.add(steps)
+        return self.checker.clean(steps)
 
-    def _fill(self, act: Act, rollout: Rollout) -> int:
-        """Play until every env has a whole rollout of true steps. Any surplus is not learnt from.
+    def true_parts(self, steps: Columns) -> tuple[Observation, Tensor, Tensor, Tensor | None]:
+        """From reviewed steps, return the observations[B] of those that may be learnt from.
 
-        That way, no algorithm's targets, sequences or statistics need to know of idle steps.
+        Also return reward[T, N], terminated[T, N], and which steps[T, N] those are, unless all are.
         """
-        rows, num_envs = rollout.rows, rollout.num_envs
-        store = self.unfiltered = self.unfiltered or Store(2 * rows + 1, num_envs, self.device)
-        store.packer = rollout.packer
-        store.restart()
-        idle = self._play(act, store, rows)
-        while missing := rows - store.added + int(idle.max()):
-            idle += self._play(act, store, missing)
-        rollout.take_true_steps(store)
-        return store.added * num_envs - int(idle.sum())
+        observation = batch.observation_in(steps).map(lambda part: part.flatten(0, 1))
+        terminated, counted = steps["terminated"], None
+        if "idle" in steps:
+            counted = ~steps["idle"]
+            observation, terminated = observation.at(counted.flatten()), terminated & counted
+        observation = observation._replace(features=self.packer.unpack(observation.features))
+        return observation, steps["reward"], terminated, counted
 
-    def _play(self, act: Act, store: Store, n_steps: int) -> Tensor:
-        """Return idle[N], the number of idle steps that each env took."""
-        idle = torch.zeros_like(self.first, dtype=torch.int64)
-        self._show(store)
-        for _ in range(n_steps):
-            action, self.state, extras = act(self.observation, self.state, self.first)
-            step = self.advance(action)
-            outcome = {f"extra.{name}": values for name, values in extras.items()}
-            outcome["reward"], outcome["terminated"] = step.reward, step.terminated
-            outcome["truncated"] = step.truncated
-            if self.idle is not None:
-                outcome["idle"] = self.idle
-                idle += self.idle
-            store.advance(outcome, step.final_observation)
-            self._show(store)
-        return idle
+    def _play(
+        self, act: Callable[..., tuple[Decision, Tensor, Tensor]], playing: Playing, count: int
+    ) -> tuple[Playing, Columns]:
+        rows = []
+        for _ in range(count):
+            decision, is_valid, has_action = act(*playing)
+            # An accelerated `act` overwrites its results, and a user's task may do the same.
+            action, state, extras = map_leaves(decision, Tensor.clone)
+            step = self.env.step(action.to(self.env.device))
+            if self.task_guard.has_user_code:
+                step = map_leaves(step._replace(metrics=dict(step.metrics)), Tensor.clone)
+            row = outcome_columns(step) | {EXTRA + name: v for name, v in extras.items()}
+            row |= observation_columns(self._packed(playing.observation))
+            row |= observation_columns(self._packed(step.final_observation), NEXT)
+            row |= {"first": playing.first, "state": playing.state, NEXT + "state": state}
+            rows.append(row | {"has_action": has_action.clone()})
 
-    def _show(self, store: Store) -> None:
-        store.write(store.pack(self.observation) | {"first": self.first, "state": self.state})
+            goes_on = finite_rows(step.reward) > (step.terminated | step.truncated)
+            observation, goes_on = to_device((step.observation, goes_on), self.device)
+            playing = Playing(observation, state, ~(goes_on & is_valid))
+        return playing, batch.joined(rows, torch.stack)
+
+    def _packed(self, observation: Observation) -> Observation:
+        if not self.packer.is_needed:
+            return observation
+        return observation._replace(features=self.packer.pack(observation.features))
 
     def state_dict(self) -> State:
         """The episodes in play. It is empty if the task cannot be saved, so they must restart."""
         simulator = self.env.state_dict()
         if not simulator:
             return {}
-        return {
+        return self.playing._asdict() | {
+            "observation": self.playing.observation._asdict(),
             "simulator": simulator,
-            "observation": self.observation._asdict(),
-            "first": self.first,
-            "state": self.state,
             "episodes": self.episodes.state_dict(),
         }
 
     def load_state_dict(self, state: State) -> None:
         if state:
             self.env.load_state_dict(state["simulator"])
-            playing = Observation(**state["observation"]), state["first"], state["state"]
-            self.observation, self.first, self.state = map_leaves(
-                playing, lambda part: part.to(self.device, copy=True)
-            )
+            playing = Playing(Observation(**state["observation"]), state["state"], state["first"])
+            self.playing = map_leaves(playing, lambda part: part.to(self.device, copy=True))
             self.episodes.load_state_dict(state["episodes"])

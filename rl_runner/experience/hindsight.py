@@ -5,44 +5,38 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rl_runner.experience.batch import Columns
 from rl_runner.experience.n_step import join_steps
 from rl_runner.experience.relabelling import Relabeller
 from rl_runner.experience.replay import Drawn, Replay
-from rl_runner.experience.store import NONE, Columns
-from rl_runner.interfaces import Observation, State
+from rl_runner.experience.store import NONE
+from rl_runner.interfaces import State
 
-REVIEW_EVERY = 256  # The relabeller is shown the new real steps once there are this many.
-COMPARED_GOALS = 128  # Each time, it compares a batch of this many goals with single calls.
+COMPARED_GOALS = 128  # A review compares a batch of this many goals with single calls.
 
 
 class HindsightReplay(Replay):
     """The column "episode" numbers each env's episodes, so that a search can find their ends."""
 
-    def __init__(self, *args: Any, share: float, relabeller: Any = None, goals: Any = None) -> None:
-        relabeller = relabeller or Relabeller(goals, is_required=False)
+    def __init__(self, *args: Any, relabeller: Relabeller, share: float) -> None:
         super().__init__(*args)
         self.relabeller, self.goals, self.share = relabeller, relabeller.goals, share
         self.reviewed = 0  # The position of the first step that the relabeller has not seen.
         self.column("episode", torch.tensor(0, dtype=torch.int32))
 
-    def advance(self, outcome: Columns, final_obs: Observation) -> None:
-        self.columns["episode"][self.head] = self._next_episode() if self.added else 0
+    def add(self, steps: Columns) -> None:
         # The final observation is kept after a termination too, for the goal that it achieved.
-        has_ended = outcome["terminated"] | outcome["truncated"]
-        super().advance(outcome | {"truncated": has_ended}, final_obs)
-
-    def add_episode(self, observation: Observation, outcome: Columns) -> None:
-        number = torch.full_like(outcome["reward"], self.final_count, dtype=torch.int32)
-        super().add_episode(observation, outcome | {"episode": number})
+        super().add(steps | {"truncated": steps["terminated"] | steps["truncated"]})
         self._review()
 
-    def _next_episode(self) -> Tensor:
-        row = self.head - 1
-        return self.columns["episode"][row] + (self.columns["final"][row] != NONE)
+    def write(self, steps: Columns, following: Columns, is_cut: Tensor) -> None:
+        episodes = is_cut.cumsum(0) - is_cut.long()
+        if self.added:
+            row = self.head - 1
+            episodes += self.columns["episode"][row] + (self.columns["final"][row] != NONE)
+        super().write(steps | {"episode": episodes.int()}, following, is_cut)
 
     def steps_at(self, positions: Tensor) -> Drawn:
-        if not self.reviewed or self.positions.stop - self.reviewed >= REVIEW_EVERY:
-            self._review()
         if self.relabeller.seen.is_off:
             return super().steps_at(positions)
         places, is_cut = self.windows(positions)
@@ -123,6 +117,6 @@ class HindsightReplay(Replay):
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        if review := state.get("review"):  # Without one, the whole buffer is reviewed again.
+        if review := state["review"]:  # Without one, the whole buffer is reviewed again.
             self.relabeller.load_state_dict(review)
             self.reviewed = review["position"]

@@ -39,6 +39,20 @@ class Packer:
         parts = [p.float() if is_picture else _viewed(p, torch.float32) for p, is_picture in pieces]
         return torch.cat(parts, dim=-1)
 
+    def vectors(self, packed: Tensor) -> Tensor:
+        """Return a copy of the entries[..., K] of packed rows that are not pixels."""
+        return _viewed(torch.cat(self._vector_bytes(packed), dim=-1), torch.float32)
+
+    def set_vectors(self, packed: Tensor, vectors: Tensor) -> None:
+        places = self._vector_bytes(packed)
+        pieces = vectors.view(torch.uint8).split([place.shape[-1] for place in places], dim=-1)
+        for place, piece in zip(places, pieces, strict=True):
+            place.copy_(piece)
+
+    def _vector_bytes(self, packed: Tensor) -> list[Tensor]:
+        pieces = zip(packed.split(self.packed_sizes, dim=-1), self.is_picture, strict=True)
+        return [piece for piece, is_picture in pieces if not is_picture]
+
 
 def _viewed(piece: Tensor, dtype: torch.dtype) -> Tensor:
     """Read the same bits as another dtype. The copy aligns them."""

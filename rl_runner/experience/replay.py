@@ -1,4 +1,4 @@
-"""A store that holds the newest transitions, in as few bytes as their task allows.
+"""A replay buffer, which holds the newest steps in as few bytes as their task allows.
 
 A step's position is the number of steps that were added before it, counting every env's. Its place
 in the ring follows from that.
@@ -12,9 +12,18 @@ import torch
 from torch import Tensor
 
 from rl_runner.backends.nested import map_leaves
+from rl_runner.experience.batch import (
+    EXTRA,
+    NEXT,
+    Batch,
+    Columns,
+    as_batch,
+    observation_columns,
+    observation_in,
+)
 from rl_runner.experience.n_step import Joined, join_steps
 from rl_runner.experience.packing import Packer
-from rl_runner.experience.store import NONE, Batch, Columns, Store, step_bytes
+from rl_runner.experience.store import NONE, Store, step_bytes
 from rl_runner.interfaces import Observation, State, TaskSpec
 from rl_runner.spaces import Flattener, choices
 
@@ -22,6 +31,7 @@ Drawn = tuple[Columns, Columns]  # These are steps and their next observations, 
 
 CPU = torch.device("cpu")
 FEWEST_ROWS_WITH_IDLE = 3  # Any three steps of an env hold one that is not idle.
+SPARE_DRAWS = 64  # With these, a draw is all but sure to hold a step that is not idle.
 DRAWN_TOGETHER_BYTES = 2**21  # Small minibatches are drawn together, which saves calls.
 
 
@@ -33,7 +43,7 @@ def replay_bytes(spec: TaskSpec, capacity: int, num_envs: int) -> int:
 
 
 class Usage(NamedTuple):
-    """What a learner wants of a replay."""
+    """What a learner wants of a replay buffer."""
 
     device: torch.device = CPU
     gamma: float = 1.0
@@ -42,7 +52,10 @@ class Usage(NamedTuple):
 
 
 class Replay(Store):
-    """It holds `capacity` steps, rounded up to whole rows. Masks are stored as bits."""
+    """It holds `capacity` steps, rounded up to whole rows. Masks are stored as bits.
+
+    The column "idle" marks steps that are never drawn. It exists only once there has been one.
+    """
 
     def __init__(
         self,
@@ -53,7 +66,8 @@ class Replay(Store):
         usage: Usage = Usage(),  # noqa: B008 (it cannot change)
     ) -> None:
         rows = max(-(-capacity // num_envs), has_idle_steps * FEWEST_ROWS_WITH_IDLE)
-        super().__init__(rows, num_envs, usage.device, spec.observation_space)
+        super().__init__(rows, num_envs, usage.device)
+        self.packer = Packer(spec.observation_space)
         self.spec, self.usage, self.idle_count = spec, usage, 0
         self.n_steps = usage.n_steps  # A learner may lower this for a while.
         self.mask_size = int(choices(spec.action_space)[0].sum()) if spec.masked else 0
@@ -74,32 +88,34 @@ class Replay(Store):
     def places(self, positions: Tensor) -> Tensor:
         return positions % self.columns["final"].numel()
 
-    def write(self, values: Columns) -> None:
-        if "idle" in values:
-            self.idle_count += int(values["idle"].sum())
-        super().write({k: value for k, value in values.items() if k not in ("first", "state")})
+    def add(self, steps: Columns) -> None:
+        """Add the steps[T, N] that a collector has reviewed."""
+        outcome = {name: steps[name] for name in ("reward", "terminated")}
+        outcome |= {name: values for name, values in steps.items() if name.startswith(EXTRA)}
+        if "idle" in steps:
+            self.idle_count += int(steps["idle"].sum())
+            if "idle" not in self.columns:
+                self.column("idle", steps["idle"][0]).zero_()
+        if "idle" in self.columns:
+            outcome["idle"] = steps.get("idle", torch.zeros_like(steps["terminated"]))
+        now, following = (self._stored(observation_in(steps, prefix)) for prefix in ("", NEXT))
+        added = now | outcome, following, steps["truncated"]
+        self.write(*map_leaves(added, lambda column: column.to(self.device)))
+
+    def add_episode(self, observation: Observation, outcome: Columns) -> None:
+        """Add observation[T + 1] and outcomes[T], to a buffer of one env."""
+        observation = observation._replace(features=self.packer.pack(observation.features))
+        steps = observation_columns(observation.at(slice(-1))) | outcome
+        steps |= observation_columns(observation.at(slice(1, None)), NEXT)
+        steps["truncated"] = torch.arange(len(outcome["reward"])) == len(outcome["reward"]) - 1
+        self.add({name: column.unsqueeze(1) for name, column in steps.items()})
 
     def cut_episodes(self) -> None:
         """End the episodes in play as a time limit would, since the task is about to restart."""
         if self.added:
-            row = (self.head - 1) % (self.rows + 1)
-            envs = torch.arange(self.num_envs, device=self.device)
-            self.keep_finals(row, envs, self.take_next(row * self.num_envs + envs))
-
-    def add_episode(self, observation: Observation, outcome: Columns) -> None:
-        """Add observation[T + 1] and outcomes[T] at once, to a replay of one env that has room."""
-        packed, start = self.pack(observation), self.added
-        for name, values in (packed | outcome).items():
-            self.column(name, values)[start : start + len(values), 0] = values
-        self.added += len(outcome["reward"])
-        self.cut_episodes()
-
-    def newest(self, rows: int) -> Columns:
-        """Return the reward, terminated and any idle of the newest rows, as [rows, N]."""
-        held = self.positions[-rows * self.num_envs :]
-        positions = torch.arange(held.start, held.stop, device=self.device).view(-1, self.num_envs)
-        names = [name for name in ("reward", "terminated", "idle") if name in self.columns]
-        return self.take(names, self.places(positions))
+            newest = self.positions[-self.num_envs :]
+            places = self.places(torch.arange(newest.start, newest.stop, device=self.device))
+            self.keep_finals(places, self.take_next(places))
 
     def minibatches(self, count: int, size: int) -> Iterator[Drawn]:
         row_bytes = self.columns["features"][0, 0].nbytes + self.mask_size
@@ -125,13 +141,14 @@ class Replay(Store):
     def draw(self, count: int) -> Tensor:
         """Return the positions[count] of steps that are not idle."""
         held = self.positions
-        positions = held.start + torch.randint(len(held), (count,), device=self.device)
-        if "idle" in self.columns:
-            idle = self.columns["idle"].flatten()
-            while (missed := idle[self.places(positions)]).any():
-                again = torch.randint(len(held), (int(missed.sum()),), device=self.device)
-                positions[missed] = held.start + again
-        return positions
+        if "idle" not in self.columns:
+            return held.start + torch.randint(len(held), (count,), device=self.device)
+        # Drawing again until none is idle would make a GPU wait, so it draws more than it needs.
+        tries = 2 * count + SPARE_DRAWS
+        positions = held.start + torch.randint(len(held), (tries,), device=self.device)
+        idle = self.columns["idle"].take(self.places(positions))
+        chosen = torch.arange(count, device=self.device) % (~idle).sum().clamp_min(1)
+        return positions[idle.byte().argsort(stable=True)[chosen]]
 
     def windows(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         """Return the places[n_steps, B] of each step and the next ones, and where they are cut."""
@@ -139,11 +156,13 @@ class Replay(Store):
         ahead = self.num_envs * torch.arange(self.n_steps, device=self.device)
         following = positions + ahead[:, None]
         places = self.places(following.where(following < end, positions))
-        is_newest = following + self.num_envs >= end
-        return places, is_newest | (self.columns["final"].take(places) != NONE)
+        is_cut = (following + self.num_envs >= end) | (self.columns["final"].take(places) != NONE)
+        if "idle" in self.columns:
+            is_cut[:-1] |= self.columns["idle"].take(places[1:])
+        return places, is_cut
 
     def gather(self, positions: Tensor, joined: Joined) -> Drawn:
-        names = [n for n in self.columns if n in Observation._fields or n.startswith("extra.")]
+        names = [n for n in self.columns if n in Observation._fields or n.startswith(EXTRA)]
         steps = self.take(names, self.places(positions))
         steps |= {name: getattr(joined, name) for name in ("reward", "terminated", "discount")}
         steps["length"], last = joined.length, positions + (joined.length - 1) * self.num_envs
@@ -156,7 +175,7 @@ class Replay(Store):
         return columns
 
     def merged(self, this: Drawn, that: Drawn) -> Drawn:
-        """Make one minibatch of two, which may come from two replays of the same kind."""
+        """Make one minibatch of two, which may come from two buffers of the same kind."""
         steps, following = (
             {name: torch.cat([values, other[name]]) for name, values in own.items()}
             for own, other in zip(this, that, strict=True)
@@ -165,31 +184,34 @@ class Replay(Store):
 
     def batch(self, drawn: Drawn) -> Batch:
         steps, following = drawn
-        batch = self.to_batch(steps)
+        batch = as_batch(steps, self.unpack(steps))
         return batch._replace(next_obs=self.unpack(following), discount=steps["discount"])
 
-    def pack(self, observation: Observation) -> Columns:
-        packed = {"features": self.packer.pack(self.spec.pack(observation.features))}
+    def _stored(self, observation: Observation) -> Columns:
+        """Map an observation[T, N], as a collector has packed it, to this buffer's columns."""
+        features = observation.features
+        if not self.packer.is_needed:
+            features = self.spec.pack(features.flatten(0, 1)).unflatten(0, features.shape[:2])
+        stored = {"features": features}
         if observation.mask is not None:
-            packed["mask"] = torch.from_numpy(np.packbits(observation.mask.numpy(force=True), 1))
+            stored["mask"] = _as_bits(observation.mask)
         parts = {name: getattr(observation, name) for name in self.usage.parts}
-        return packed | {name: part for name, part in parts.items() if part is not None}
+        return stored | {name: part for name, part in parts.items() if part is not None}
 
     def unpack(self, columns: Columns) -> Observation:
-        observation = super().unpack(columns)
-        return observation._replace(features=self.spec.unpack(observation.features))
+        features = self.spec.unpack(self.packer.unpack(columns["features"]))
+        return observation_in(columns)._replace(features=features)
 
     def state_dict(self) -> State:
         return super().state_dict() | {"idle_count": self.idle_count}
 
     def load_state_dict(self, state: State) -> None:
-        """An older replay holds floats for a Box of bools, and for a picture beside a vector."""
-        in_bytes = self.packer.is_needed or Flattener(self.spec.observation_space).dtype == np.uint8
-        for name in ("columns", "finals"):
-            features = state[name].get("features")
-            if in_bytes and isinstance(features, Tensor) and features.is_floating_point():
-                state = state | {
-                    name: state[name] | {"features": self.packer.pack(features).byte()}
-                }
         super().load_state_dict(state)
-        self.idle_count = state.get("idle_count", 0)
+        self.idle_count = state["idle_count"]
+
+
+def _as_bits(mask: Tensor) -> Tensor:
+    """Pack a mask[..., A] into bytes, the first flag in the highest bit, as np.packbits does."""
+    flags = torch.nn.functional.pad(mask, (0, -mask.shape[-1] % 8)).contiguous().view(torch.int64)
+    # The product moves the lowest bit of each of the eight bytes into the highest byte.
+    return ((flags * (0x8040201008040201 - 2**64)) >> 56).byte()

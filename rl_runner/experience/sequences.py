@@ -1,4 +1,4 @@
-"""A replay for recurrent networks, whose steps come with the sequences that led to them."""
+"""A replay buffer for recurrent networks, whose steps come with the sequences that led to them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rl_runner.experience.batch import Batch, Columns
 from rl_runner.experience.replay import Drawn, Replay
-from rl_runner.experience.store import NONE, Batch, Columns
+from rl_runner.experience.store import NONE
 from rl_runner.networks.recall import Past
 
 PAST = "past."  # Columns with this prefix are [sequences, slots, ...].
@@ -18,7 +19,7 @@ class SequenceReplay(Replay):
     """A network reads each sequence from a zero state, so no stale state is stored.
 
     It learns from `length` steps, after `burn_in` steps that only fill its memory. A sequence may
-    span episodes. Where a time limit cut one, the true last observation takes a slot of its own.
+    span episodes. Where a time limit cut one, the final observation takes a slot of its own.
     """
 
     def __init__(self, *args: Any, length: int, burn_in: int) -> None:
@@ -48,7 +49,7 @@ class SequenceReplay(Replay):
         return steps, following | {"slot": chosen + steps["length"]}
 
     def _lay_out(self, starts: Tensor) -> tuple[Tensor, Tensor]:
-        """Return each slot's position[S, slots], and whether it is for that step's last sight."""
+        """Return each slot's position[S, slots], and whether it holds a final observation."""
         slot = torch.arange(self.slots, device=self.device).repeat(len(starts), 1)
         positions = starts[:, None] + self.num_envs * slot
         is_cut = self.columns["final"].take(self.places(positions)) != NONE
@@ -65,11 +66,8 @@ class SequenceReplay(Replay):
         shown = self.places(positions.where(positions < held.stop + envs, starts))
         acted = self.places(positions.where(positions < held.stop, starts))
         names = [name for name in ("features", *self.usage.parts) if name in self.columns]
-        past = self.take(names, shown) | self.take(["extra.action"], acted)
-        if is_final.any():
-            finals = self.columns["final"].take(shown[is_final])
-            for name in names:
-                past[name][is_final] = self.finals[name][finals]
+        slots = self.columns["final"].take(shown).where(is_final, NONE)
+        past = self.with_finals(self.take(names, shown), slots) | self.take(["extra.action"], acted)
         if "idle" in self.columns:
             is_step &= ~self.columns["idle"].take(acted)
 

@@ -1,7 +1,7 @@
 """An algorithm, as the training loop sees it. `rl_runner.agents` has drivers that fill it in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -32,6 +32,7 @@ class Iteration(NamedTuple):
     statistics: dict[str, float]  # These are the losses and other metrics to log.
     label: str = ""  # The display shows this beside the progress.
     trains_policy: bool = True  # If not, the row is logged under the label, with no evaluation.
+    measures: Mapping[str, float] = {}  # These are logged under their own full names.
 
 
 class Agent(Stateful, Protocol):

@@ -9,6 +9,10 @@ from torch import Tensor, nn
 from rl_runner.backends import ranks
 
 CLIP = 10.0  # A standardised value stays within this many stds.
+# The statistics take in no value that is further than this from both the running mean, in stds,
+# and its own batch's quartiles, in interquartile ranges.
+OUTLIER_STDS, OUTLIER_RANGES = 20.0, 7.0
+QUARTILE_ROWS = 64  # The quartiles come from about this many rows, and need half as many.
 
 
 class Normalizer(nn.Module):
@@ -34,25 +38,45 @@ class Normalizer(nn.Module):
         self.register_buffer("limit", torch.tensor(torch.inf))
 
     def forward(self, x: Tensor) -> Tensor:
-        return (x - self.shift).mul_(self.scale).clamp_(-self.limit, self.limit)
+        return ((x - self.shift) * self.scale).clamp(-self.limit, self.limit)
 
     @torch.no_grad()
     def update(self, x: Tensor) -> None:
+        """Take in x[..., size]. Outliers are clipped first, so that one cannot ruin the scale.
+
+        An input that truly shifts moves its batch's quartiles, and so is followed at once.
+        """
+        rows = x.reshape(-1, len(self.mean))
+        if not len(rows):
+            return self.merge(rows)
+        sample = rows[:: len(rows) // QUARTILE_ROWS | 1].double().sort(0).values
+        lower, upper = sample[len(sample) // 4], sample[-1 - len(sample) // 4]
+        margin, reach = OUTLIER_RANGES * (upper - lower), OUTLIER_STDS * self.variance.sqrt()
+        low, high = self.mean - reach, self.mean + reach
+        if len(sample) >= QUARTILE_ROWS // 2:
+            low, high = low.minimum(lower - margin), high.maximum(upper + margin)
+        is_known = reach > 0
+        low, high = low.where(is_known, lower - margin), high.where(is_known, upper + margin)
+        # An input that has never varied has no outliers.
+        has_spread = is_known | ((margin > 0) & (len(sample) >= QUARTILE_ROWS // 2))
+        self.merge(rows, low.where(has_spread, -torch.inf), high.where(has_spread, torch.inf))
+
+    @torch.no_grad()
+    def merge(self, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> None:
         """Merge in the moments of every rank's x[..., size], by Chan's parallel formula."""
         # Summing along the last axis of a copy is several times as fast as along the first.
         columns = x.reshape(-1, len(self.mean)).T
         columns = columns.to(torch.float64, copy=True, memory_format=torch.contiguous_format)
-        mean, size = columns.mean(1), columns.shape[1]
-        moments = [(size, mean, columns.sub_(mean[:, None]).square_().mean(1))]
-        if ranks.count() > 1:
-            own = torch.stack([torch.full_like(mean, size), *moments[0][1:]])
-            moments = [(int(each[0, 0]), each[1], each[2]) for each in ranks.stacked(own)]
-        for count, mean, variance in moments:
-            if count:
-                self.count += count
-                share, gap = count / self.count, mean - self.mean
-                self.variance += share * (variance - self.variance + (1 - share) * gap.square())
-                self.mean += share * gap
+        if low is not None and high is not None:
+            columns.clamp_(low[:, None], high[:, None])
+        mean = columns.mean(1)
+        variance = columns.sub_(mean[:, None]).square_().mean(1)
+        own = torch.stack([torch.full_like(mean, columns.shape[1]), mean, variance]).nan_to_num()
+        for counts, mean, variance in ranks.stacked(own):
+            self.count += counts[0]
+            share, gap = counts[0] / self.count.clamp_min(1), mean - self.mean
+            self.variance += share * (variance - self.variance + (1 - share) * gap.square())
+            self.mean += share * gap
 
         # An added epsilon would erase inputs on a tiny scale; constant ones are left unscaled.
         std = self.variance.sqrt()
@@ -84,17 +108,16 @@ class RewardScaler(nn.Module):
 
         Given counted[T, N], only those steps enter the statistics.
         """
-        sums = []
-        for gained, kept in zip(reward, gamma * ~ended, strict=True):
-            sums.append(running + gained)
-            running = sums[-1] * kept
+        kept, sums = (gamma * ~ended).unbind(), [running + reward[0]]
+        for gained, share in zip(reward.unbind()[1:], kept, strict=False):
+            sums.append(gained.addcmul(sums[-1], share))
         seen = torch.stack(sums) if counted is None else torch.stack(sums)[counted]
         if counted is None or ranks.anywhere(seen.numel() > 0):
             self.take_sums(seen)
-        return running
+        return sums[-1] * kept[-1]
 
     def take_sums(self, sums: Tensor) -> None:
-        self.sums.update(sums)
+        self.sums.merge(sums)  # A sparse reward would look like an outlier.
 
 
 class BoundedRewardScaler(RewardScaler):

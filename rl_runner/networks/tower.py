@@ -38,7 +38,8 @@ class Tower(nn.Module):
         self.encoder = encoder or (spec.encoder or AutoConfig()).build(spec.observation_space)
         self.reads_raw = core.whole_network
         self.privileged = Normalizer(privileged_size) if privileged_size else None
-        self.core = core.build(self.encoder.output_size + extra_size + privileged_size)
+        self.input_size = self.encoder.output_size + extra_size + privileged_size
+        self.core = core.build(self.input_size)
 
     def forward(
         self, observation: Observation, state: Tensor, first: Tensor

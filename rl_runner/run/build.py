@@ -11,19 +11,22 @@ from rl_runner.backends import ranks
 from rl_runner.backends.machine import using_threads
 from rl_runner.backends.runtime import Runtime
 from rl_runner.interfaces import Agent, BatchedEnv, Policy, TaskSpec
+from rl_runner.networks.afterstate import AfterstateScores
 from rl_runner.run.checkpoints.weights import load_weights
 from rl_runner.run.config import RunConfig
 from rl_runner.run.memory import check_memory
 from rl_runner.run.opponents import seat_opponent
 from rl_runner.run.output.folder import open_checkpoint
 from rl_runner.run.pairing import check_pairing
-from rl_runner.run.policies import build_policy
+from rl_runner.run.policies import build_policy, check_core
 from rl_runner.run.randomness import Stream, derive_seed
 
 log = logging.getLogger(__name__)
 
 LARGEST_SMALL_LAYER = 512 * 512  # This counts weights.
 MOST_UNCHECKED_ENVS = 1024  # More than this many are made only once they are known to fit.
+# Fusing saves a few hundred microseconds for each step of all the envs, and takes about a minute.
+COMPILED_STEPS_PER_ENV = 100_000
 
 
 def build_learner(
@@ -42,25 +45,27 @@ def build_learner(
     env = config.env.build(num_envs if num_envs <= MOST_UNCHECKED_ENVS else 1, training=True)
     cleanup.callback(env.close)
     check_pairing(config, env.spec)
-    adjust(env)
     # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
     seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0, ranks.index())
     cleanup.enter_context(forked_generators(seed))
     torch.manual_seed(derive_seed(config.seed, Stream.AGENT))
     with using_threads(1):  # The rounding of orthogonal weights depends on the threads.
         policy = build_policy(config, env.spec)
-    stays = config.device == "auto" and device.type == "cuda" and _suits_cpu(policy, env, device)
-    runtime = Runtime(device := torch.device("cpu") if stays else device, seed)
+    stays = config.device == "auto" and device.type == "cuda" and _suits_cpu(policy, env)
+    runtime = _make_runtime(config, device := torch.device("cpu") if stays else device, seed)
     if stays:
         runtime.notes.append(
-            "A small feed-forward network on a CPU task is faster on the CPU, so the GPU is left "
-            "idle. To use it all the same, set device=cuda."
+            "On a CPU task, this network is faster on the CPU, so the GPU is left idle. To use it "
+            "all the same, set device=cuda."
         )
+    if from_step is None:
+        check_core(config, policy)
     check_memory(config, env.spec, policy, device, resuming=from_step is not None)
     if env.num_envs != num_envs:
         env = config.env.build(num_envs, training=True)
         cleanup.callback(env.close)
-        adjust(env)
+    env = runtime.place(env)
+    adjust(env)
     seat_opponent(env, policy, config.trust)
     agent = config.algo.build_agent(policy.to(device), env, runtime)
     if from_step is None:
@@ -70,12 +75,24 @@ def build_learner(
     return env, agent, runtime
 
 
-def _suits_cpu(policy: Policy, env: BatchedEnv, gpu: torch.device) -> bool:
+def _make_runtime(config: RunConfig, device: torch.device, seed: int) -> Runtime:
+    precision = "tf32" if config.precision == "auto" else config.precision
+    compiles = config.steps >= COMPILED_STEPS_PER_ENV * config.env.num_envs
+    runtime = Runtime(device, seed, precision, compiles)
+    runtime.fused = getattr(config.algo, "fused", False)
+    return runtime
+
+
+def _suits_cpu(policy: Policy, env: BatchedEnv) -> bool:
     """Whether moving each step to the GPU and back would cost more than it saves."""
+    if env.device.type != "cpu" or type(env).on is not BatchedEnv.on:
+        return False
+    # It scores only the legal moves, whose number a GPU would have to wait for.
+    if any(isinstance(layer, AfterstateScores) for layer in policy.modules()):
+        return True
     largest = max(weights.numel() for weights in policy.parameters())
     has_convolution = any(weights.dim() > 2 for weights in policy.parameters())
-    is_small = largest <= LARGEST_SMALL_LAYER and not has_convolution and not policy.state_size
-    return is_small and env.on(gpu).device.type == "cpu"
+    return largest <= LARGEST_SMALL_LAYER and not has_convolution and not policy.state_size
 
 
 def _take_weights(policy: Policy, source: str, config: RunConfig, spec: TaskSpec) -> None:

@@ -2,7 +2,7 @@
 
 import time
 
-from rl_runner.interfaces import State
+from rl_runner.interfaces import Iteration, State
 
 SAVED = (
     "steps",
@@ -12,6 +12,7 @@ SAVED = (
     "startup_seconds",
     "timed_steps",
     "timed_seconds",
+    "glitches",
 )
 
 
@@ -24,21 +25,24 @@ class Clock:
         self.training_seconds = self.startup_seconds = 0.0
         self.timed_steps, self.timed_seconds = 0, 0.0  # These leave out each first iteration.
         self.first_steps, self.first_seconds = 0, 0.0
+        self.glitches = {"invalid_steps": 0, "spikes": 0}
 
-    def count(self, steps: int, seconds: float) -> None:
+    def count(self, iteration: Iteration, seconds: float) -> None:
         """Record one iteration.
 
         The first after a start or a resume also loads or compiles kernels. It counts as start-up
         until the pace of the second shows how much of it was training.
         """
-        self.steps += steps
+        self.steps += (steps := iteration.steps)
+        for name in self.glitches:
+            self.glitches[name] += int(iteration.measures.get(f"rollout/{name}", 0))
         self.iterations += 1
         if self.iterations == 1:
             self.first_steps, self.first_seconds = steps, seconds
             self.startup_seconds += time.monotonic() - self.created
             return
         if self.iterations == 2:
-            trained = min(self.first_seconds, self.first_steps * seconds / steps)
+            trained = min(self.first_seconds, self.first_steps * seconds / max(steps, 1))
             self.startup_seconds -= trained
             self.training_seconds += trained
         self.training_seconds += seconds
@@ -60,10 +64,5 @@ class Clock:
         return {name: getattr(self, name) for name in SAVED}
 
     def load_state_dict(self, state: State) -> None:
-        self.steps, self.episodes = state["steps"], state.get("episodes", 0)
         self.started -= state["seconds"]
-        self.timed_steps, self.timed_seconds = state["timed_steps"], state["timed_seconds"]
-        # Checkpoints of version 0.1 lack these two.
-        state = {"training_seconds": self.timed_seconds, "startup_seconds": 0.0} | state
-        self.training_seconds = state["training_seconds"]
-        self.startup_seconds = state["startup_seconds"]
+        vars(self).update({name: state[name] for name in SAVED if name != "seconds"})

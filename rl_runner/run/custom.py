@@ -4,8 +4,9 @@ The other keys of such a file are gathered in `arguments` and passed to the targ
 target is a config class instead, so its keys are checked just as ours are.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, make_dataclass, replace
+from functools import partial
 from inspect import signature
 from typing import Any, NoReturn
 
@@ -35,7 +36,7 @@ class Target:
     _target_: str = setting("", "The dotted name of a class or function.")
     arguments: dict[str, Any] = setting({}, "These are all the other keys of its file.")
 
-    def load(self, *later: str) -> Callable[..., Any]:
+    def load(self, *later: str) -> partial[Any]:
         """Return the target with its arguments, once it is known to take the `later` ones too."""
         target = constructor(self._target_, self.arguments)
         with blaming(f"Cannot make {self._target_}"):

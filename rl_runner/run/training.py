@@ -7,31 +7,31 @@ import time
 import traceback
 from collections import deque
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from typing import Any, Protocol
 
-from rl_runner.backends import machine, ranks
-from rl_runner.errors import RunError, UserError
+from rl_runner.backends import machine
+from rl_runner.backends.fast_path import root_cause
+from rl_runner.errors import GpuFailure, GpuPath, RunError, UserError
 from rl_runner.interfaces import Iteration, State
-from rl_runner.run import followers
+from rl_runner.run import recovery
 from rl_runner.run.callback import Callback, RunView, call_back
 from rl_runner.run.checkpoints.format import Checkpoint
-from rl_runner.run.checkpoints.rank_states import stored_ranks
-from rl_runner.run.checkpoints.replay_files import read_replay
-from rl_runner.run.checkpoints.weights import check_same_task
 from rl_runner.run.clock import Clock
-from rl_runner.run.custom import Target
-from rl_runner.run.evaluation.episodes import task_metrics
 from rl_runner.run.evaluation.schedule import evaluation_interval
 from rl_runner.run.evaluation.selection import Selection
 from rl_runner.run.evaluation.video import EvaluationVideos, prepare_drawing
 from rl_runner.run.learner import Learner
-from rl_runner.run.output.episodes_csv import EpisodeLog
-from rl_runner.run.output.logs import Row, TensorBoardWriter, Writer, logging_to
-from rl_runner.run.output.metrics_csv import CsvWriter
-from rl_runner.run.output.trackers import Tracker
+from rl_runner.run.output.logs import Row
+from rl_runner.run.output.text_log import TextLog
+from rl_runner.run.output.writers import Writers
 from rl_runner.run.paths import anchored_paths
 from rl_runner.run.plan import Plan
+from rl_runner.run.ranks import followers
+from rl_runner.run.resuming import resume
+from rl_runner.run.rows import evaluation_row, iteration_row
 from rl_runner.run.signals import StopRequest
+from rl_runner.run.summary import Summary
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,12 @@ RECENT_EPISODES = 100
 class Display(Protocol):
     def begin(self, plan: Plan) -> None: ...
 
+    def waiting(self, what: str) -> None:
+        """Say what the run is doing, while it has no progress to show."""
+
     def write(self, step: int, row: Row, label: str) -> None: ...
+
+    def close(self) -> None: ...
 
 
 @anchored_paths()
@@ -51,7 +56,10 @@ def run_training(
 ) -> dict[str, Any]:
     """Carry out a plan, and return its summary. A mistake is found before any file is written."""
     with ExitStack() as cleanup:
+        text_log = cleanup.enter_context(TextLog(plan.early_log))
         cleanup.enter_context(machine.using_threads(plan.config.threads))
+        if display:
+            cleanup.callback(display.close)
         if plan.checkpoint:
             cleanup.enter_context(plan.folder.locked())
         run = Run(plan, cleanup, display, callback)
@@ -61,6 +69,7 @@ def run_training(
             plan.folder.check_free()  # Another process may have begun here since the plan.
         try:
             with plan.folder.room_reserved():
+                text_log.open(plan.folder.log)
                 run.open_folder(cleanup)
                 run.train(stop)
             return run.finish()
@@ -69,7 +78,11 @@ def run_training(
             run.write_summary("interrupted")
             raise
         except Exception as error:
-            raise run.fail(error) from error
+            failure = run.fail(error)
+            if not (failed := run.gpu_paths_at_fault(error)):
+                raise failure from error
+    train = partial(run_training, display=display, callback=callback)
+    return recovery.continue_elsewhere(train, plan, failed)
 
 
 class Run:
@@ -78,14 +91,16 @@ class Run:
     ) -> None:
         self.plan, self.config, self.folder = plan, plan.config, plan.folder
         self.display, self.callback = display, callback
-        self.clock = Clock()
-        git = machine.git_state()  # It is read first, because a task may change folder.
+        self.clock, self.summary = Clock(), Summary(plan)
         if self.config.eval.video:
             prepare_drawing(f".{self.config.eval.video_format}")
         followers.init_workers(plan)
+        self.wait_for("making the task and the networks")
         from_step = plan.checkpoint.steps if plan.checkpoint else None
         self.learner = learner = Learner(self.config, cleanup, from_step)
         self.env, self.agent, self.runtime = learner.env, learner.agent, learner.runtime
+        followers.check_device(self.runtime.device)
+        self.summary.describe_machine(self.runtime.device)
         self.selection = None
         if self.config.eval.episodes:
             self.selection = cleanup.enter_context(
@@ -95,77 +110,28 @@ class Run:
         if self.config.eval.video:
             self.videos = EvaluationVideos(self.config, self.folder.videos, self.agent.policy)
         self.notes = [*self.env.notes, *learner.curriculum.notes]
-        self.commands = [plan.command]
-        self.scores: dict[str, Any] = {"eval": None, "eval_steps": None}
         if plan.checkpoint:
-            self.resume(plan.checkpoint)
+            self.notes += resume(plan, plan.checkpoint, learner, self.clock)
         self.notes += self.runtime.notes
-        self.origin = {
-            "command": self.commands[0],
-            "resumed_with": self.commands[1:],
-            "git": git,
-            "versions": machine.versions(),
-            "hardware": machine.hardware(self.runtime.device) | {"ranks": ranks.count()},
-        }
-        self.make_own_writer = _load_writer(self.config.writer)
-        self.writers: list[Writer] = []
-        self.episode_log: EpisodeLog | None = None
+        self.writers = Writers(self.config, self.folder)
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.saved_steps, self.saved_seconds = -1, 0.0
         self.stopped_by: str | None = None
         self.backend: dict[str, Any] = {}
 
-    def resume(self, checkpoint: Checkpoint) -> None:
-        check_same_task(checkpoint, self.env.spec, self.folder.path)
-        state = checkpoint.state
-        self.commands = [*state["commands"], self.plan.command]
-        self.scores |= _earlier_scores(self.folder.read_summary())
-        self.notes += [f"Changing {change}." for change in self.plan.changes]
-        if (before := stored_ranks(state)) != ranks.count():
-            change = f"The run goes from {before} to {ranks.count()} ranks"
-            self.notes.append(f"{change}, so its episodes restart. All else carries on.")
-        elif not self.env.state_dict() and not self.was_paused:
-            cause = "This task cannot be saved"
-            self.notes.append(f"{cause}, so its episodes restart. All else carries on.")
-        self.open_replay(state)
-        self.clock.load_state_dict(state["clock"])
-        self.learner.take_state(followers.hand_out(state))
-        state.clear()
-
-    def open_replay(self, state: State) -> None:
-        try:
-            read_replay(state, self.folder.checkpoints)
-        except UserError:
-            if self.config.checkpoint.replay:
-                raise
-            state["agent"]["replay"] = None
-        if state["agent"].get("replay", {}) is None:
-            self.notes.append(
-                "The checkpoint has no replay, so this resume is not exact. The policy fills a new "
-                "one, and learning goes on after algo.learning_starts steps."
-            )
-
-    @property
-    def was_paused(self) -> bool:
-        return self.folder.read_summary().get("status") == "paused"
+    def wait_for(self, what: str) -> None:
+        log.info("%s.", what[0].upper() + what[1:])
+        if self.display:
+            self.display.waiting(what)
 
     def open_folder(self, cleanup: ExitStack) -> None:
-        plan, folder, steps = self.plan, self.folder, self.clock.steps
-        cleanup.enter_context(logging_to(folder.log))
+        plan, steps = self.plan, self.clock.steps
         self.save()  # This is first, so that whatever looks like a run can be resumed.
-        folder.write_config(self.config.to_dict())
+        self.folder.write_config(self.config.to_dict())
         self.write_summary("running")
-        self.writers = [
-            cleanup.enter_context(closing(CsvWriter(folder.metrics, steps))),
-            cleanup.enter_context(closing(TensorBoardWriter(folder.tensorboard, steps))),
-        ]
-        if self.config.log_episodes:
-            self.episode_log = EpisodeLog(folder.episodes, steps)
+        self.writers.open(steps, cleanup)
         if self.videos:
             self.videos.drop_after(steps)
-        if self.make_own_writer:
-            writer = self.make_own_writer(folder=folder.path, config=self.config.to_dict())
-            self.writers.append(cleanup.enter_context(closing(writer)))
         if self.display:
             self.display.begin(plan)
         log.info("Command: %s", plan.command)
@@ -183,23 +149,22 @@ class Run:
             log.warning("The run has already met %s. Raise it, or set it to null.", self.stopped_by)
         while not self.is_halted and stop.signal is None:
             before, began = self.clock.steps, time.perf_counter()
-            if self.runtime.awaiting_capture():  # A capture that fails ends the process.
-                self.save()
+            if not self.clock.iterations:
+                self.wait_for(self.runtime.describe_start())
             followers.order_iteration(before, stop)
             iteration = self.learner.iterate(before)
             self.check_numbers(iteration)
-            self.clock.count(iteration.steps, time.perf_counter() - began)
+            self.clock.count(iteration, time.perf_counter() - began)
 
             self.log_backend()
-            row = self.describe(iteration)
+            row = iteration_row(iteration, self.clock, self.env, self.learner.curriculum.values)
             self.count_episodes(iteration)
             self.check_stop_rules()
             row |= self.evaluate_if_due(iteration, before)
             try:
                 row |= self.consult_callback(row, iteration, before)
             finally:
-                for writer in self.writers:
-                    writer.write(self.clock.steps, row)
+                self.writers.write(self.clock.steps, row)
             if self.display:
                 self.display.write(self.clock.steps, row, iteration.label)
 
@@ -218,9 +183,9 @@ class Run:
         if iteration.trains_policy and len(returns):
             self.recent_returns.extend(returns[-RECENT_EPISODES:])
             self.clock.episodes += len(returns)
-            if self.episode_log:
+            if self.writers.episodes:
                 table = self.env.tabulate(iteration.episodes)
-                self.episode_log.write(self.clock.steps, self.clock.seconds, table)
+                self.writers.episodes.write(self.clock.steps, self.clock.seconds, table)
 
     def evaluate_if_due(self, iteration: Iteration, before: int) -> dict[str, float]:
         if not (self.selection and iteration.trains_policy):
@@ -234,8 +199,7 @@ class Run:
         if self.videos:
             self.videos.film(self.clock.steps)
         self.check_stop_rules()
-        metrics = {name: result[name] for name in ("score", "return_mean", "length_mean")}
-        return _section("eval", metrics | result["metrics"])
+        return evaluation_row(result)
 
     def consult_callback(self, row: Row, iteration: Iteration, before: int) -> Row:
         """Return the metrics that the callback adds, and those of an evaluation if it stops."""
@@ -277,15 +241,16 @@ class Run:
             return self.write_summary("paused")
         results = {}
         if self.selection:
+            self.wait_for("scoring the best checkpoint")
             results = self.selection.final_scores(self.agent, self.recent_returns)
             scored = self.selection.best or self.clock
-            self.scores = results | {"eval_steps": scored.steps}
+            self.summary.scores = results | {"eval_steps": scored.steps}
         log.info("Finished at step %d: %s", self.clock.steps, json.dumps(results))
         return self.write_summary("finished")
 
     def fail(self, error: Exception) -> RunError:
         """Record a fault. Nothing is saved now, so the last good checkpoint stays."""
-        if isinstance(error, RunError | UserError):
+        if isinstance(error, RunError | UserError | GpuFailure):
             cause = str(error)
         elif isinstance(error, OSError):
             cause = f"Cannot write {error.filename or self.folder.path}: {error.strerror or error}."
@@ -301,6 +266,20 @@ class Run:
             )
         return RunError(message)
 
+    def gpu_paths_at_fault(self, error: Exception) -> dict[GpuPath, str]:
+        """Return the paths without which the run can go on after this error, if there are any."""
+        if self.runtime.device.type != "cuda" or self.saved_steps < 0:
+            return {}
+        if failed := recovery.suspects(error, self.runtime.report()["fast"]):
+            cause = (
+                error if isinstance(error, GpuFailure) else f"The GPU failed: {root_cause(error)}."
+            )
+            log.warning(
+                f"{cause} The run goes on from step {self.saved_steps} in a new process, without "
+                f"{'its GPU fast paths' if len(failed) > 1 else 'that path'}."
+            )
+        return failed
+
     def is_due(self, every: int | None, before: int) -> bool:
         """Say whether the last iteration passed a multiple of `every` steps, or halted the run."""
         every = math.ceil(self.config.steps / 10) if every is None else every
@@ -312,32 +291,11 @@ class Run:
             if not math.isfinite(value):
                 raise RunError(f"The {name} is {value}. Try a lower algo.learning_rate.")
 
-    def describe(self, iteration: Iteration) -> dict[str, float]:
-        timing = {
-            "seconds": self.clock.seconds,
-            "training_seconds": self.clock.training_seconds,
-            "steps_per_second": self.clock.steps_per_second,
-        }
-        episodes = iteration.episodes
-        played: dict[str, float | None] = {"episodes": len(episodes["return"])}
-        if played["episodes"]:
-            played |= {
-                f"{name}_mean": float(episodes[name].mean()) for name in ("return", "length")
-            }
-            played |= task_metrics(self.env, episodes)
-        if not iteration.trains_policy:  # The policy's curves must be its own.
-            return _section("time", timing) | _section(
-                iteration.label, played | iteration.statistics
-            )
-        learnt = _section("train", iteration.statistics)
-        learnt |= _section("curriculum", self.learner.curriculum.values)
-        return _section("time", timing) | _section("rollout", played) | learnt
-
     def checkpoint(self, state: State) -> Checkpoint:
         for name, weights in self.agent.policy.named_parameters():
             if not weights.isfinite().all():
                 raise RunError(f"The weights {name} hold a NaN. Try a lower algo.learning_rate.")
-        state = state | {"commands": self.commands}
+        state = state | {"commands": self.summary.commands}
         return Checkpoint(self.config.to_dict(), self.env.spec, self.clock.steps, None, state)
 
     def save(self) -> None:
@@ -347,42 +305,5 @@ class Run:
 
     def write_summary(self, status: str, **outcome: Any) -> dict[str, Any]:
         best = self.selection.best if self.selection else None
-        summary = {
-            "status": status,
-            "stopped_by": self.stopped_by,
-            "steps": self.clock.steps,
-            "seconds": self.clock.seconds,
-            "training_seconds": self.clock.training_seconds,
-            "startup_seconds": self.clock.startup_seconds,
-            "steps_per_second": self.clock.steps_per_second,
-            "best_steps": best.steps if best else None,
-            "selection_score": best.score if best else None,
-            "backend": self.runtime.report(),
-            **self.scores,
-            **outcome,
-            **self.origin,
-        }
-        self.folder.write_summary(summary)
-        return summary
-
-
-def _load_writer(writer: Target | None) -> Any:
-    make: Any = writer.load("folder", "config") if writer else None
-    if make and isinstance(make.func, type) and issubclass(make.func, Tracker):
-        make.func.check(**make.keywords)
-    return make
-
-
-def _earlier_scores(summary: dict[str, Any]) -> dict[str, Any]:
-    """Pick the evaluations out of a summary. They stand until the resumed run has new ones."""
-    scores = {k: v for k, v in summary.items() if isinstance(v, dict) and "score" in v}
-    steps = summary.get("eval_steps", summary.get("best_steps"))
-    return scores | {"eval_steps": steps} if scores else {}
-
-
-def _section(name: str, metrics: Any) -> dict[str, float]:
-    return {
-        f"{name}/{key}": value
-        for key, value in metrics.items()
-        if value is not None and not key.endswith("_stderr")
-    }
+        more = {"stopped_by": self.stopped_by, "backend": self.runtime.report(), **outcome}
+        return self.summary.write(status, self.clock, best, **more)

@@ -8,7 +8,7 @@ from inspect import signature
 from typing import Any
 
 import optuna
-from hydra.core.override_parser.types import Override, RangeSweep, Transformer
+from hydra.core.override_parser.types import Override, Transformer
 from hydra.utils import get_class, instantiate
 from optuna.distributions import (
     BaseDistribution,
@@ -95,7 +95,7 @@ def distribution_of(override: Override) -> BaseDistribution:
         raise UserError(f"Cannot search {override.input_line}: {error}") from None
 
 
-def _last_of(sweep: RangeSweep) -> Any:
+def _last_of(sweep: Any) -> Any:
     count = math.ceil((sweep.stop - sweep.start) / sweep.step)
     if count <= MOST_JOBS:
         count = len(list(sweep.range()))  # With floats, rounding may give Hydra one more or fewer.

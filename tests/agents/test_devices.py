@@ -6,7 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from rl_runner.backends.nested import leaves, map_leaves
-from rl_runner.backends.replay.recorder import Recorder
+from rl_runner.backends.recorder import Recorder
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.envs.drone.tensor_batch import TensorDrones
 from rl_runner.run.config import SCHEMAS

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from rl_runner.backends import ltc_cuda
+from rl_runner.backends.cuda import ltc as ltc_cuda
 from rl_runner.networks.ltc import LtcConfig
 from tests.helpers import REPOSITORY
 
@@ -16,7 +16,7 @@ triton = pytest.importorskip("triton")
 INTERPRETED = """
 import os; os.environ["TRITON_INTERPRET"] = "1"
 import torch
-from rl_runner.backends import ltc_cuda
+from rl_runner.backends.cuda import ltc as ltc_cuda
 from rl_runner.networks.ltc import LtcConfig
 for config in (LtcConfig(ode_unfolds=3), LtcConfig(units=5, motor_units=1, ode_unfolds=1)):
     core = config.build(7)

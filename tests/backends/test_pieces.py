@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from rl_runner.backends.machine import using_threads
-from rl_runner.backends.replay.pieces import count_pieces
+from rl_runner.backends.cpu.pieces import count_pieces
 from rl_runner.backends.runtime import Runtime
 
 

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from rl_runner.backends.replay import lowering
-from rl_runner.backends.replay.graph import CpuGraph
+from rl_runner.backends.cpu import lowering
+from rl_runner.backends.cpu.trace import CpuGraph
 from rl_runner.backends.runtime import Runtime
 
 CPU = torch.device("cpu")

@@ -6,16 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rl_runner.agents.driver import Loss, Objective
 from rl_runner.agents.flash_sac import losses
 from rl_runner.agents.flash_sac.policy import VALUE_LIMIT, FlashPolicy
 from rl_runner.agents.flash_sac.trunk import BatchNorm, UnitLinear
-from rl_runner.agents.off_policy import terminations
-from rl_runner.agents.optimizers import Adam, Averager, Optimizer, UnitAdam
+from rl_runner.agents.optimizers import Adam, UnitAdam
 from rl_runner.agents.soft import SoftAgent
+from rl_runner.agents.updater import Loss, Objective, in_mode
 from rl_runner.backends.runtime import Runtime
+from rl_runner.experience.batch import Batch
 from rl_runner.experience.collector import Decision
-from rl_runner.experience.store import Batch, Columns
 from rl_runner.interfaces import BatchedEnv, Observation, State
 from rl_runner.networks.recall import RecallingTower
 
@@ -40,9 +39,12 @@ class FlashSac(SoftAgent):
 
     def __init__(self, config: Any, policy: FlashPolicy, env: BatchedEnv, runtime: Runtime) -> None:
         self.action_size = policy.bounds.middle.numel()
+        for layer in policy.modules():
+            if isinstance(layer, BatchNorm):
+                layer.momentum = config.norm_momentum
         super().__init__(config, policy, env, runtime)
         self.reward_sums = torch.zeros(env.num_envs, device=runtime.device)
-        if self.goals:  # Hindsight pays for a goal before real play has reached one.
+        if self.goals:  # HER gives success rewards early, so widen the value range now.
             horizon = 1 if self.goals.ends_at_goal else 1 / max(1 - config.gamma, LEAST_DECAY)
             policy.reward_scaler.make_room(torch.tensor(self.goals.best_reward * horizon))
         if self.demonstrations:
@@ -62,15 +64,15 @@ class FlashSac(SoftAgent):
     def critic_loss(self, batch: Batch) -> Loss:
         assert batch.next_obs
         assert batch.discount is not None
-        policy, action, misfits = self.policy, batch.extras["action"], list[Tensor]()
-        with torch.no_grad():
+        policy, action = self.policy, batch.extras["action"]
+        with torch.no_grad(), in_mode(policy.actor, training=False):
             gaussian = policy.actor(policy.actor.tower.recall(batch.next_obs, batch.next_past))
             next_action, next_log_prob = gaussian.squashed_sample()
         if self.config.joint_batch:
-            logits, next_logits = self._logits_together(batch, next_action, misfits)
+            logits, next_logits = self._logits_together(batch, next_action)
         else:
             critics, targets = policy.critics, policy.targets
-            logits = critics(critics.tower.recall(batch.observation, batch.past), action, misfits)
+            logits = critics(critics.tower.recall(batch.observation, batch.past), action)
             next_logits = targets(
                 targets.tower.recall(batch.next_obs, batch.next_past), next_action
             )
@@ -83,11 +85,9 @@ class FlashSac(SoftAgent):
             limit=VALUE_LIMIT,
         )
         loss = losses.critic_loss(logits, target)
-        return loss + torch.stack(misfits).sum(), {"critic_loss": loss}
+        return loss, {"critic_loss": loss}
 
-    def _logits_together(
-        self, batch: Batch, next_action: Tensor, misfits: list[Tensor]
-    ) -> tuple[Tensor, Tensor]:
+    def _logits_together(self, batch: Batch, next_action: Tensor) -> tuple[Tensor, Tensor]:
         """Pass present and next pairs as one batch, so that they share its statistics."""
         critics, targets = self.policy.critics, self.policy.targets
 
@@ -97,15 +97,18 @@ class FlashSac(SoftAgent):
             return torch.cat([present, tower.recall(batch.next_obs, batch.next_past)])
 
         actions, size = torch.cat([batch.extras["action"], next_action]), len(next_action)
-        logits = critics(both(critics.tower), actions, misfits)
-        return logits[:, :size], targets(both(targets.tower), actions, [])[:, size:]
+        logits = critics(both(critics.tower), actions)
+        y = both(targets.tower)
+        with in_mode(targets.twins, training=True):
+            return logits[:, :size], targets(y, actions)[:, size:]
 
     def actor_loss(self, batch: Batch) -> Loss:
-        policy, misfits = self.policy, list[Tensor]()
-        gaussian = policy.actor(policy.actor.tower.recall(batch.observation, batch.past), misfits)
+        policy = self.policy
+        gaussian = policy.actor(policy.actor.tower.recall(batch.observation, batch.past))
         action, log_prob = gaussian.squashed_sample()
-        y = policy.critics.tower.recall(batch.observation, batch.past).detach()
-        q = torch.minimum(*policy.q(policy.critics(y, action))).mean()
+        with in_mode(policy.critics, training=False):
+            y = policy.critics.tower.recall(batch.observation, batch.past).detach()
+            q = torch.minimum(*policy.q(policy.critics(y, action))).mean()
         temperature, entropy = policy.log_temperature.exp(), -log_prob.mean()
         loss = -q - temperature.detach() * entropy
 
@@ -115,25 +118,19 @@ class FlashSac(SoftAgent):
         scale = policy.reward_scaler.scale
         metrics = {"actor_loss": loss, "entropy": entropy, "ent_coef": temperature}
         metrics |= {"q": q / scale, "reward_scale": scale}
-        return loss + temperature_loss + torch.stack(misfits).sum(), metrics
+        return loss + temperature_loss, metrics
 
     def objectives(self) -> dict[str, Objective]:
         policy = self.policy
-        actor = self._optimizers("actor", policy.actor)
-        actor["temperature"] = Adam([policy.log_temperature])
+        actor = {"actor": self._adam(policy.actor), "temperature": Adam([policy.log_temperature])}
         return {
-            "critic_loss": Objective(self.critic_loss, self._optimizers("critic", policy.critics)),
+            "critic_loss": Objective(self.critic_loss, {"critic": self._adam(policy.critics)}),
             "actor_loss": Objective(self.actor_loss, actor, every=self.config.policy_delay),
         }
 
-    def _optimizers(self, name: str, network: nn.Module) -> dict[str, Optimizer]:
-        moments = [layer.moments for layer in network.modules() if isinstance(layer, BatchNorm)]
+    def _adam(self, network: nn.Module) -> Adam:
         matrices = [layer.weight for layer in network.modules() if isinstance(layer, UnitLinear)]
-        weights = [own for own in network.parameters() if all(own is not m for m in moments)]
-        return {
-            name: UnitAdam(weights, matrices, self.config.max_grad_norm),
-            f"{name}_statistics": Averager(moments, self.config.norm_momentum),
-        }
+        return UnitAdam(network.parameters(), matrices, self.config.max_grad_norm)
 
     def target_networks(self) -> tuple[nn.Module, nn.Module]:
         return self.policy.targets, self.policy.critics
@@ -143,16 +140,10 @@ class FlashSac(SoftAgent):
         falling = super().schedule(progress)["learning_rate"]
         return {"learning_rate": floor * self.config.learning_rate + (1 - floor) * falling}
 
-    def observe_outcomes(self, outcomes: Columns) -> None:
+    def observe_rewards(self, reward: Tensor, terminated: Tensor, counted: Tensor | None) -> None:
         """The sums run on past a time limit, as the critics' values do."""
-        outcomes = {name: column.to(self.runtime.device) for name, column in outcomes.items()}
-        acted = ~outcomes["idle"] if "idle" in outcomes else None
-        ended = terminations(outcomes)
-        self.reward_sums.copy_(
-            self.policy.reward_scaler.update(
-                outcomes["reward"], ended, self.reward_sums, self.config.gamma, acted
-            )
-        )
+        scaler, gamma = self.policy.reward_scaler, self.config.gamma
+        self.reward_sums.copy_(scaler.update(reward, terminated, self.reward_sums, gamma, counted))
 
     def to_stored(self, action: Tensor) -> Tensor:
         bounds = self.policy.bounds

@@ -12,7 +12,7 @@ import torch
 from gymnasium.spaces import Box, flatdim
 from torch import Tensor, nn
 
-from rl_runner.agents.flash_sac.trunk import Misfits, Trunk
+from rl_runner.agents.flash_sac.trunk import Trunk
 from rl_runner.interfaces import CoreConfig, Observation, Policy, TaskSpec
 from rl_runner.networks.heads import Bounds
 from rl_runner.networks.normalizers import BoundedRewardScaler
@@ -34,9 +34,9 @@ class Actor(nn.Module):
         self.tower = _tower(spec, core, privileged=False)
         self.trunk = trunk(self.tower.output_size, 2 * flatdim(spec.action_space))
 
-    def forward(self, y: Tensor, misfits: Misfits = None) -> Gaussian:
+    def forward(self, y: Tensor) -> Gaussian:
         """Map the tower's y[B, H] to a distribution."""
-        mean, spread = self.trunk(y, misfits).chunk(2, dim=-1)
+        mean, spread = self.trunk(y).chunk(2, dim=-1)
         log_std = LEAST_LOG_STD + (LARGEST_LOG_STD - LEAST_LOG_STD) * spread.sigmoid()
         return Gaussian(mean, log_std.exp())
 
@@ -52,10 +52,10 @@ class Critics(nn.Module):
         inputs = self.tower.output_size + flatdim(spec.action_space)
         self.twins: Any = nn.ModuleList([trunk(inputs), trunk(inputs)])
 
-    def forward(self, y: Tensor, action: Tensor, misfits: Misfits = None) -> Tensor:
+    def forward(self, y: Tensor, action: Tensor) -> Tensor:
         """Map the tower's y[B, H] and action[B, A] to logits[2, B, K]."""
         x = torch.cat([y, action], dim=-1)
-        return torch.stack([twin(x, misfits) for twin in self.twins])
+        return torch.stack([twin(x) for twin in self.twins])
 
 
 class FlashPolicy(Policy):

@@ -1,38 +1,30 @@
-"""The batch-normed layers of FlashSAC's actor and critics.
-
-A layer is given a list of `misfits` while it learns, and then uses the statistics of its batch. It
-changes nothing itself. It appends the squared error of its running statistics, which an `Averager`
-then lowers, so a loss stays a pure function that the runtime can replay.
-"""
+"""The batch-normed layers of FlashSAC's actor and critics."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import batch_norm
 
 EPS = 1e-5
 WIDENING = 4  # A residual block is this many times wider inside.
 
-Misfits = list[Tensor] | None
-
 
 class BatchNorm(nn.Module):
+    moments: Tensor  # [2, size] holds the running mean and variance.
+    momentum = 0.01
+
     def __init__(self, size: int) -> None:
         super().__init__()
         self.scale, self.shift = nn.Parameter(torch.ones(size)), nn.Parameter(torch.zeros(size))
-        self.moments = nn.Parameter(torch.stack([torch.zeros(size), torch.ones(size)]))
+        self.register_buffer("moments", torch.stack([torch.zeros(size), torch.ones(size)]))
 
-    def forward(self, x: Tensor, misfits: Misfits) -> Tensor:
-        if misfits is None:
-            mean, variance = self.moments.detach()
-            factor = self.scale * (variance + EPS).rsqrt()
-            return (self.shift - mean * factor).addcmul(x, factor)
-        y, mean, inverse_std = torch.native_batch_norm(
-            x, self.scale, self.shift, None, None, training=True, momentum=0, eps=EPS
-        )
-        seen = torch.stack([mean, inverse_std.square().reciprocal() - EPS]).detach()
-        misfits.append(0.5 * (self.moments - seen).square().sum())
-        return y
+    def forward(self, x: Tensor) -> Tensor:
+        mean, variance = self.moments[0], self.moments[1]
+        if self.training:
+            return batch_norm(x, mean, variance, self.scale, self.shift, True, self.momentum, EPS)
+        factor = self.scale * (variance + EPS).rsqrt()
+        return (self.shift - mean * factor).addcmul(x, factor)
 
 
 class UnitLinear(nn.Linear):
@@ -50,8 +42,8 @@ class PlainBlock(nn.Module):
         super().__init__()
         self.linear, self.norm = UnitLinear(inputs, outputs, bias=False), BatchNorm(outputs)
 
-    def forward(self, x: Tensor, misfits: Misfits) -> Tensor:
-        return self.norm(self.linear(x), misfits).relu()
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.linear(x)).relu()
 
 
 class ResidualBlock(nn.Module):
@@ -60,8 +52,8 @@ class ResidualBlock(nn.Module):
         self.widen = PlainBlock(width, WIDENING * width)
         self.narrow = PlainBlock(WIDENING * width, width)
 
-    def forward(self, x: Tensor, misfits: Misfits) -> Tensor:
-        return x + self.narrow(self.widen(x, misfits), misfits)
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.narrow(self.widen(x))
 
 
 class Trunk(nn.Module):
@@ -79,8 +71,8 @@ class Trunk(nn.Module):
         self.output_norm = nn.RMSNorm(width, eps=EPS) if residual else nn.Identity()
         self.head = UnitLinear(width, outputs)
 
-    def forward(self, x: Tensor, misfits: Misfits = None) -> Tensor:
-        x = self.projection(self.input_norm(x, misfits))
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.projection(self.input_norm(x))
         for block in self.blocks:
-            x = block(x, misfits)
+            x = block(x)
         return self.head(self.output_norm(x))

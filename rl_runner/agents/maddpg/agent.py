@@ -5,12 +5,12 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from rl_runner.agents.driver import Loss, Objective
 from rl_runner.agents.maddpg.policy import Member, TeamPolicy
 from rl_runner.agents.off_policy import OffPolicyAgent
 from rl_runner.agents.optimizers import Adam
+from rl_runner.agents.updater import Loss, Objective
+from rl_runner.experience.batch import Batch
 from rl_runner.experience.collector import Decision
-from rl_runner.experience.store import Batch
 from rl_runner.interfaces import Observation
 
 

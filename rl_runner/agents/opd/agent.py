@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rl_runner.agents.driver import Loss
 from rl_runner.agents.on_policy import Targets
 from rl_runner.agents.opd.oracle import OracleView, Teacher, oracle_view
 from rl_runner.agents.ppo.agent import Ppo
 from rl_runner.agents.ppo.policy import ActorCritic
+from rl_runner.agents.updater import Loss
 from rl_runner.backends.runtime import Runtime
 from rl_runner.errors import UserError
+from rl_runner.experience.batch import Batch
 from rl_runner.experience.rollout import Rollout
-from rl_runner.experience.store import Batch
 from rl_runner.interfaces import Agent, Iteration, Policy, State
 
 log = logging.getLogger(__name__)

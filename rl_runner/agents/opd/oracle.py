@@ -18,7 +18,7 @@ def oracle_view(observation: Observation) -> Observation:
 class OracleView(BatchedEnv):
     def __init__(self, env: BatchedEnv) -> None:
         self.env, self.num_envs, self.device = env, env.num_envs, env.device
-        self.has_idle_steps = env.has_idle_steps
+        self.has_idle_steps, self.capturable = env.has_idle_steps, env.capturable
         view = Box(-np.inf, np.inf, (env.spec.privileged_size,))
         self.spec = replace(env.spec, observation_space=view, privileged_size=0)
 

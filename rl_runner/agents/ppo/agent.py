@@ -9,23 +9,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rl_runner.agents.driver import Loss, Metrics, Objective
 from rl_runner.agents.on_policy import OnPolicyAgent, Targets
 from rl_runner.agents.optimizers import Adam
 from rl_runner.agents.ppo import losses
 from rl_runner.agents.ppo.policy import ActorCritic
 from rl_runner.agents.returns import explained_variance, generalized_advantages
 from rl_runner.agents.schedules import SCHEDULES
+from rl_runner.agents.updater import Loss, Metrics, Objective
 from rl_runner.backends import ranks
 from rl_runner.backends.runtime import Runtime
+from rl_runner.experience.batch import Batch
 from rl_runner.experience.collector import Decision
 from rl_runner.experience.rollout import Rollout
-from rl_runner.experience.store import Batch
 from rl_runner.interfaces import BatchedEnv, Observation, State
 
 
 class Ppo(OnPolicyAgent):
     policy: ActorCritic
+    per_sample = True
 
     def __init__(self, config: Any, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> None:
         self.sequence_length = config.sequence_length if policy.has_memory else 1
@@ -86,7 +87,7 @@ class Ppo(OnPolicyAgent):
     def minibatches(self) -> Sequence[Any]:
         """A loss that sees only a share of its minibatch is told the statistics of the whole."""
         drawn = super().minibatches()
-        if not self.shares_minibatches:
+        if not self.updater.shares_minibatches:
             return drawn
         places, in_play = torch.stack(list(drawn)).flatten(1), self.in_play(self.rollout)
         advantage = self.rollout["advantage"].flatten(0, 1)[places].flatten(1)
@@ -104,9 +105,9 @@ class Ppo(OnPolicyAgent):
     def weights(self, batch: Batch) -> Tensor | None:
         return losses.weights_of(batch.observation.in_play, batch.extras.get("in_play_share"))
 
-    def should_stop(self, metrics: Metrics) -> bool:
+    def should_stop(self, metrics: Metrics) -> bool | Tensor:
         limit = self.config.target_kl
-        return limit is not None and bool(metrics["approx_kl"] > 1.5 * limit)
+        return limit is not None and metrics["approx_kl"] > 1.5 * limit
 
     def endings(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """Return where each return is terminated, and where it is truncated."""

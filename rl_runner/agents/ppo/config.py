@@ -66,7 +66,7 @@ class SinglePpoConfig(OnPolicyConfig):
         True, "Divide rewards by the running std of their discounted sums.", fixed=True
     )
     clip_reward: float | None = setting(
-        10.0, "The limit on the size of a normalised reward.", above=0, before=None
+        10.0, "The limit on the size of a normalised reward.", above=0
     )
     critic: str = setting(
         "same",

@@ -21,7 +21,7 @@ class TeamPpo(Ppo):
         )
         in_play = self.in_play(rollout)
         if in_play is not None:
-            terminated = terminated | ~in_play | ~rollout.next_part("in_play")
+            terminated = terminated | ~in_play | ~rollout["next.in_play"]
         return terminated, truncated
 
     def observe(self, observation: Observation) -> None:

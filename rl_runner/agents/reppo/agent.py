@@ -3,16 +3,16 @@
 import torch
 from torch import Tensor
 
-from rl_runner.agents.driver import Loss, Objective
 from rl_runner.agents.on_policy import OnPolicyAgent, Targets
 from rl_runner.agents.optimizers import Adam
 from rl_runner.agents.reppo import losses
 from rl_runner.agents.reppo.policy import PathwisePolicy
 from rl_runner.agents.returns import lambda_returns
+from rl_runner.agents.updater import Loss, Objective
 from rl_runner.backends import ranks
+from rl_runner.experience.batch import Batch
 from rl_runner.experience.collector import Decision
 from rl_runner.experience.rollout import Rollout
-from rl_runner.experience.store import Batch
 from rl_runner.interfaces import Observation
 from rl_runner.networks.squashed import Gaussian
 

@@ -5,13 +5,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from rl_runner.agents.driver import Loss, Objective
 from rl_runner.agents.optimizers import Adam
 from rl_runner.agents.sac_discrete import losses
 from rl_runner.agents.sac_discrete.policy import SoftActorCritic
 from rl_runner.agents.soft import SoftAgent
+from rl_runner.agents.updater import Loss, Objective
+from rl_runner.experience.batch import Batch
 from rl_runner.experience.collector import Decision
-from rl_runner.experience.store import Batch
 from rl_runner.interfaces import Observation
 
 
@@ -23,7 +23,8 @@ class SacDiscrete(SoftAgent):
         return Decision(self.policy.actions.to_action(index), state, {"action": index})
 
     def act_at_random(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
-        index = self.policy.actions.legal(observation).float().multinomial(1).squeeze(1)
+        legal = self.policy.actions.legal(observation)
+        index = torch.rand(legal.shape, device=legal.device).where(legal, -1).argmax(1)
         return Decision(self.policy.actions.to_action(index), state, {"action": index})
 
     @torch.no_grad()

@@ -19,8 +19,10 @@ from torch import Tensor
 from rl_runner import spaces
 from rl_runner.agents.sb3.buffers import buffer_arguments
 from rl_runner.backends.runtime import Runtime
+from rl_runner.experience.batch import Columns, joined
 from rl_runner.experience.blocks import fill_from, in_blocks
-from rl_runner.experience.collector import Collector
+from rl_runner.experience.checks import without_invalid
+from rl_runner.experience.collector import Collector, Decision
 from rl_runner.interfaces import (
     Agent,
     BatchedEnv,
@@ -97,34 +99,46 @@ class Sb3Policy(Policy):
 
 
 class CollectorVecEnv(VecEnv):
-    """A batched task in the shape that SB3 expects."""
+    """A batched task in the shape that SB3 expects. `usable`[N] marks the last true steps."""
 
     def __init__(self, collector: Collector, policy: Sb3Policy) -> None:
         self.collector, self.policy = collector, policy
-        self.seen: list[Tensor] = []  # These are the features of each step that was not idle.
+        self.player = collector.player(lambda _, state, __: Decision(self.action, state, {}))
+        self.unreviewed: list[Columns] = []
+        self.seen: list[Tensor] = []  # These are the features of the true steps that are reviewed.
+        self.usable = np.ones(collector.env.num_envs, bool)
         stock = policy.stock
         super().__init__(collector.env.num_envs, stock.observation_space, stock.action_space)
 
     def reset(self) -> np.ndarray:
-        return self.collector.observation.features.numpy(force=True)
+        features = without_invalid(self.collector.playing.observation)[0].features
+        return self.collector.checker.clipped("features", features).numpy(force=True)
 
     def step_async(self, actions: np.ndarray) -> None:
         self.action = self.policy.to_action(torch.as_tensor(actions, device=self.collector.device))
 
     def step_wait(self) -> Any:
-        features = self.collector.observation.features
-        step = self.collector.advance(self.action)
-        self.seen.append(self.collector.without_idle(features))
-        ended = (step.terminated | step.truncated).numpy(force=True)
+        self.unreviewed.append(steps := self.collector.play(self.player, 1))
+        if not self.collector.checker.is_ordinary(steps):
+            steps = self.review()
+        reward, terminated, truncated = (
+            steps[name][-1].numpy(force=True) for name in ("reward", "terminated", "truncated")
+        )
+        self.usable[:] = ~steps["idle"][-1].numpy(force=True) if "idle" in steps else True
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        for env in np.flatnonzero(ended):
+        for env in np.flatnonzero(terminated | truncated):
+            final = self.collector.packer.unpack(steps["next.features"][-1, env])
             infos[env] = {
-                "terminal_observation": step.final_observation.features[env].numpy(force=True),
-                "TimeLimit.truncated": not step.terminated[env],
+                "terminal_observation": final.numpy(force=True),
+                "TimeLimit.truncated": not terminated[env],
             }
         # SB3 adds the bootstrap to the rewards in place.
-        reward = step.reward.numpy(force=True).copy()
-        return step.observation.features.numpy(force=True), reward, ended, infos
+        return self.reset(), reward.copy(), terminated | truncated, infos
+
+    def review(self) -> Columns:
+        steps, self.unreviewed = self.collector.review(joined(self.unreviewed)), []
+        self.seen.append(self.collector.true_parts(steps)[0].features)
+        return steps
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
         return [None] * self.num_envs  # SB3 asks only for the render mode
@@ -157,46 +171,48 @@ class Sb3Agent(Agent):
         self.normalize_observation = normalize_observation
         if normalize_observation:
             update_statistics(policy, self.collector.observation)
-        if env.has_idle_steps:
-            arguments |= buffer_arguments(self.collector, arguments)
+        arguments |= buffer_arguments(self.env.usable, env.has_idle_steps, arguments)
         self.model = getattr(sb3, algorithm)(
             lambda *_, **__: policy.stock, self.env, seed=seed, device=device, **arguments
         )
         # Each learn() would take its own stretch for the whole run, and restart the schedules.
         self.model._update_current_progress_remaining = lambda *_: None
         self.replay = getattr(self.model, "replay_buffer", None)
-        if self.replay is None:  # Dropout would move the ratios of a policy that stood still.
-            policy.stock.eval().set_training_mode = lambda _mode: None
-        else:
+        if self.replay is not None:
             self.model.train = self._train_if_filled
 
     def iterate(self, progress: float) -> Iteration:
-        model, before = self.model, self.model.num_timesteps
+        model = self.model
         model._current_progress_remaining = 1 - progress
         model.set_logger(Logger(None, []))
         model.learn(
             LEAST_ITERATION_STEPS, self._count_step, log_interval=None, reset_num_timesteps=False
         )
-        if self.normalize_observation:
-            update_statistics(self.policy, Observation(torch.cat(self.env.seen)))
-        self.env.seen.clear()
+        if self.env.unreviewed:
+            self.env.review()
+        seen, self.env.seen = torch.cat(self.env.seen), []
+        if self.normalize_observation and len(seen):
+            update_statistics(self.policy, Observation(seen))
 
         logged = {
             name.rpartition("/")[2]: float(v) for name, v in model.logger.name_to_value.items()
         }
         if math.isnan(logged.get("explained_variance", 0.0)):  # SB3's word for constant returns
             del logged["explained_variance"]
-        return Iteration(model.num_timesteps - before, self.collector.episodes.take(), logged)
+        counts, episodes = self.collector.checker.take_counts(), self.collector.episodes.take()
+        measures = {f"rollout/{name}": counts[name] for name in ("invalid_steps", "spikes")}
+        return Iteration(counts["steps"], episodes, logged, measures=measures)
 
     def _count_step(self, *_scopes: Any) -> bool:
-        """SB3 has just counted a step for every env, even those that were idle."""
-        self.model.num_timesteps -= self.env.num_envs - len(self.env.seen[-1])
+        """SB3 has just counted a step for every env, even those that it will not learn from."""
+        self.model.num_timesteps -= int((~self.env.usable).sum())
         return True
 
     def state_dict(self) -> State:
         model = self.model
         state: State = {
             "collector": self.collector.state_dict(),
+            "spike_limits": self.collector.checker.state_dict(),
             "optimizers": {name: _moments(o) for name, o in self._optimizers().items()},
             "counters": {name: getattr(model, name) for name in COUNTERS if hasattr(model, name)},
             "log_ent_coef": getattr(model, "log_ent_coef", None),
@@ -209,6 +225,7 @@ class Sb3Agent(Agent):
 
     def load_state_dict(self, state: State) -> None:
         self.collector.load_state_dict(state["collector"])
+        self.collector.checker.load_state_dict(state["spike_limits"])
         for name, optimizer in self._optimizers().items():
             moments = {int(index): own for index, own in state["optimizers"][name].items()}
             optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})

@@ -1,4 +1,4 @@
-"""Runs a table of tensor instructions with no Python in between. `replay/program.py` writes them.
+"""Runs a table of tensor instructions with no Python in between. `cpu/program.py` writes them.
 
 An instruction is a row of integers: its kind, then the sizes, addresses and strides that its
 function below unpacks. Addresses and strides count bytes.

@@ -50,7 +50,7 @@ class DroneBatch(MovableKeys):
         self.state = torch.zeros(num_envs * DRONE.itemsize, dtype=torch.uint8, device=device)
         self.record = _bytes(self.task.record).to(device, copy=True)
         self.table = torch.tensor(self.task.table, device=device).contiguous()
-        self.camera = Camera()
+        self.feature_count, self.camera = self.task.observation_size, Camera()
 
     @property
     def drones(self) -> np.ndarray:
@@ -68,8 +68,8 @@ class DroneBatch(MovableKeys):
     def step(self, action: Tensor) -> Step:
         if action.shape != (self.num_envs, 4):  # The kernel does not check its indices.
             raise ValueError(f"Actions must have the shape ({self.num_envs}, 4): {action.shape}")
-        size = self.task.observation_size
-        outputs = step_op.step(self.state, self.record, self.table, size, action.to(self.device))
+        arrays = self.state, self.record, self.table
+        outputs = step_op.step(*arrays, self.feature_count, action.to(self.device))
         reward, terminated, truncated, partial = outputs[6:10]
         return Step(
             _observation(*outputs[:3]),

@@ -4,8 +4,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from rl_runner.envs.drone.parameters import POINT, Task
-from rl_runner.envs.drone.physics import ROTOR_X, ROTOR_Y
 from rl_runner.envs.drone.paths import sample_path
+from rl_runner.envs.drone.physics import ROTOR_X, ROTOR_Y
 
 SIZE = 400  # pixels
 OVERSAMPLING = 2  # Pillow's lines are jagged, so the picture is drawn large and then shrunk.

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rl_runner.backends.kernels.ptx import CudaKernel
+from rl_runner.backends.cuda.ptx import CudaKernel
 from rl_runner.envs.drone import task
 from rl_runner.envs.drone.parameters import TASK
 from rl_runner.envs.drone.state import DRONE
@@ -35,8 +35,8 @@ def on_cpu(drones: Tensor, record: Tensor, table: Tensor, size: int, actions: Te
 
 def on_cuda(drones: Tensor, record: Tensor, table: Tensor, size: int, actions: Tensor) -> Tensors:
     outputs = allocate(drones, record, table, size, actions)
-    arguments = task.STEP, drones, record, table, actions.float().contiguous(), *outputs
-    kernel(drones.device).launch(len(actions), *arguments)
+    arrays = drones, record, table, actions.float().contiguous(), *outputs
+    kernel(drones.device).launch(len(actions), task.STEP, *arrays)
     return outputs
 
 

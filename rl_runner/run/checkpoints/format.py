@@ -67,8 +67,9 @@ class Checkpoint:
                 # Even a small mapped tensor would hold the whole file for as long as it lives.
                 small = tensor.nbytes <= LARGEST_COPIED_BYTES
                 _put_back(contents["state"], name, tensor.clone() if small else tensor)
+            contents["spec"] = _spec_from_json(contents["spec"])
             upgrade(contents, int(header["format_version"]))
-            return Checkpoint(**contents | {"spec": _spec_from_json(contents["spec"])})
+            return Checkpoint(**contents)
         except UserError:
             raise
         except OSError as error:

@@ -24,8 +24,8 @@ class EvalConfig:
     )
     fused: bool = setting(
         True,
-        "Replay the policy's tensor operations in evaluation, which is faster and rounds a little "
-        "differently. It is turned off unless algo.fused is true.",
+        "Evaluate with a trace of the policy on a CPU, or with the task on a GPU. That is faster, "
+        "and rounds a little differently. It is turned off unless algo.fused is true.",
         incidental=True,
     )
     episodes: int = setting(

@@ -2,39 +2,44 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from rl_runner.adapters.seeding import forked_generators
-from rl_runner.backends.replay.graph import CpuGraph
-from rl_runner.experience.checks import check_finite, check_observation, check_step
-from rl_runner.experience.episode_stats import EpisodeStats
-from rl_runner.interfaces import (
-    BatchedEnv,
-    Episodes,
-    Metrics,
-    Observation,
-    Policy,
-    Step,
-    TaskConfig,
-)
+from rl_runner.backends.cpu.trace import Trace
+from rl_runner.backends.cuda.tasks import for_evaluation
+from rl_runner.backends.guard import Guard
+from rl_runner.backends.nested import map_leaves
+from rl_runner.experience.batch import joined
+from rl_runner.experience.checks import finite_rows
+from rl_runner.experience.collector import Decision, act_safely
+from rl_runner.experience.episode_stats import CPU, joined_episodes, outcome_columns
+from rl_runner.experience.transfer import to_device
+from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, Policy, TaskConfig
 from rl_runner.run.config import EvalConfig
+from rl_runner.run.evaluation.wave import GLITCHES, Wave, without_glitches
 from rl_runner.run.randomness import Stream, derive_seed
 
 log = logging.getLogger(__name__)
 
 SCORING_SEED = 1
-PLAIN_STEPS = 32  # An evaluation that is this short would not repay the cost of a recording.
+PLAIN_STEPS = 32  # An evaluation that is this short would not repay the cost of a trace.
+BLOCK_STEPS = 64  # A task on a GPU is asked which episodes have ended only after this many steps.
 
-Act = Callable[[Observation, Tensor], Tensor]  # It maps (observation, first) to an action.
+# It maps (observation, first) to what `act_safely` returns.
+Act = Callable[[Observation, Tensor], tuple[Decision, Tensor, Tensor]]
 
 
-def evaluation_env(task: TaskConfig, settings: EvalConfig) -> BatchedEnv:
+def evaluation_env(
+    task: TaskConfig, settings: EvalConfig, device: torch.device = CPU
+) -> BatchedEnv:
+    """`device` is the policy's. The task joins it there if it can."""
     with forked_generators(0):  # Making a task may draw from them.
-        return task.build(task.evaluation_envs(settings.episodes), training=False)
+        env = task.build(task.evaluation_envs(settings.episodes), training=False)
+    return for_evaluation(env, device) if settings.fused else env
 
 
 def evaluate(
@@ -56,22 +61,22 @@ def play(
     state = torch.zeros(env.num_envs, policy.state_size, device=device)
     steps = 0
 
-    def plain(observation: Observation, state: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
-        return policy.act(observation, state, first, settings.deterministic)
+    def decide(observation: Observation, state: Tensor, first: Tensor) -> Decision:
+        return Decision(*policy.act(observation, state, first, settings.deterministic), {})
 
-    # Each evaluation makes its own recording, so a run's score and rl-eval's round alike.
-    may_replay = settings.fused and device.type == "cpu"
-    fast = CpuGraph(plain, policy, device, pure=True) if may_replay else plain
+    # Each evaluation makes its own trace, so a run's score and rl-eval's round alike.
+    fast = plain = partial(act_safely, decide)
 
-    def act(observation: Observation, first: Tensor) -> Tensor:
-        nonlocal state, steps
+    def act(observation: Observation, first: Tensor) -> tuple[Decision, Tensor, Tensor]:
+        nonlocal state, steps, fast
         before_step()
         steps += 1
-        if device != env.device:
-            observation = observation.map(lambda part: part.to(device))
-        choose = fast if steps > PLAIN_STEPS else plain
-        action, state = choose(observation, state, first.to(device))
-        return action
+        if steps == PLAIN_STEPS + 1 and settings.fused and device.type == "cpu":
+            fast = Trace(plain, Guard(policy, policy.act))  # type: ignore[assignment]
+        observation, first = to_device((observation, first), device)
+        results = fast(observation, state, first)
+        state = results[0].state
+        return results
 
     was_training = policy.training
     policy.eval()
@@ -94,6 +99,7 @@ def describe(
         "length_mean": float(episodes["length"].mean()),
         "score": (metrics | overall)[env.spec.score],
         "metrics": metrics,
+        **{name: int(episodes[name].sum()) for name in GLITCHES if name in episodes},
     }
 
 
@@ -110,11 +116,18 @@ def baseline_results(env: BatchedEnv, settings: EvalConfig, seed: int) -> dict[s
 def play_baseline(
     rule: Callable[[Observation], Tensor], env: BatchedEnv, settings: EvalConfig, seed: int
 ) -> Episodes:
-    return _play(lambda seen, _first: rule(seen), env, settings, seed, Stream.SCORING, env.device)
+    def decide(observation: Observation, state: Tensor, _first: Tensor) -> Decision:
+        return Decision(rule(observation).to(env.device), state, {})
+
+    def act(observation: Observation, first: Tensor) -> tuple[Decision, Tensor, Tensor]:
+        return act_safely(decide, observation, first, first)
+
+    return _play(act, env, settings, seed, Stream.SCORING, env.device)
 
 
 def task_metrics(env: BatchedEnv, episodes: Episodes) -> Metrics:
-    return env.summarize({k: v for k, v in episodes.items() if k not in ("return", "length")})
+    tallied = ("return", "length", *GLITCHES)
+    return env.summarize({name: v for name, v in episodes.items() if name not in tallied})
 
 
 def _play(
@@ -132,40 +145,43 @@ def _play_waves(
     act: Act, env: BatchedEnv, settings: EvalConfig, seed: int, stream: Stream
 ) -> Episodes:
     """Each env plays one episode a wave. Taking the first to finish would favour short episodes."""
-    tally, cut_short = EpisodeStats(env.num_envs, env.spec.agents), 0
     count = env.episode_count or settings.episodes
-    limit = env.spec.time_limit or settings.max_steps
-    for wave, played in enumerate(range(0, count, env.num_envs)):
-        playing = np.arange(env.num_envs) < count - played
-        observation = env.reset_to(played, derive_seed(seed, stream, 1 + wave))
-        check_observation(observation)
-        env.pause(~playing)
-        first = torch.ones(env.num_envs, dtype=torch.bool)
-        tally.restart()
-        for steps_left in range(limit, 0, -1):
-            action = act(observation, first)
-            check_finite("action", action)
-            step = env.step(action.to(env.device, copy=True))  # A replay reuses its results.
-            check_step(step)
-            observation, first = step.observation, step.terminated | step.truncated
-            if steps_left == 1:
-                cut_short += (playing & ~_game_over(step)).sum()
-                step = step._replace(truncated=~step.terminated, partial=None)
-            if np.count_nonzero(tally.add(step, playing)):
-                playing &= ~_game_over(step)
-                if not playing.any():
-                    break
-                env.pause(~playing)
-    if cut_short:
+    limit, waves = env.spec.time_limit or settings.max_steps, []
+    for number, played in enumerate(range(0, count, env.num_envs), start=1):
+        wave = Wave(torch.arange(env.num_envs, device=env.device) < count - played, env.spec.agents)
+        _play_wave(act, env, env.reset_to(played, derive_seed(seed, stream, number)), wave, limit)
+        waves.append(wave)
+    if cut_short := sum(wave.cut_short for wave in waves):
         log.warning(
             f"{cut_short} of {count} evaluation episodes had not ended after {limit} steps, and "
             "were cut there. Raise eval.max_steps (max_steps in rl-eval), or give the task a time "
             "limit."
         )
-    return tally.take()
+    return without_glitches(joined_episodes([wave.tally.take() for wave in waves]))
 
 
-def _game_over(step: Step) -> np.ndarray:
-    """After a lost life, say, the policy starts afresh but the game goes on."""
-    ended = step.terminated | step.truncated
-    return (ended if step.partial is None else ended & ~step.partial).numpy(force=True)
+def _play_wave(act: Act, env: BatchedEnv, observation: Observation, wave: Wave, limit: int) -> None:
+    env.pause(~wave.playing.numpy(force=True))
+    first, rows = torch.ones_like(wave.playing), []
+    for steps_left in reversed(range(limit)):
+        decision, *flags = act(observation, first)
+        # A trace overwrites its results, and a user's task may do the same.
+        action, (was_valid, has_action) = map_leaves(
+            (decision.action, flags), lambda part: part.to(env.device, copy=True)
+        )
+        row = {k: v for k in ("mask", "elapsed") if (v := getattr(observation, k)) is not None}
+        row = map_leaves(row, Tensor.clone)
+        step = env.step(action)
+        is_valid = was_valid & finite_rows(step.final_observation.features)
+        row |= map_leaves(outcome_columns(step), Tensor.clone)
+        rows.append(row | {"is_valid": is_valid, "has_action": has_action})
+        ended = step.terminated | step.truncated
+        observation, first = step.observation, ended >= was_valid
+        # A task on the CPU may be slow, so it is paused as soon as an episode ends.
+        has_news = env.device.type == "cpu" and (ended & wave.playing).any()
+        if has_news or len(rows) == BLOCK_STEPS or not steps_left:
+            wave.add(joined(rows, torch.stack), is_last=not steps_left)
+            playing, rows = wave.playing.numpy(force=True), []
+            if not playing.any():
+                return
+            env.pause(~playing)

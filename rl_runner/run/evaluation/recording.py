@@ -22,7 +22,7 @@ def check_recording(env: BatchedEnv, baseline: str | None) -> None:
 
 
 class RecordedEnv:
-    """Stands in for an evaluation's task. An env's steps count until the evaluation pauses it."""
+    """Stands in for an evaluation's task. It keeps each env's first game of a wave."""
 
     def __init__(self, env: BatchedEnv) -> None:
         self.env = env
@@ -50,6 +50,7 @@ class RecordedEnv:
                 self.unfinished.setdefault(i, []).append(own)
                 if has_ended[i]:
                     self._finish(i)
+                    self.playing[i] = step.partial is not None and step.partial[i]
         self.seen = step.observation
         return step
 

@@ -116,12 +116,15 @@ def score_checkpoint(request: ScoringConfig, progress: Progress | None = None) -
             raise UserError(
                 "look_ahead=true takes the best play, so leave out deterministic=false."
             )
-        # A replay cannot hold the game's rules, which are compiled apart.
+        # A trace cannot hold the game's rules, which are compiled apart.
         policy, settings = (
             LookingAhead(plain, config),
             replace(settings, fused=False, deterministic=True),
         )
-    with using_threads(request.threads), closing(evaluation_env(config.env, settings)) as env:
+    with (
+        using_threads(request.threads),
+        closing(evaluation_env(config.env, settings, device)) as env,
+    ):
         for note in env.notes:
             log.warning("%s", note)
         check_same_task(checkpoint, env.spec, path)

@@ -39,9 +39,9 @@ class Selection:
         self, config: RunConfig, folder: RunFolder, policy: Policy, training_env: BatchedEnv
     ) -> None:
         self.config, self.folder = config, folder
-        task = config.env.for_selection()
+        task, self.device = config.env.for_selection(), next(policy.parameters()).device
         try:
-            self.env = evaluation_env(task, config.eval)
+            self.env = evaluation_env(task, config.eval, self.device)
         except UserError as error:
             mend = "eval.episodes=0 and use rl-eval afterwards"
             raise UserError(
@@ -90,7 +90,7 @@ class Selection:
         config, policy, settings = self.config, self._best_policy(agent.policy), self.config.eval
         if (task := config.env.for_scoring()) != config.env.for_selection():
             self.env.close()
-            self.env = evaluation_env(task, settings)
+            self.env = evaluation_env(task, settings, self.device)
         score = partial(
             evaluate, env=self.env, settings=settings, seed=SCORING_SEED, stream=Stream.SCORING
         )
@@ -115,8 +115,7 @@ class Selection:
     def _best_policy(self, learner: Policy) -> Policy:
         if self.best is None:
             return learner
-        device = next(learner.parameters()).device
-        return restore_policy(self.config, self.best, self.folder.best).to(device)
+        return restore_policy(self.config, self.best, self.folder.best).to(self.device)
 
     def _compare_with_sampling(
         self, policy: Policy, result: dict[str, Any], trained: float

@@ -4,11 +4,10 @@ Our writers write through at once, and on opening they drop any rows past the st
 resumes from. A killed run therefore continues with no row repeated or missing.
 """
 
-import logging
 import struct
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -65,30 +64,3 @@ def _cut_events(path: Path, last_step: int) -> None:
                     break
                 start = end
         file.truncate(start)
-
-
-class _QuietFileHandler(logging.FileHandler):
-    def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk is reported once, by the run, and not as a traceback for each line."""
-
-
-@contextmanager
-def logging_to(path: Path) -> Iterator[None]:
-    """Copy the package's messages into the run's text log."""
-    handler = _QuietFileHandler(path, encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logger = logging.getLogger("rl_runner")
-    level = logger.level
-    logger.setLevel(logging.INFO)
-    # With a handler of ours in place, Python would no longer show warnings by itself.
-    fallback = logging.NullHandler() if logger.hasHandlers() else logging.lastResort or handler
-    logger.addHandler(fallback)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.removeHandler(fallback)
-        logger.setLevel(level)
-        with suppress(OSError):
-            handler.close()

@@ -28,7 +28,8 @@ class TextLog:
         logging.setLogRecordFactory(self._make_record)
         with warnings.catch_warnings():
             pass  # This makes Python forget which warnings it has shown for an earlier run.
-        self.show_warning, warnings.showwarning = warnings.showwarning, self._show_warning
+        self.show_warning: Any = warnings.showwarning
+        warnings.showwarning = self._show_warning  # type: ignore[assignment]
         return self
 
     def __exit__(self, *_exception: object) -> None:

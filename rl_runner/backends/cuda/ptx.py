@@ -12,6 +12,7 @@ import ctypes
 import re
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -71,7 +72,7 @@ def to_ptx(compiled: Any) -> str:
     libdevice = distribution("triton").locate_file("triton/backends/nvidia/lib/libdevice.10.bc")
     parts = [
         llvm.parse_assembly(MATH.sub(r"@__nv_\1\2(", kernel_ir(compiled))),
-        llvm.parse_bitcode(libdevice.read_bytes()),
+        llvm.parse_bitcode(Path(str(libdevice)).read_bytes()),
     ]
     for part in parts:
         part.triple, part.data_layout = TRIPLE, str(machine.target_data)

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rl_runner.backends.cpu.order import in_order, needed_for
+from rl_runner.backends.cpu.program import Program
 from rl_runner.backends.kernels.interpreter import F
 from rl_runner.backends.nested import leaves
-from rl_runner.backends.replay.order import in_order, needed_for
-from rl_runner.backends.replay.program import Program
-from rl_runner.backends.replay.recorder import Call, memory_of
+from rl_runner.backends.recorder import Call, memory_of
 from rl_runner.backends.threads import Shards
 
 # These read only the shape of their tensor, if they have one.

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner.backends.cpu.reuse import Use, share_memory
 from rl_runner.backends.kernels import interpreter as vm
 from rl_runner.backends.kernels.interpreter import F
 from rl_runner.backends.kernels.simd import LANES
-from rl_runner.backends.replay.recorder import memory_of
-from rl_runner.backends.replay.reuse import Use, share_memory
+from rl_runner.backends.recorder import memory_of
 
 Operand = Tensor | float
 

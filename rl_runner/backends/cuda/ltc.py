@@ -14,7 +14,7 @@ MOST_SLOTS = 8192  # A longer list of synapses would not stay in a program's reg
 def integrate(
     inputs: Tensor, state: Tensor, first: Tensor, elapsed: Tensor, circuit: Any
 ) -> Tensor:
-    """As `ltc.integrate`. The senses need no state, so PyTorch runs them for all steps at once."""
+    """As `ltc.integrate`. Sensory synapses ignore the state, so all steps compute them at once."""
     capacitance, leak, rest = circuit.neurons.unbind(1)
     units = len(leak)
     if max(len(circuit.recurrent.source), units) > MOST_SLOTS:

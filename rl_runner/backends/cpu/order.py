@@ -1,12 +1,11 @@
-"""Choosing which recorded calls to replay, and in what order."""
+"""Choosing which recorded calls a trace needs, and in what order."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-import torch
 from torch import Tensor
 
-from rl_runner.backends.replay.recorder import Call, memory_of
+from rl_runner.backends.recorder import Call, memory_of
 from rl_runner.backends.threads import Shards
 
 GENERATOR = -1  # This stands for the random generator, which every draw writes to.
@@ -66,5 +65,5 @@ def _dependencies(calls: list[Call]) -> list[set[int]]:
 
 
 def _writes(call: Call) -> set[int]:
-    draws = torch.Tag.nondeterministic_seeded in getattr(call.operation, "tags", ())
-    return {memory_of(t) for t in call.outputs if t.numel()} | ({GENERATOR} if draws else set())
+    written = {memory_of(tensor) for tensor in call.outputs if tensor.numel()}
+    return written | {GENERATOR} if call.is_random else written

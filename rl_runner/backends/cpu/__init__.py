@@ -1,0 +1,1 @@
+"""Tracing a PyTorch function into a program that a compiled interpreter runs on the CPU."""
