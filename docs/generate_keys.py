@@ -6,13 +6,13 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from rl_runner.search.settings import SearchConfig
 from rl_runner.export.command import ExportConfig
 from rl_runner.report.tournament import RatingConfig
 from rl_runner.run.config import SCHEMAS, CheckpointConfig, EvalConfig, RunConfig
 from rl_runner.run.evaluation.scoring import ScoringConfig
 from rl_runner.run.stopping import StopConfig
 from rl_runner.run.terminal_game import GameConfig
+from rl_runner.search.settings import SearchConfig
 from rl_runner.settings import walk
 
 PAGE = Path(__file__).with_name("keys.md")

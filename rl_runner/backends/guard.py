@@ -20,8 +20,7 @@ from torch.nn.modules import module as torch_module
 
 from rl_runner.interfaces import BatchedEnv, Core, Encoder
 
-KNOWN_PACKAGES = {"rl_runner", "torch", "triton", "ncps", "gymnasium", "numpy", "numba"}
-KNOWN_PACKAGES |= sys.stdlib_module_names
+KNOWN_PACKAGES = {"rl_runner", "torch", "ncps", "gymnasium", "numpy", *sys.stdlib_module_names}
 IMPLICIT_NAMES = {"forward", "__call__", "__getattr__", "__getattribute__", "__getitem__"}
 HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 MOST_CHANGES = 8  # Code that changes more often than this is faster without a recording.
@@ -171,6 +170,9 @@ class Reach:
 
     def _visit(self, value: Any, scope: Scope) -> None:
         if isinstance(value, Tensor | nn.Module) or (id(value), scope.is_claimed) in self.visited:
+            return
+        home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+        if str(home).startswith("rl_runner.backends"):  # Kernels have checks of their own.
             return
         self.visited.add((id(value), scope.is_claimed))
         if isinstance(value, FunctionType):

@@ -82,7 +82,7 @@ class PlainDisplay:
     def __init__(self, label: str = "") -> None:
         self.label = label
         self.latest: dict[str, float] = {}
-        self.total = self.first_step = self.invalid_steps = 0
+        self.total = self.first_step = self.invalid_steps = self.spikes = 0
         self.began = self.printed = 0.0
         self.phase = self.actions = self.heading = ""
 
@@ -105,7 +105,8 @@ class PlainDisplay:
         if phase != self.phase:
             self.phase, self.printed, self.latest = phase, 0.0, {}
         self.latest |= row
-        self.invalid_steps += int(sum(row[key] for key in row if key.endswith("/invalid_steps")))
+        self.invalid_steps += int(row.get("rollout/invalid_steps", 0))
+        self.spikes += int(row.get("rollout/spikes", 0))
         if not self.began:  # The first iteration's time is mostly start-up.
             self.began, self.first_step = time.monotonic(), step
         self.show(step, evaluated="eval/return_mean" in row)
@@ -136,6 +137,8 @@ class PlainDisplay:
         ]
         if self.invalid_steps:
             parts.append(f"{self.invalid_steps:,} invalid steps (NaN or inf) skipped")
+        if self.spikes:
+            parts.append(f"{self.spikes:,} spikes clipped")
         return ", ".join(parts)
 
     def training(self) -> dict[str, float | None]:

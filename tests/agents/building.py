@@ -2,14 +2,14 @@
 
 import torch
 
-from rl_runner.agents.driver import Updates
 from rl_runner.backends.runtime import Runtime
 from rl_runner.cli.arguments import plan_training
 
 
 def agent_for(config, env, network, device="cpu"):
     policy = config.build_policy(env.spec, network).to(device)
-    return config.build_agent(policy, env, Runtime(torch.device(device), seed=0))
+    runtime = Runtime(torch.device(device), seed=0)
+    return config.build_agent(policy, runtime.place(env), runtime)
 
 
 def build(overrides, device="cpu"):
@@ -20,13 +20,12 @@ def build(overrides, device="cpu"):
 
 
 def collect(agent):
-    agent.rollout.restart()
-    agent.collector.collect(agent.act, agent.rollout, agent.rollout.rows)
+    agent.rollout.collect(agent.player)
     return agent.rollout
 
 
 def update(agent, drawn, learning_rate=1e-3):
     """Learn from one minibatch, and return its metrics."""
-    updates = Updates(learning_rate)
-    agent.update(drawn, updates)
-    return updates.means()
+    agent.scheduled["learning_rate"].fill_(learning_rate)
+    agent.updater.learn([drawn])
+    return agent.updater.take_means()

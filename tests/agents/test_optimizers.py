@@ -14,8 +14,9 @@ def test_adam_follows_pytorchs_own(max_norm, decay):
     reference = torch.optim.AdamW(theirs.parameters(), lr=0.01, eps=1e-3, weight_decay=decay)
     for _ in range(5):
         grads = torch.autograd.grad(ours(x).square().mean(), adam.parameters)
-        grads, norm = adam.clip(torch.nn.utils.parameters_to_vector(grads))
-        adam.step(grads, 0.01)
+        grads, norm = adam.clip(list(grads))
+        adam.step(grads, torch.tensor(0.01))
+        adam.step(grads, torch.tensor(0.01), skip=torch.tensor(1.0))
         reference.zero_grad()
         theirs(x).square().mean().backward()
         expected = torch.nn.utils.clip_grad_norm_(theirs.parameters(), max_norm or torch.inf)

@@ -5,6 +5,7 @@ array. Its CUDA graph runs nothing while it captures, and then repeats the captu
 the Python values that they had.
 """
 
+import time
 from contextlib import contextmanager
 
 import torch
@@ -75,21 +76,29 @@ class StandInGraph(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self.calls, self.overwritten = [], []
+        self.calls, self.overwritten, self.generators = [], [], []
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         if torch.Tag.data_dependent_output in op.tags or op is torch.ops.aten.nonzero.default:
             raise RuntimeError("operation not permitted when stream is capturing")
         if op._schema.is_mutable and torch.Tag.inplace_view not in op.tags:
-            self.overwritten += [(t.detach(), t.clone()) for t in leaves(args[0])]
+            self.overwritten += [(t.detach(), t.clone()) for t in leaves(args)]
+        if op is torch.ops.aten.native_batch_norm.default:
+            self.overwritten += [(t, t.clone()) for t in leaves(args[3:5])]
+        own = (kwargs or {}).get("generator")
+        if own and own._cdata not in [known._cdata for known in self.generators]:
+            raise RuntimeError("the generator is not registered with the graph")
         result = op(*args, **kwargs or {})
         if not op.is_view and torch.Tag.inplace_view not in op.tags:
             self.calls.append((op, *map_leaves((args, kwargs or {}, result), Tensor.detach)))
         return result
 
+    def register_generator_state(self, generator):
+        self.generators.append(generator)
+
     def replay(self):
         StandInGraph.replays += 1
-        with torch._C.DisableTorchFunction():
+        with torch._C.DisableTorchFunction(), torch.no_grad():
             for op, args, kwargs, outputs in self.calls:
                 for output, values in zip(
                     leaves(outputs), leaves(op(*args, **kwargs)), strict=True
@@ -99,7 +108,8 @@ class StandInGraph(TorchDispatchMode):
 
 @contextmanager
 def capture(graph):
-    before, StandInGraph.capturing = torch.get_rng_state(), True
+    generators, StandInGraph.capturing = [torch.default_generator, *graph.generators], True
+    states = [generator.get_state() for generator in generators]
     try:
         with graph:
             yield
@@ -108,7 +118,21 @@ def capture(graph):
     with torch._C.DisableTorchFunction():
         for tensor, values in reversed(graph.overwritten):
             tensor.copy_(values)
-    torch.set_rng_state(before)
+    for generator, state in zip(generators, states, strict=True):
+        generator.set_state(state)
+
+
+class StandInEvent:
+    def __init__(self, enable_timing):
+        self.time = time.perf_counter()
+
+    def record(self):
+        pass
+
+    synchronize = record
+
+    def elapsed_time(self, end):
+        return 1000 * (end.time - self.time)
 
 
 def install(monkeypatch):
@@ -127,6 +151,7 @@ def install(monkeypatch):
         "mem_get_info": lambda device: (2**34, 2**34),
         "CUDAGraph": StandInGraph,
         "graph": capture,
+        "Event": StandInEvent,
     }
     for name, value in stand_ins.items():
         monkeypatch.setattr(torch.cuda, name, value)

@@ -1,11 +1,12 @@
-"""A large minibatch replayed in pieces, against the whole of it in PyTorch."""
+"""A large minibatch traced in pieces, against the whole of it in PyTorch."""
 
 import pytest
 import torch
 from torch import nn
 
-from rl_runner.backends.machine import using_threads
 from rl_runner.backends.cpu.pieces import count_pieces
+from rl_runner.backends.guard import Guard
+from rl_runner.backends.machine import using_threads
 from rl_runner.backends.runtime import Runtime
 
 
@@ -19,11 +20,11 @@ def in_pieces(reduce, threads):
         return torch.autograd.grad(loss, [layer.weight])[0]
 
     runtime = Runtime(torch.device("cpu"), seed=0)
-    fast = runtime.accelerate("loss", grads, owner=layer, pieces=4)
+    fast = runtime.accelerate("loss", grads, Guard(layer), pieces=4)
     drawn = [torch.randperm(2048)[:1024] for _ in range(3)]
     with using_threads(threads), runtime.iteration():
-        replayed = torch.stack([fast(rows).clone() for rows in drawn])
-    return replayed, torch.stack(list(map(grads, drawn))), fast.refusal
+        traced = torch.stack([fast(rows).clone() for rows in drawn])
+    return traced, torch.stack(list(map(grads, drawn))), fast.refusal
 
 
 def test_pieces_give_the_whole_minibatchs_grads_whatever_the_threads():
@@ -34,10 +35,10 @@ def test_pieces_give_the_whole_minibatchs_grads_whatever_the_threads():
 
 
 @pytest.mark.parametrize("reduce", [torch.sum, torch.amax])
-def test_a_loss_that_is_no_mean_is_replayed_whole(reduce):
-    replayed, plain, refusal = in_pieces(reduce, threads=2)
+def test_a_wrong_claim_of_a_mean_is_soon_noticed(reduce):
+    traced, plain, refusal = in_pieces(reduce, threads=2)
     assert "not means" in refusal
-    torch.testing.assert_close(replayed, plain, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(traced[-1], plain[-1], rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(

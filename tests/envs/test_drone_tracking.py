@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
+from rl_runner.envs.drone.tensor_paths import TensorPaths
 
 import rl_runner
 from rl_runner import UserError
@@ -12,7 +13,6 @@ from rl_runner.envs import records
 from rl_runner.envs.drone.config import DroneConfig, TrackingConfig
 from rl_runner.envs.drone.flyable import check_flyable
 from rl_runner.envs.drone.geometric import GeometricController, Tuning
-from rl_runner.envs.drone.tensor_paths import TensorPaths
 from rl_runner.settings import parse
 from tests.envs.test_drone_task import HOVER, batch, placed
 from tests.helpers import DATA, TINY_DRONE, assert_same_tensors, policy_of, train

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
 
-from rl_runner.interfaces import Observation, TaskSpec
+from rl_runner.interfaces import TaskSpec
 
 SPEC = TaskSpec(Box(-np.inf, np.inf, (1,)), Discrete(1000))
-LAST_SIGHT = 0.5
+FINAL_OFFSET = 0.5
 
 
 def fill(replay, *scripts, show=lambda number: [number]):
@@ -18,14 +18,13 @@ def fill(replay, *scripts, show=lambda number: [number]):
     """
 
     def seen(numbers):
-        return Observation(torch.tensor([show(number) for number in numbers.tolist()]).float())
+        return torch.tensor([show(number) for number in numbers.tolist()]).float()
 
     for t, letters in enumerate(zip(*scripts, strict=True)):
         number = 100 * torch.arange(len(scripts)) + t
         terminated, truncated = (torch.tensor([own == end for own in letters]) for end in "x|")
-        replay.write(replay.pack(seen(number)))
-        outcome = {"reward": number + 1.0, "terminated": terminated, "truncated": truncated}
-        final = number + torch.where(terminated | truncated, LAST_SIGHT, 1)
-        replay.advance(outcome | {"extra.action": number}, seen(final))
-        replay.write(replay.pack(seen(number + 1)))
+        final = number + torch.where(terminated | truncated, FINAL_OFFSET, 1)
+        step = {"reward": number + 1.0, "terminated": terminated, "truncated": truncated}
+        step |= {"features": seen(number), "next.features": seen(final), "extra.action": number}
+        replay.add({name: column[None] for name, column in step.items()})
     return replay

@@ -6,7 +6,8 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete
 
 from rl_runner.experience.replay import Replay
-from rl_runner.interfaces import Observation, TaskSpec
+from rl_runner.interfaces import TaskSpec
+from rl_runner.run.checkpoints.migrations.learner import upgrade_state
 from rl_runner.spaces import Flattener
 from tests.agents.building import build, collect
 from tests.helpers import SMALL_PPO, toy
@@ -29,9 +30,9 @@ def test_a_replay_that_was_stored_in_floats_is_packed_as_it_loads(space, size):
         np.stack([Flattener(space)(space.sample()) for _ in range(4)])
     ).float()
     replay = Replay(TaskSpec(space, Discrete(2)), capacity=8, num_envs=2)
-    replay.load_state_dict(
-        {"added": 1, "columns": {"features": floats.view(2, 2, -1)}, "finals": {}}
-    )
+    stored = {"added": 1, "columns": {"features": floats.view(2, 2, -1)}, "finals": {}}
+    state = {"agent": {"collector": {}, "replay": stored}, "clock": {"timed_seconds": 0}}
+    upgrade_state(state, replay.spec)
+    replay.load_state_dict(stored)
     assert replay.columns["features"][0, 0].nbytes == size
     assert torch.equal(replay.unpack(replay.take(["features"], torch.arange(4))).features, floats)
-    assert replay.pack(Observation(floats))["features"].shape == (4, size)

@@ -1,4 +1,4 @@
-"""The store, as a replay and as a rollout, against the steps that the task really gave."""
+"""The replay buffer and the rollout, against the steps that the task really gave."""
 
 import pytest
 import torch
@@ -19,7 +19,11 @@ class Player:
     def __init__(self):
         self.env = TrictracConfig(max_decisions=5).build(4, training=True)
         self.collector = Collector(self.env, Runtime(CPU, seed=0), state_size=0)
-        self.collector.step_env, self.seen, self.steps = self.step, [], []
+        self.player, self.seen, self.steps = self.collector.player(self.act), [], []
+        self.step_env, self.env.step = self.env.step, self.step
+
+    def add(self, replay, count):
+        replay.add(self.collector.review(self.collector.play(self.player, count)))
 
     def act(self, observation, state, _first):
         label = 4 * len(self.seen) + torch.arange(4)
@@ -27,7 +31,7 @@ class Player:
         return Decision(self.env.baselines()["random"](observation), state, {"label": label})
 
     def step(self, action):
-        self.steps.append(self.env.step(action))
+        self.steps.append(self.step_env(action))
         return self.steps[-1]
 
     def check(self, batch, next_obs):
@@ -49,7 +53,7 @@ def test_the_newest_transitions_come_back_whole_from_few_bytes(capacity, kept):
     player = Player()
     replay = Replay(player.env.spec, capacity, num_envs=4)
     for _ in range(3):
-        player.collector.collect(player.act, replay, 15)
+        player.add(replay, 15)
         saved, replay = replay.state_dict(), Replay(player.env.spec, capacity, num_envs=4)
         replay.load_state_dict(saved)
     batch = replay.batch(replay.sample(3000))
@@ -64,20 +68,20 @@ def test_the_newest_transitions_come_back_whole_from_few_bytes(capacity, kept):
 def test_a_task_that_restarts_does_not_join_its_new_episodes_to_the_old():
     player = Player()
     replay = Replay(player.env.spec, 100, num_envs=4)
-    player.collector.collect(player.act, replay, 3)
+    player.add(replay, 3)
     replay.cut_episodes()
-    player.collector.observation = player.env.reset(seed=9)
-    player.collector.collect(player.act, replay, 3)
+    player.collector.playing = player.collector.playing._replace(observation=player.env.reset(9))
+    player.add(replay, 3)
     batch = replay.batch(replay.sample(200))
     player.check(batch, batch.next_obs)
 
 
 @pytest.mark.parametrize("length", [None, 1, 4, 12])
 def test_minibatches_cover_a_rollout_once_in_runs_of_consecutive_steps(length):
-    player, rollout = Player(), Rollout(12, 4, CPU)
+    player = Player()
+    rollout = Rollout(12, player.collector)
     for _ in range(2):
-        rollout.restart()
-        player.collector.collect(player.act, rollout, 12)
+        rollout.collect(player.player)
     labels = torch.stack(
         [rollout.batch(p).extras["label"] for p in rollout.minibatches(24, length)]
     )

@@ -10,6 +10,6 @@ if __name__ == "__main__":
     from rl_runner.experience.collector import Collector
 
     def hang():
-        Collector.advance = lambda *_: time.sleep(1000)
+        Collector.play = lambda *_: time.sleep(1000)
 
     main(joins_tasks=True)

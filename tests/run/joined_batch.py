@@ -9,7 +9,7 @@ import torch
 from rl_runner.agents.optimizers import Adam
 from rl_runner.backends import ranks
 from rl_runner.cli.arguments import plan_training
-from rl_runner.experience.collector import Collector
+from rl_runner.experience.rollout import Rollout
 from rl_runner.run.learner import Learner
 from rl_runner.run.ranks import launch
 from rl_runner.run.ranks.group import RankGroup
@@ -21,7 +21,7 @@ JOB = "env.num_envs=8 algo.n_steps=16 algo.batch_size=128 algo.n_epochs=1 algo.m
 def first_grads(learner):
     with patch.object(Adam, "step", autospec=True) as step:
         learner.iterate(0)
-    return step.call_args_list[0].args[1].clone()
+    return torch.cat([part.flatten() for part in step.call_args_list[0].args[1]])
 
 
 def check(overrides, group):
@@ -32,18 +32,13 @@ def check(overrides, group):
     grads = first_grads(shared)
     both = ranks.exchange(shared.agent.rollout.columns)
 
-    def replay(_collector, _act, rollout, n_steps):
-        for name in both[0]:
-            joined = torch.cat([own[name] for own in both], dim=1)
-            rollout.column(name, joined[0]).copy_(joined)
-        rollout.added = n_steps
-        return 8 * n_steps
+    def joined(rollout, _player):
+        rollout.columns = {name: torch.cat([own[name] for own in both], dim=1) for name in both[0]}
 
     ranks.group = None
     alone = Learner(config, ExitStack(), None)
     alone.agent.policy.load_state_dict(before)
-    assert not shared.agent.rollout["truncated"].any()  # The final observations are not joined.
-    with patch.object(Collector, "collect", replay):
+    with patch.object(Rollout, "collect", joined):
         expected = first_grads(alone)
     assert torch.dist(grads, expected) < 1e-5 * expected.norm() > 0
     torch.testing.assert_close(*(each.agent.policy.state_dict() for each in (shared, alone)))

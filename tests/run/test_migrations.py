@@ -33,7 +33,7 @@ def test_every_transition_of_a_replay_keeps_its_own_next_observation(added, capa
 
     replay = Replay(TrictracConfig().build(1, training=True).spec, capacity, num_envs=4)
     replay.mask_size = 0
-    replay.load_state_dict(state["agent"]["replay"])
+    replay.load_state_dict(state["agent"]["replay"] | {"idle_count": 0})
     assert replay.added == added // 4
     if added:
         drawn, following = replay.sample(1000)

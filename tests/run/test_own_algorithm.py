@@ -40,6 +40,10 @@ def test_pqn_is_short_and_uses_only_public_names():
 
 
 def test_it_takes_its_preset_runs_fast_and_resumes_exactly():
+    claim = "class Pqn(OnPolicyAgent):\n"
+    Path("my_pqn.py").write_text(
+        SOURCE.read_text().replace(claim, f"{claim}    capturable = True\n")
+    )
     keep = "checkpoint.every=1 checkpoint.keep=9"
     summary = train(f"{SMALL} {keep} algo.final_epsilon=0.5 out=whole", config_dir="conf")
     assert (summary["steps"], summary["backend"]["fast"].keys()) == (512, {"act", "loss"})

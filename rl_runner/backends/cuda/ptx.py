@@ -10,6 +10,7 @@ arguments are integers, arrays, and tuples of them. It may not allocate or raise
 
 import ctypes
 import re
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
@@ -37,10 +38,9 @@ SUPPORTED = re.compile(
 
 class CudaKernel:
     def __init__(self, function: Any, device: torch.device) -> None:
-        (compiled,) = function.overloads.values()
-        self.argument_types = _flatten(compiled.signature.args[2:])
+        (self.compiled,) = function.overloads.values()
         self.device, self.handle, module = device, ctypes.c_void_p(), ctypes.c_void_p()
-        source = to_ptx(compiled).encode()
+        source = to_ptx(self.compiled).encode()
         with torch.cuda.device(device):
             torch.cuda.synchronize()  # This makes PyTorch's context the current one.
             _call_driver("cuModuleLoadData", ctypes.byref(module), source)
@@ -51,9 +51,7 @@ class CudaKernel:
 
         A tensor must be contiguous. For a structured array[N], give its bytes.
         """
-        words = [count]
-        for kind, argument in zip(self.argument_types, arguments, strict=True):
-            words += _array_words(kind, argument) if isinstance(argument, Tensor) else [argument]
+        words = argument_words(self.compiled, count, arguments)
         values = (ctypes.c_int64 * len(words))(*words)
         start = ctypes.addressof(values)
         addresses = (ctypes.c_void_p * len(words))(*range(start, start + 8 * len(words), 8))
@@ -61,6 +59,14 @@ class CudaKernel:
         with torch.cuda.device(self.device):
             stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
             _call_driver("cuLaunchKernel", self.handle, *grid, *block, 0, stream, addresses, None)
+
+
+def argument_words(compiled: Any, count: int, arguments: Sequence[int | Tensor]) -> list[int]:
+    """Return the kernel's arguments, each of which is 64 bits."""
+    words = [count]
+    for kind, argument in zip(_flatten(compiled.signature.args[2:]), arguments, strict=True):
+        words += _array_words(kind, argument) if isinstance(argument, Tensor) else [argument]
+    return words
 
 
 def to_ptx(compiled: Any) -> str:

@@ -1,4 +1,4 @@
-"""A replayed function against itself in PyTorch, on inputs that it was not recorded on."""
+"""A traced function against itself in PyTorch, on inputs that it was not recorded on."""
 
 import math
 import random
@@ -9,14 +9,15 @@ from torch import nn
 from torch.nn import functional
 
 from rl_runner.backends.cpu import lowering
-from rl_runner.backends.cpu.trace import CpuGraph
+from rl_runner.backends.cpu.trace import Trace
+from rl_runner.backends.guard import Guard
 from rl_runner.backends.runtime import Runtime
 
 CPU = torch.device("cpu")
 
 
 def accelerated(function, owner=None):
-    return CpuGraph(function, owner or nn.Identity(), CPU, pure=True)
+    return Trace(function, Guard(owner, function) if owner else Guard(nn.Identity()))
 
 
 def with_grads(function):
@@ -82,11 +83,11 @@ def test_values_and_grads_match_at_any_shape_and_strides(name):
         def strided(a, b, order=order):  # The argument is contiguous, and this view of it is not.
             return OPERATIONS[name](a.movedim((0, 1, 2), order), b)
 
-        graph = accelerated(with_grads(strided))
+        trace = accelerated(with_grads(strided))
         for _ in range(3):
             given = torch.randn([shape[i] for i in order]), torch.randn(other)
-            ours, theirs = graph(*given), with_grads(strided)(*given)
-        assert graph.refusal is None
+            ours, theirs = trace(*given), with_grads(strided)(*given)
+        assert trace.refusal is None
         for this, that in zip([ours[0], *ours[1]], [theirs[0], *theirs[1]], strict=True):
             torch.testing.assert_close(this, that, rtol=1e-4, atol=3e-5 * (1 + that.abs().max()))
 
@@ -113,14 +114,14 @@ def test_the_cases_above_reach_every_rule(monkeypatch):
 def test_the_curves_are_precise_everywhere_and_pass_a_nan_on(function):
     sizes = torch.logspace(-30, 30, 4001)
     x = torch.cat([sizes, -sizes, torch.tensor([0, 1, math.inf, -math.inf, math.nan])])
-    graph = accelerated(function)
-    graph(torch.ones_like(x))
-    graph.inputs[0].copy_(x)
-    graph.replay()
-    torch.testing.assert_close(graph.outputs, function(x), rtol=3e-6, atol=1e-37, equal_nan=True)
+    trace = accelerated(function)
+    trace(torch.ones_like(x))
+    trace.inputs[0].copy_(x)
+    trace.run()
+    torch.testing.assert_close(trace.outputs, function(x), rtol=3e-6, atol=1e-37, equal_nan=True)
 
 
-def test_a_replay_draws_the_random_numbers_that_pytorch_would():
+def test_a_trace_draws_the_random_numbers_that_pytorch_would():
     def noisy(x):
         torch.rand(3)  # It is not used, but it moves the generator on.
         return x + torch.randn_like(x) * torch.empty_like(x).exponential_()
@@ -134,14 +135,16 @@ def test_a_replay_draws_the_random_numbers_that_pytorch_would():
 
 
 def test_an_index_out_of_range_is_an_error():
-    graph = accelerated(lambda x, index: x.index_select(0, index))
+    trace = accelerated(lambda x, index: x.index_select(0, index))
     for _ in range(2):
-        graph(torch.ones(3), torch.tensor([2]))
+        trace(torch.ones(3), torch.tensor([2]))
     with pytest.raises(IndexError):
-        graph(torch.ones(3), torch.tensor([3]))
+        trace(torch.ones(3), torch.tensor([3]))
 
 
 class Owner:
+    capturable = True  # This claim is wrong for each method.
+
     def __init__(self):
         self.count, self.total, self.layer = 0, torch.zeros(()), nn.LeakyReLU(0.5)
 
@@ -174,31 +177,56 @@ class Owner:
         ("branches", "reads a tensor's values"),
         ("uses_numpy", "reads a tensor's values"),
         ("selects", "shapes of its tensors"),
-        ("counts", "changes self.count"),
+        ("counts", "changes count"),
         ("accumulates", "changes a tensor"),
-        ("draws_in_python", "differ from the plain code"),
+        ("draws_in_python", "with a Python value"),
         ("is_large", "large enough"),
     ],
 )
-def test_what_a_replay_would_get_wrong_runs_plainly(method, reason):
+def test_what_a_trace_would_get_wrong_runs_plainly(method, reason):
     inputs, owner = 200 * torch.randn(4, 3), Owner()
     random.seed(0)
     expected = list(map(getattr(Owner(), method), inputs))
     random.seed(0)
-    graph = accelerated(getattr(owner, method), owner)
-    torch.testing.assert_close([graph(x).clone() for x in inputs], expected)
-    assert reason in graph.refusal
+    trace = accelerated(getattr(owner, method), owner)
+    torch.testing.assert_close([trace(x).clone() for x in inputs], expected)
+    assert reason in trace.refusal
 
 
-def test_a_change_inside_a_layer_is_seen_at_the_next_iteration_and_remembered():
-    owner, runtime, x = Owner(), Runtime(CPU, seed=0), -torch.ones(1)
-    function = runtime.accelerate("layer", owner.layer, owner)
-    for slope in (0.5, 0.5, 0.5, 0.25):
-        owner.layer.negative_slope = slope * 1.0
+def test_a_change_inside_a_layer_is_followed_and_one_that_keeps_coming_ends_the_trace():
+    layer, runtime, x = nn.LeakyReLU(0.5), Runtime(CPU, seed=0), -torch.ones(1)
+    function = runtime.accelerate("layer", layer, Guard(layer))
+    for count, slope in enumerate([0.5, 0.5, 0.5, *range(2, 12)]):
+        layer.negative_slope, layer.unread = slope * 1.0, count
         with runtime.iteration():
             assert function(x).item() == -slope
-        assert runtime.report()["fast"] == ({"layer": "compiled replay"} if slope == 0.5 else {})
+        assert runtime.report()["fast"] == ({"layer": "trace"} if slope < 10 else {})
     resumed = Runtime(CPU, seed=0)
-    resumed.accelerate("layer", owner.layer, owner)
+    resumed.accelerate("layer", layer, Guard(layer))
     resumed.load_state_dict(runtime.state_dict())
-    assert resumed.report()["plain"]["layer"].startswith("self.layer.negative_slope changes")
+    assert resumed.report()["plain"]["layer"].startswith("negative_slope keeps changing")
+
+
+@pytest.mark.parametrize("shape", [(16, 5), (16, 5, 3)])
+def test_a_batch_norm_keeps_the_running_statistics_that_it_would_in_pytorch(shape):
+    ours, theirs = nn.BatchNorm1d(5), nn.BatchNorm1d(5)
+    trace = Trace(ours, Guard(ours))
+    with torch.no_grad():
+        for x in 3 + torch.randn(10, *shape):
+            torch.testing.assert_close(trace(x), theirs(x), rtol=1e-4, atol=1e-4)
+    assert trace.refusal is None
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_wrong_rule_is_noticed_even_in_one_small_result_beside_a_large_one(monkeypatch):
+    def function(x):
+        return [1000 * x, x[:2].tanh()]
+
+    monkeypatch.setitem(lowering.RULES, "tanh", lowering.RULES["sigmoid"])
+    guard = Guard(nn.Identity())
+    trace, sharing = Trace(function, guard), Trace(torch.exp, guard)
+    for x in torch.randn(3, 50):
+        results = trace(x)
+    torch.testing.assert_close(results, function(x))
+    assert "differ from the plain code" in trace.refusal
+    assert sharing.refusal == trace.refusal
