@@ -166,7 +166,7 @@ class MaskedByMethod(Masked):
 
 
 class Faulty(Steady):
-    """Misbehaves at its 40th step."""
+    """Misbehaves at its 40th step. A NaN or an infinity comes sooner, and stays."""
 
     def __init__(self, fault):
         self.fault, self.steps = fault, 0
@@ -178,7 +178,8 @@ class Faulty(Steady):
     def step(self, action):
         self.steps += 1
         observation, reward, legal = np.float32([0]), 1.0, [1, 1]
-        match self.fault if self.steps == 40 else None:
+        is_due = self.steps == 40 or (self.steps > 32 and self.fault in ("observation", "reward"))
+        match self.fault if is_due else None:
             case "raise":
                 raise ZeroDivisionError("the gearbox jammed")
             case "exit":

@@ -59,8 +59,8 @@ def describe_invalid(name: str, values: Tensor, place: tuple[int, ...]) -> str:
 def check_observation(observation: Observation) -> None:
     """Raise a RunError that names the first env whose observation[N, ...] is not finite."""
     for name in ("features", "privileged", "elapsed"):
-        if (part := getattr(observation, name)) is not None and not (ok := finite_rows(part)).all():
-            raise RunError(describe_invalid(name, part, _first(~ok)) + ".")
+        if (part := getattr(observation, name)) is not None and not part.isfinite().all():
+            raise RunError(describe_invalid(name, part, _first(~part.isfinite())[:1]) + ".")
     if observation.elapsed is not None and (least := float(observation.elapsed.min())) < 0:
         raise RunError(f"The elapsed time is {least}, not 0 or more.")
 

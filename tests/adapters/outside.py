@@ -6,7 +6,8 @@ from pathlib import Path
 import torch
 
 from rl_runner.adapters.gym_task import GymConfig
-from rl_runner.experience.episode_stats import EpisodeStats
+from rl_runner.experience.batch import joined
+from rl_runner.experience.episode_stats import EpisodeStats, outcome_columns
 from rl_runner.interfaces import Policy
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import EvalConfig
@@ -52,8 +53,8 @@ def collect(config, steps=24, seed=0):
     with closing(config.build(config.num_envs, training=True)) as env:
         env.reset(seed)
         stats = EpisodeStats(env.num_envs)
-        for _ in range(steps):
-            stats.add(env.step(torch.zeros(env.num_envs, *env.spec.action_space.shape)))
+        action = torch.zeros(env.num_envs, *env.spec.action_space.shape)
+        stats.add(joined([outcome_columns(env.step(action)) for _ in range(steps)], torch.stack))
         played = stats.take()
         return played, episodes.task_metrics(env, played), " ".join(env.notes)
 

@@ -6,7 +6,8 @@ import torch
 
 from rl_runner.adapters.atari import AtariConfig
 from rl_runner.errors import UserError
-from rl_runner.experience.episode_stats import EpisodeStats
+from rl_runner.experience.batch import joined
+from rl_runner.experience.episode_stats import EpisodeStats, outcome_columns
 from tests.helpers import train
 
 pytest.importorskip("ale_py")
@@ -17,9 +18,9 @@ def one_game(training):
     actions, stats, steps = np.random.default_rng(0), EpisodeStats(1), []
     with closing(AtariConfig(id="SpaceInvaders").build(1, training)) as env:
         assert env.reset(0).features.dtype == torch.uint8
-        while not stats.finished["return"]:
+        while not stats.finished:
             steps.append(env.step(torch.from_numpy(actions.integers(6, size=1))))
-            stats.add(steps[-1])
+            stats.add(joined([outcome_columns(steps[-1])], torch.stack))
     rewards = [float(step.reward) for step in steps]
     return stats.take(), rewards, sum(bool(step.terminated) for step in steps)
 

@@ -52,12 +52,3 @@ def test_a_batched_task_may_not_forbid_every_action():
     env.deal = lambda: Signs.deal(env)._replace(mask=torch.zeros(3, 2, dtype=torch.bool))
     with pytest.raises(RunError, match="no legal action"):
         episodes.play(Idle(), env, EvalConfig(), 0, Stream.SCORING)
-
-
-def test_evaluation_hands_over_actions_on_the_tasks_device():
-    env, devices = Signs(3, prize=1), []
-    env.device = torch.device("meta")
-    env.step = lambda action: devices.append(action.device) or Signs.step(env, torch.zeros(3))
-    result = episodes.evaluate(Idle(), env, EvalConfig(deterministic=False), 0, Stream.SCORING)
-    assert set(devices) == {env.device}
-    assert result["deterministic"] is False

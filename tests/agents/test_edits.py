@@ -8,13 +8,14 @@ import torch
 import rl_runner
 from rl_runner.agents.ppo import losses
 from rl_runner.agents.ppo.agent import Ppo
+from rl_runner.backends import guard
 from rl_runner.networks.heads import GaussianHead
 from rl_runner.networks.ltc import Ltc
 from tests.helpers import assert_same_tensors, policy_of, tensors_of, train
 
 # This is the default job, with its own sizes, for two iterations.
 SHORT = "steps=1e4 eval.episodes=0"
-ALL_FAST = {"actor.core": "LTC kernel", "act": "compiled replay", "loss": "compiled replay"}
+ALL_FAST = {"actor.core": "LTC kernel", "act": "trace", "loss": "trace"}
 
 
 def learnt(overrides=""):
@@ -29,6 +30,9 @@ def unedited(tmp_path_factory):
 
 
 def wrap(monkeypatch, owner, name, change):
+    """Change a function as an edit to the package would, which the guard takes for our own."""
+    monkeypatch.setattr(guard, "KNOWN_PACKAGES", {*guard.KNOWN_PACKAGES, "tests"})
+    monkeypatch.setattr("rl_runner.backends.fused_layer._is_ours", lambda _: True)
     original = getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *args: change(original, *args))
 
@@ -86,7 +90,8 @@ def test_a_python_number_that_changes_is_followed_and_the_run_resumes_exactly(mo
     wrap(monkeypatch, Ppo, "schedule", anneal)
     wrap(monkeypatch, Ppo, "actor_loss", add_bonus)
     sizes = "network=mlp env.num_envs=8 steps=1024 checkpoint.every=1 checkpoint.keep=9"
-    assert "self.bonus changes" in learnt(f"{sizes} out=run")[1]["backend"]["plain"]["loss"]
+    monkeypatch.setattr(guard, "KNOWN_PACKAGES", guard.KNOWN_PACKAGES - {"tests"})
+    assert "Ppo.actor_loss" in learnt(f"{sizes} out=run")[1]["backend"]["plain"]["loss"]
     whole = tensors_of("run")
     assert (
         whole["policy/head.log_std"]
@@ -101,4 +106,4 @@ def test_a_run_without_fast_paths_is_also_scored_without_them(monkeypatch):
     monkeypatch.setattr("rl_runner.backends.ltc.integrate", lambda *_: pytest.fail("it ran"))
     train("env.num_envs=4 steps=1 eval.episodes=0 algo.fused=false out=run")
     policy = rl_runner.load_policy("run")
-    assert policy.predict(policy.observation_space.sample())[0].shape == (4,)
+    assert policy.predict([0.0] * 12)[0].shape == (4,)

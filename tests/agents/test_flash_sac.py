@@ -1,5 +1,6 @@
 """FlashSAC's parts, against values worked by hand and against PyTorch's own."""
 
+import copy
 import math
 
 import pytest
@@ -9,7 +10,6 @@ from torch import nn
 from rl_runner.agents.flash_sac import losses
 from rl_runner.agents.flash_sac.agent import held_noise
 from rl_runner.agents.flash_sac.trunk import BatchNorm, UnitLinear
-from rl_runner.agents.optimizers import Averager
 from rl_runner.networks.normalizers import BoundedRewardScaler
 from tests.agents.building import build
 from tests.helpers import TINY_FLASH_SAC, toy
@@ -55,13 +55,10 @@ def test_the_critic_loss_is_the_twins_mean_cross_entropy():
 
 
 def test_batch_norm_keeps_the_statistics_that_pytorchs_does():
-    ours, theirs, size = BatchNorm(3), nn.BatchNorm1d(3, momentum=0.3), 4000
-    averager = Averager([ours.moments], rate=0.3)
-    for _ in range(4):
-        x, misfits = 5 + torch.randn(size, 3) * torch.tensor([0.1, 1, 3]), []
-        torch.testing.assert_close(ours(x, misfits), theirs(x))
-        averager.step(torch.autograd.grad(misfits[0], ours.moments)[0].flatten(), learning_rate=9)
-    torch.testing.assert_close(ours(x, None), theirs.eval()(x), rtol=2 / size, atol=1e-4)
+    ours, theirs = BatchNorm(3), nn.BatchNorm1d(3, momentum=BatchNorm.momentum)
+    for x in 5 + torch.randn(4, 40, 3) * torch.tensor([0.1, 1, 3]):
+        torch.testing.assert_close(ours(x), theirs(x))
+    torch.testing.assert_close(ours.eval()(x), theirs.eval()(x))
 
 
 def test_noise_is_held_for_k_steps_in_proportion_to_one_over_k_squared():
@@ -85,13 +82,15 @@ def test_rewards_are_divided_by_the_std_or_by_a_fifth_of_the_greatest_sum(reward
 
 
 @pytest.mark.parametrize("layers", ["", "algo.residual=true algo.joint_batch=true"])
-def test_updates_are_replayed_keep_unit_rows_and_move_the_actor_half_as_often(layers):
+def test_updates_are_traced_keep_unit_rows_and_move_the_actor_half_as_often(layers):
     agent = build(f"{TINY_FLASH_SAC} {layers}")
-    before = {name: weights.clone() for name, weights in agent.policy.named_parameters()}
-    updates = sum(agent.iterate(0).statistics["updates"] for _ in range(2))
+    before, optimizers = copy.deepcopy(agent.policy.state_dict()), agent.updater.optimizers
+    updates = sum(agent.iterate(0).statistics["updates"] for _ in range(4))
     assert agent.runtime.report()["plain"] == {}
-    assert agent.optimizers["critic"].steps == updates == 2 * agent.optimizers["actor"].steps
-    assert [name for name, now in agent.policy.named_parameters() if now.equal(before[name])] == []
+    assert optimizers["critic"].steps == updates == 2 * optimizers["actor"].steps
+    moments = [(name, v) for name, v in agent.policy.named_buffers() if name.endswith("moments")]
+    learnt = [*agent.policy.named_parameters(), *moments]
+    assert [name for name, now in learnt if now.equal(before[name])] == []
     for layer in (*agent.policy.actor.modules(), *agent.policy.critics.modules()):
         if isinstance(layer, UnitLinear):
             torch.testing.assert_close(layer.weight.norm(dim=1), torch.ones(layer.out_features))
@@ -99,7 +98,9 @@ def test_updates_are_replayed_keep_unit_rows_and_move_the_actor_half_as_often(la
 
 def summed_rewards(agent):
     """Play 64 steps of each env, and return the most rewards that a target then sums."""
-    agent.iterate(0)
+    goal = agent.replay.added + 64
+    while agent.replay.added < goal:
+        agent.iterate(0)
     return max(int(steps["length"].max()) for steps, _ in agent.minibatches(4))
 
 
@@ -135,7 +136,8 @@ def test_a_memory_rebuilt_from_the_replay_is_the_one_that_acting_had(algo, netwo
         label = 4 * len(outputs) - 4 + torch.arange(4)
         return decision._replace(extras=decision.extras | {"label": label})
 
-    agent.collector.collect(act, agent.replay, 30)
+    collector = agent.collector
+    agent.replay.add(collector.review(collector.play(collector.player(act), 30)))
     batch = agent.batch(agent.replay.sample(200))
     recalled = tower.recall(batch.observation, batch.past)
     torch.testing.assert_close(recalled, torch.cat(outputs)[batch.extras["label"]])

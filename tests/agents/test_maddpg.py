@@ -14,7 +14,7 @@ from rl_runner.cli.arguments import plan_training
 from rl_runner.envs.spectrum.config import SpectrumConfig
 from rl_runner.experience.transfer import to_device
 from rl_runner.networks.mlp import MlpConfig
-from tests.agents.building import agent_for
+from tests.agents.building import agent_for, update
 from tests.helpers import rows_of, train
 
 ECHO = "env=pettingzoo env.id=tests.teams algo.learning_starts=200 algo.batch_size=64 eval.every=0"
@@ -66,7 +66,7 @@ def test_targets_bootstrap_unless_terminated_and_follow_softly():
     batch.discount[0] = 0  # The replay marks a terminated step so.
     bonus = agent.targets(batch) - batch.reward.T
     torch.testing.assert_close(bonus, torch.tensor([[0.0] + [5] * 31, [0] + [10] * 31]))
-    assert agent.iterate(0).statistics["updates"] == 1
+    assert update(agent, agent.replay.sample(8), learning_rate=1e-9)["updates"] == 1
     biases = [member.critic.last.bias.item() for member in agent.policy.targets]
     assert biases == pytest.approx([7.5, 15], abs=1e-3)
 

@@ -10,10 +10,9 @@ from rl_runner.agents.ppo.config import PpoConfig
 from rl_runner.agents.ppo.losses import clipped_policy_loss
 from rl_runner.envs.drone.config import DroneConfig
 from rl_runner.interfaces import Core
-from rl_runner.run.checkpoints.format import Checkpoint
-from rl_runner.run.config import SCHEMAS, RunConfig
+from rl_runner.run.config import SCHEMAS
 from tests.agents.building import agent_for, collect
-from tests.helpers import DATA, SMALL_PPO, assert_same_tensors, rows_of, tensors_of, toy, train
+from tests.helpers import SMALL_PPO, assert_same_tensors, rows_of, tensors_of, toy, train
 
 NETWORKS = [name for name in SCHEMAS["network"] if name not in ("afterstate", "opd")]
 
@@ -37,21 +36,21 @@ def test_the_clipped_loss_matches_values_worked_by_hand():
 @pytest.mark.parametrize("network", NETWORKS)
 def test_every_ratio_is_one_before_the_first_update(network, device, monkeypatch):
     agent = make_agent(network, device)
-    policy, update, checked = agent.policy, agent.update, []
+    policy, learn, checked = agent.policy, agent.updater.learn, []
     with torch.no_grad():
         policy.head.mean.weight.normal_(0, 0.2)  # Now a wrong state would show.
 
-    def checking_update(places, updates):
-        for others in () if updates.count else agent.rollout.minibatches(512, length=8):
+    def checking(minibatches):
+        for others in agent.rollout.minibatches(512, length=8):
             batch = agent.batch(others)
             distribution, value, _ = policy(batch.observation, batch.state, batch.first)
             log_prob = policy.head.log_prob(distribution, batch.extras["sample"])
             torch.testing.assert_close(log_prob, batch.extras["log_prob"], rtol=0, atol=1e-4)
             torch.testing.assert_close(value, batch.extras["value"], rtol=0, atol=1e-4)
             checked.append(bool(batch.first[1:].any()))
-        return update(places, updates)
+        learn(minibatches)
 
-    monkeypatch.setattr(agent, "update", checking_update)
+    monkeypatch.setattr(agent.updater, "learn", checking)
     for _ in range(3):
         agent.iterate(progress=0)
     assert len(checked) == 12
@@ -62,14 +61,14 @@ def test_every_ratio_is_one_before_the_first_update(network, device, monkeypatch
 @torch.no_grad()
 def test_a_time_limit_bootstraps_from_the_true_final_observation(network, monkeypatch):
     agent, steps = make_agent(network, normalize_reward=False, gamma=0.9), []
-    step = agent.collector.step_env
-    monkeypatch.setattr(agent.collector, "step_env", lambda a: steps.append(step(a)) or steps[-1])
+    step = agent.collector.env.step
+    monkeypatch.setattr(agent.collector.env, "step", lambda a: steps.append(step(a)) or steps[-1])
     rollout = collect(agent)
     returns = agent.targets(rollout)[0]["return"]
     assert rollout["truncated"].any()
     for t, env in rollout["truncated"].nonzero().tolist():
         value = agent.value_of(
-            steps[t].final_observation.at([env]), rollout.columns["state"][t + 1, [env]]
+            steps[t].final_observation.at([env]), rollout["next.state"][t, [env]]
         )
         expected = steps[t].reward[env].item() + 0.9 * value.item()
         assert returns[t, env].item() == pytest.approx(expected, abs=1e-5)
@@ -77,7 +76,7 @@ def test_a_time_limit_bootstraps_from_the_true_final_observation(network, monkey
 
 def test_the_actor_never_sees_the_privileged_view():
     agent = make_agent("ltc")
-    seen, state, first = agent.collector.observation, agent.collector.state, agent.collector.first
+    seen, state, first = agent.collector.playing
     changed = seen._replace(privileged=seen.privileged + 1)
     before, after = (agent.policy(view.at(None), state, first[None]) for view in (seen, changed))
     assert torch.equal(before[0], after[0])
@@ -99,11 +98,6 @@ def test_a_first_reward_after_many_zeros_is_clipped(limit, expected):
     assert agent.scaled_rewards(rollout).max().item() == pytest.approx(expected, abs=0.5)
 
 
-def test_a_run_from_before_the_clip_resumes_without_it():
-    stored = Checkpoint.read(DATA / "format-1/ppo_ltc/checkpoints/last.safetensors").config
-    assert RunConfig.from_dict(stored).algo.clip_reward is None
-
-
 class Dropped(Core):
     def __init__(self, input_size):
         super().__init__()
@@ -115,7 +109,7 @@ class Dropped(Core):
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sb3_ppo"])
-def test_a_policy_that_stands_still_has_no_kl_whatever_its_layers(algo):
+def test_dropout_and_batch_norm_act_in_the_loss_as_they_do_in_sb3(algo):
     Path("mine/network").mkdir(parents=True)
     Path("mine/network/dropped.yaml").write_text(
         f"_target_: {__name__}.Dropped\nfeed_forward: true"
@@ -123,8 +117,10 @@ def test_a_policy_that_stands_still_has_no_kl_whatever_its_layers(algo):
     settings = f"network=dropped {toy('Match')} {SMALL_PPO} eval.episodes=0 algo.learning_rate=0.05"
     folder = train(f"algo={algo} {settings}", config_dir="mine")["out"]
     train(f"resume={folder} trust=true steps=1024 algo.learning_rate=1e-30")
-    assert rows_of(folder)[0]["train/approx_kl"] > 1e-4
-    assert rows_of(folder)[-1]["train/approx_kl"] == pytest.approx(0, abs=1e-6)
+    assert rows_of(folder)[-1]["train/approx_kl"] > 1e-3  # Only the layers' modes can move it.
+    counts = [v for name, v in tensors_of(folder).items() if name.endswith("num_batches_tracked")]
+    assert counts
+    assert all(count >= 32 for count in counts)
 
 
 def test_target_kl_ends_an_update_early():

@@ -98,9 +98,9 @@ def test_each_step_leaves_the_other_network_unchanged(device):
     agent = agent_for(config, env, NormedMlpConfig(), device)
     with torch.no_grad():
         agent.rollout.attach(agent.targets(collect(agent))[0])
-    policy, steps = agent.policy, agent.updates
+    policy, steps = agent.policy, agent.updater.steps
     for step, moves_critic in zip(steps, (True, False), strict=True):
-        before, agent.updates = copy.deepcopy(dict(policy.named_parameters())), [step]
+        before, agent.updater.steps = copy.deepcopy(dict(policy.named_parameters())), [step]
         update(agent, torch.arange(32, device=device), learning_rate=0.01)
         for name, weights in policy.named_parameters():
             assert torch.equal(weights, before[name]) != (name.startswith("critic") == moves_critic)

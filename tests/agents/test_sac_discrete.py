@@ -67,7 +67,7 @@ def test_an_update_learns_from_the_smaller_target_and_then_moves_both(device):
         config, TrictracConfig().build(64, True), AfterstateConfig(hidden_sizes=[8]), device
     )
     network = agent.policy
-    assert agent.iterate(0).statistics["updates"] == 0
+    assert [agent.iterate(0).statistics["updates"] for _ in range(2)] == [0, 0]
     for scores, value in zip([*network.critics, *network.targets], (0, 0, 30, 10), strict=True):
         scores.score.weight.data.zero_()
         scores.score.bias.data.fill_(value)

@@ -60,7 +60,7 @@ def test_outputs_and_gradients_are_those_of_ncps(path, units, motor_units, steps
     device = "cuda" if path == "cuda" else "cpu"
     cell = make_cell(units, motor_units)
     core, sequence = Ltc(cell).to(device), make_sequence(steps, batch, cell)
-    core.fused.refusal = refusal = "The test asks for it." if path == "plain" else None
+    core.fused.own_refusal = refusal = "The test asks for it." if path == "plain" else None
 
     ours = differentiate(core, *(part.to(device) for part in sequence))
     theirs = differentiate(lambda *parts: unroll(cell, *parts), *sequence)

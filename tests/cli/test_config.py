@@ -106,13 +106,13 @@ def test_hydras_run_dir_names_the_folder(spelling, folder):
 
 
 def test_env_set_holds_for_the_run_alone(command, monkeypatch):
-    seen, describe = set(), Run.describe
+    seen, count = set(), Run.count_episodes
 
     def look(run, iteration):
         seen.add(os.environ.get("COLOUR"))
-        return describe(run, iteration)
+        return count(run, iteration)
 
-    monkeypatch.setattr(Run, "describe", look)
+    monkeypatch.setattr(Run, "count_episodes", look)
     train(f"{TINY_DRONE} +hydra.job.env_set.COLOUR=red")
     command("rl-train", *TINY_DRONE.split(), "+hydra.job.env_set.COLOUR=blue")
     assert (seen, os.environ.get("COLOUR")) == ({"red", "blue"}, None)

@@ -67,14 +67,14 @@ def test_a_failed_job_is_listed_and_the_rest_go_on(sweep):
 def test_the_same_sweep_again_skips_and_resumes_but_overwrites_nothing(sweep, monkeypatch):
     jobs = f"{TINY_DRONE} seed=0,1,2"
     sweep(f"{jobs} out=whole")
-    describe = Run.describe
+    describe = Run.count_episodes
 
     def stop_in_the_second_job(run, iteration):
         if (run.config.seed, run.clock.steps) == (1, 256):
             signal.raise_signal(signal.SIGTERM)
-        return describe(run, iteration)
+        return count(run, iteration)
 
-    monkeypatch.setattr(Run, "describe", stop_in_the_second_job)
+    monkeypatch.setattr(Run, "count_episodes", stop_in_the_second_job)
     stopped = sweep(f"{jobs} hydra.sweep.dir=first")
     assert (stopped.code, summary_of("first/1")["status"]) == (143, "interrupted")
     assert "run the same command with" in stopped.out
@@ -92,7 +92,7 @@ def test_the_same_sweep_again_skips_and_resumes_but_overwrites_nothing(sweep, mo
 
 
 def test_a_job_is_saved_before_the_launcher_requeues_it(sweep, monkeypatch):
-    seen, describe = [], Run.describe
+    seen, count = [], Run.count_episodes
 
     def requeue(*_):
         seen.append((summary_of("s/0")["status"], summary_of("s/0")["steps"]))
@@ -100,9 +100,9 @@ def test_a_job_is_saved_before_the_launcher_requeues_it(sweep, monkeypatch):
 
     def warn(run, iteration):
         signal.raise_signal(signal.SIGUSR2)
-        return describe(run, iteration)
+        return count(run, iteration)
 
-    monkeypatch.setattr(Run, "describe", warn)
+    monkeypatch.setattr(Run, "count_episodes", warn)
     before = signal.signal(signal.SIGUSR2, requeue)
     try:
         assert sweep(f"{MATCH} out=s").code == -1

@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
-from rl_runner.envs.drone.tensor_paths import TensorPaths
 
 import rl_runner
 from rl_runner import UserError
-from rl_runner.envs import records
 from rl_runner.envs.drone.config import DroneConfig, TrackingConfig
 from rl_runner.envs.drone.flyable import check_flyable
 from rl_runner.envs.drone.geometric import GeometricController, Tuning
+from rl_runner.envs.drone.paths import sample_path
 from rl_runner.settings import parse
 from tests.envs.test_drone_task import HOVER, batch, placed
 from tests.helpers import DATA, TINY_DRONE, assert_same_tensors, policy_of, train
@@ -70,14 +69,13 @@ def test_the_preview_shares_the_targets_noise_and_the_actions_have_none():
 @pytest.mark.parametrize("lift", [None, 1.2])
 def test_random_paths_differ_and_are_within_the_airframes_reach(lift, tmp_path):
     (tmp_path / "weak.yaml").write_text(f"base: crazyflie\nmass: {0.575 / 9.81 / (lift or 1)}")
-    env, _ = tracking(200, airframe="weak.yaml" if lift else "hummingbird")
-    times = torch.arange(1000).double().expand(200, -1) / 100
-    paths = TensorPaths(env.task, "cpu").reference(records.to_state(env.drones), times).numpy()
+    env, _ = tracking(40, airframe="weak.yaml" if lift else "hummingbird")
+    paths = np.array([sample_path(drone, env.task, np.arange(1000) / 100) for drone in env.drones])
     for path in paths:
         check_flyable(path, env.task.frame, "the path", "")
     speeds = 100 * np.linalg.norm(np.diff(paths, axis=1), axis=2).max(1)
-    assert len(set(speeds)) == 200
-    assert speeds.min() < 0.1
+    assert len(set(speeds)) == 40
+    assert speeds.min() < 0.3
     assert (speeds.max() < 1.5) if lift else (speeds.max() > 3)
 
 

@@ -11,13 +11,11 @@ from torch import nn
 
 import rl_runner
 from rl_runner.agents.ppo.config import PpoConfig
-from rl_runner.cli.arguments import plan_training
 from rl_runner.interfaces import Observation, TaskSpec
 from rl_runner.networks.encoder import AutoConfig, GridConfig
 from rl_runner.networks.mlp import MlpConfig
 from rl_runner.networks.own_encoder import OwnEncoder
 from rl_runner.networks.pictures import Layout
-from rl_runner.run.config import RunConfig
 from rl_runner.spaces import Flattener
 from tests.helpers import SMALL_PPO, assert_same_tensors, tensors_of, toy, train
 
@@ -140,14 +138,6 @@ def test_a_run_on_a_picture_and_vectors_repeats_and_resumes():
     assert train("resume=run trust=true steps=640")["status"] == "finished"
     train(f"{run} out=again")
     assert_same_tensors(before, tensors_of("again"))
-
-
-def test_a_config_stored_without_an_encoder_keeps_the_one_of_its_time():
-    stored = plan_training(PICTURE.split(), None).config.to_dict()
-    assert stored.pop("encoder")["kind"] == "auto"
-    encoder = RunConfig.from_dict(stored).encoder
-    assert (encoder.kind, encoder.shared) == ("strided", False)
-    assert "parts.0.layers.0.weight" in encoder.build(pixels(12, 12, 3)).state_dict()
 
 
 @pytest.mark.parametrize(

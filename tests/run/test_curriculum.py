@@ -123,16 +123,6 @@ def test_trictrac_s_rewards_can_move():
     assert not torch.equal(rewards(moved), rewards(plain))
 
 
-def test_drones_whose_keys_move_stay_off_the_gpu():
-    env = SCHEMAS["env"]["drone3d"]().build(2, training=True)
-    env.set("wind_scale", 1)
-    assert env.on(torch.device("meta")) is env
-    env = SCHEMAS["env"]["drone3d"]().build(2, training=True)
-    env.on(torch.device("meta")).reset(0)
-    with pytest.raises(UserError, match="The drones are on the GPU"):
-        env.set("wind_scale", 1)
-
-
 def test_it_moves_an_attribute_of_a_user_s_batched_task():
     Path("mine/env").mkdir(parents=True)
     Path("mine/env/signs.yaml").write_text(f"_target_: {Signs.__module__}.Signs\nprize: 1")

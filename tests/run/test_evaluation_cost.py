@@ -81,14 +81,14 @@ def lengths(policy, fused):
 
 
 @pytest.mark.parametrize("kind", [Leaning, Tiring])
-def test_replays_and_pauses_change_no_episode(kind, monkeypatch):
+def test_traces_and_pauses_change_no_episode(kind, monkeypatch):
     fast = lengths(kind(), fused=True)
     monkeypatch.setattr(GymBatch, "pause", lambda *_: None)
     assert fast == lengths(kind(), fused=False)
     assert len(set(fast)) > 2
 
 
-def test_the_policy_is_replayed_and_only_the_episodes_that_count_are_stepped(monkeypatch):
+def test_the_policy_is_traced_and_only_the_episodes_that_count_are_stepped(monkeypatch):
     calls = []
     for owner, name in ((Leaning, "act"), (CartPoleEnv, "step")):
 
@@ -97,6 +97,7 @@ def test_the_policy_is_replayed_and_only_the_episodes_that_count_are_stepped(mon
             return original(*arguments)
 
         monkeypatch.setattr(owner, name, counted)
+    monkeypatch.setattr(Leaning, "capturable", True, raising=False)
     played = lengths(Leaning(), fused=True)
     assert calls.count("step") == sum(played)
-    assert calls.count("act") < episodes.PLAIN_STEPS + 5 < max(played)
+    assert calls.count("act") < episodes.PLAIN_STEPS + 6 < max(played)

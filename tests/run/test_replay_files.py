@@ -13,7 +13,7 @@ from rl_runner.run.checkpoints import replay_files
 from rl_runner.run.checkpoints.format import Checkpoint
 from tests.helpers import TINY_FLASH_SAC, assert_same_tensors, rows_of, tensors_of, train
 
-RUN = f"{TINY_FLASH_SAC} steps=3072 algo.buffer_size=1500 checkpoint.every=1 eval.every=0 out=run"
+RUN = f"{TINY_FLASH_SAC} steps=3072 algo.buffer_size=1500 checkpoint.every=512 eval.every=0 out=run"
 STOCK = "algo=dqn env=cartpole preset=none algo.learning_starts=600 eval.episodes=0 out=run"
 
 
@@ -94,8 +94,8 @@ def test_a_run_without_its_replay_refills_it_by_the_policy_and_says_so():
     assert not any("replay" in name for name in tensors_of("run"))
     train("resume=run steps=2048 checkpoint.replay=true")
     assert "this resume is not exact" in Path("run/train.log").read_text()
-    updates = [row["train/updates"] for row in rows_of("run")]
-    assert updates[2] == 0 < updates[3] == updates[1]
+    rows = rows_of("run")
+    assert [row["step"] for row in rows if not row["train/updates"]] == [512, 640, 1536, 1664]
     assert tensors_of("run", f"step-{1536:012d}")["agent/collector/state"].any()  # It holds noise.
 
 

@@ -13,6 +13,7 @@ import pytest
 
 import rl_runner
 from rl_runner import Interrupted, RunError
+from rl_runner.interfaces import Iteration
 from rl_runner.run import clock
 from rl_runner.run.checkpoints.format import Checkpoint
 from tests.helpers import REPOSITORY, rows_of, summary_of, train
@@ -42,7 +43,7 @@ def test_start_up_is_kept_out_of_the_training_time_across_a_resume(monkeypatch):
         now += building
         for seconds in (compiling + 2, 2, 2):
             now += seconds
-            timer.count(100, seconds)
+            timer.count(Iteration(100, {}, {}), seconds)
             now += 1  # This stands for evaluating and saving.
 
     first = clock.Clock()
