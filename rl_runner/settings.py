@@ -6,7 +6,7 @@ The command line, a user's YAML and a checkpoint's stored config all pass throug
 import copy
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import MISSING, Field, field, fields, is_dataclass
+from dataclasses import Field, field, fields, is_dataclass
 from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -47,7 +47,6 @@ def setting(
     incidental: bool = False,
     training_only: bool = False,
     text: bool = False,
-    before: Any = MISSING,
 ) -> Any:
     """Declare a config key. Limits apply to each item of a list; `low` and `high` are inclusive.
 
@@ -56,7 +55,6 @@ def setting(
     incidental: It has no bearing on a score, so runs that differ only in it are pooled as seeds.
     training_only: It is a key of `env` that affects training, but not what a score means.
     text: The command line takes its value as typed, even if that looks like a number or a list.
-    before: Runs that were stored before the key existed get this value in place of the default.
     """
     metadata = {
         "meaning": meaning,
@@ -66,7 +64,6 @@ def setting(
         "incidental": incidental,
         "training_only": training_only,
         "text": text,
-        "before": before,
     }
     return field(default_factory=lambda: copy.deepcopy(default), metadata=metadata)
 
@@ -91,19 +88,6 @@ def parse(schema: type[T], values: Any, section: str = "") -> T:
         limits = known[name].metadata.get("limits", {})
         parsed[name] = _parse_value(key, value, types[name], limits)
     return schema(**parsed)
-
-
-def with_old_behaviour(schema: Any, values: Any) -> Any:
-    """Give each key that a stored section lacks the value that it had before it existed."""
-    if not isinstance(values, Mapping):
-        return values
-    filled = dict(values)
-    for entry in fields(schema):
-        if entry.name in values and is_dataclass(entry.type):
-            filled[entry.name] = with_old_behaviour(entry.type, values[entry.name])
-        elif (before := entry.metadata.get("before", MISSING)) is not MISSING:
-            filled.setdefault(entry.name, copy.deepcopy(before))
-    return filled
 
 
 def flatten(values: Any, prefix: str = "") -> dict[str, Any]:

@@ -90,19 +90,15 @@ class Flattener:
     def batch_shape(self, observation: Any) -> tuple[int, ...]:
         """Return () for one observation, and (N,) for a batch."""
         path, space = self.leaves[0]
-        shape = _pick(observation, path).shape
+        shape = pick(observation, path).shape
         return shape[:1] if len(shape) == len(space.shape) + 1 else ()
 
     def __call__(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
         """Return a new array[*batch, D], or raise a UserError naming the part that does not fit."""
         rows = []
         for path, space in self.leaves:
-            value = _pick(observation, path)
-            if value.shape != batch + space.shape:
-                raise UserError(
-                    f"{part_name(path)} has the shape {value.shape}, but its declared space "
-                    f"{space} needs {batch + space.shape}."
-                )
+            value = pick(observation, path)
+            check_shape(path, space, value.shape, batch)
             value = value.reshape(*batch, -1)
             if isinstance(space, Discrete | MultiDiscrete):
                 value = _one_hot(value, space, path)
@@ -202,7 +198,15 @@ def part_name(path: Path) -> str:
     return "The observation" + "".join(f"[{key!r}]" for key in path)
 
 
-def _pick(observation: Any, path: Path) -> np.ndarray:
+def check_shape(path: Path, space: Any, shape: tuple[int, ...], batch: tuple[int, ...]) -> None:
+    if shape != batch + space.shape:
+        raise UserError(
+            f"{part_name(path)} has the shape {shape}, but its declared space {space} needs "
+            f"{batch + space.shape}."
+        )
+
+
+def pick(observation: Any, path: Path) -> np.ndarray:
     try:
         for key in path:
             observation = observation[key]

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Space
 
 from rl_runner import spaces
-from rl_runner.adapters.masks import flat_mask
+from rl_runner.adapters.reader import flat_mask
 from rl_runner.errors import RunError, UserError
 
 
@@ -43,3 +43,13 @@ class AgentMask:
         if not all(1 in entries[choice] for choice in self.choices):
             raise RunError(f"The action mask of {self.agent} leaves it no legal action.")
         return given.astype(bool)
+
+
+def random_action(space: Space[Any], mask: np.ndarray | None) -> Any:
+    """Draw a legal action with the space's own generator."""
+    if mask is None:
+        return space.sample()
+    counts, starts = spaces.choices(space)
+    scores = np.split(space.np_random.random(len(mask)) + mask, counts.cumsum()[:-1])
+    options = starts + [own.argmax() for own in scores]
+    return spaces.to_actions(space, options.reshape(1, *space.shape or ()))[0]

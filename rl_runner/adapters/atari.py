@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from rl_runner.adapters.vector_batch import VectorBatch
+from rl_runner.adapters.batch import SimulatorBatch
 from rl_runner.backends import machine
 from rl_runner.errors import UserError, require_extra, suggest
 from rl_runner.interfaces import BatchedEnv, TaskConfig
@@ -53,6 +53,7 @@ class AtariConfig(TaskConfig):
             raise UserError(f"env.id={self.id} is no Atari game.{hint or ' One is env.id=Pong.'}")
 
         class Games(AtariVectorEnv):
+            known_time_limit: int
             metadata = {}  # noqa: RUF012 (ale-py would write to the one that all VectorEnvs share.)
 
         threads = min(num_envs, machine.usable_cores())
@@ -63,8 +64,8 @@ class AtariConfig(TaskConfig):
                 games[self.id], num_envs, autoreset_mode=mode, reward_clipping=False, **kwargs
             )
         aided = TrainingAids(made, training and self.clip_rewards, training and self.episodic_life)
-        limit = -(-kwargs["max_num_frames_per_episode"] // kwargs["frameskip"])
-        batch = AtariBatch(aided, mode, time_limit=limit)
+        made.known_time_limit = -(-kwargs["max_num_frames_per_episode"] // kwargs["frameskip"])
+        batch = AtariBatch(aided, mode, self, training)
         batch.cleanup.callback(made.close)
         batch.frames_per_second = 60 / kwargs["frameskip"]
         return batch
@@ -97,8 +98,12 @@ class TrainingAids(VectorWrapper):
         return obs, np.sign(reward) if self.clip else reward, terminated, truncated, info
 
 
-class AtariBatch(VectorBatch):
+class AtariBatch(SimulatorBatch):
+    may_stagger = False
+
     def render(self) -> np.ndarray:
         """Draw the newest frame as the policy sees it, since ale-py's vector form has no screen."""
-        frame = self.observation.features[0].view(self.read.space.shape)[-1].numpy()
+        frame = (
+            self.observation.features[0].view(self.spec.observation_space.shape or ())[-1].numpy()
+        )
         return frame if frame.ndim == 3 else np.dstack([frame] * 3)

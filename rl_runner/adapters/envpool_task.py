@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from rl_runner.adapters.vector_batch import VectorBatch
+from rl_runner.adapters.batch import SimulatorBatch
 from rl_runner.adapters.vector_task import SimulatorConfig
 from rl_runner.backends import machine
 from rl_runner.errors import UserError, require_extra, suggest
@@ -55,12 +55,15 @@ class EnvPoolConfig(SimulatorConfig):
             if pool.envs.config["max_num_players"] > 1:
                 raise UserError(f"{self.id} has several players, and env=envpool serves only one.")
             limit = pool.envs.config["max_episode_steps"]
-            limit = limit if limit < NO_LIMIT else None
-            return VectorBatch(pool, AutoresetMode.DISABLED, self.info_metrics, limit, cleanup)
+            pool.known_time_limit = limit if limit < NO_LIMIT else None
+            simulator = self.wrapped(pool, training)
+            return SimulatorBatch(simulator, AutoresetMode.DISABLED, self, training, cleanup)
 
 
 class Pool(VectorEnv[Any, Any, Any]):
     """Resets some envs alone, so that no step is spent on a reset, and takes a new seed."""
+
+    known_time_limit: int | None
 
     def __init__(self, make: Callable[[int], Any]) -> None:
         self.make, self.envs = make, make(0)

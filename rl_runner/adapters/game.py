@@ -3,16 +3,17 @@
 This is what runs inside each worker process, or in the trainer itself with `env.vectorize=sync`.
 """
 
+from copy import deepcopy
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rl_runner import spaces
-from rl_runner.adapters import checks
-from rl_runner.adapters.agent_masks import AgentMask
-from rl_runner.adapters.gym_group import GymGroup
-from rl_runner.adapters.seeding import seed_global_generators
+from rl_runner.adapters import forms
+from rl_runner.adapters.agent_masks import AgentMask, random_action
+from rl_runner.adapters.env_group import EnvGroup
+from rl_runner.adapters.seeding import forked_generators, seed_global_generators
 from rl_runner.errors import UserError
 from rl_runner.interfaces import TaskSpec
 
@@ -22,6 +23,7 @@ AS_TEAM = (
     "If its agents can act at the same time, name its parallel_env instead, leave out "
     "env.opponent, and use algo=mappo."
 )
+PROBE_MOVES = 300
 
 
 class Next(IntEnum):
@@ -45,7 +47,7 @@ class Game:
     """One AEC environment, with the learner in one seat."""
 
     def __init__(self, aec: Any, keeps_ending: bool = False) -> None:
-        checks.check_reset_arguments(aec, seed=0)
+        forms.check_reset_arguments(aec, seed=0)
         while type(aec).__name__ in GUARDS and type(aec).__module__.startswith("pettingzoo."):
             aec = aec.env
         self.pettingzoo, self.metadata = aec, getattr(aec, "metadata", {})
@@ -90,7 +92,7 @@ class Game:
         aec.step(action)
         rewards = aec.rewards
         own, others = (
-            checks.as_number("A reward", rewards.get(p, 0)) for p in (self.learner, self.opponent)
+            forms.as_number("A reward", rewards.get(p, 0)) for p in (self.learner, self.opponent)
         )
         self.unpaid, self.lead = self.unpaid + own, self.lead + own - others
         return self._next_turn()
@@ -152,30 +154,33 @@ class Game:
         return mask
 
 
-class GameGroup(GymGroup):
+class GameGroup(EnvGroup):
     """A few games. Each call names those that it concerns, by their place in the group."""
 
-    def _get_to_know(self, env: Any) -> None:
-        checks.check_action_bounds(env.action_space, self.findings)
-        checks.check_pictures(env.observation_space, self.findings)
+    def probe(self, env: Any) -> None:
         env.deal(seat=0, seed=0)
 
-    def describe(self) -> tuple[TaskSpec, dict[str, str]]:
+    def describe(self) -> TaskSpec:
         game = self.envs[0]
-        spec = TaskSpec(
-            game.observation_space, game.action_space, masked=bool(game.is_masked), score="win_rate"
+        score = "return_mean" if self._is_cooperative() else "win_rate"
+        return TaskSpec(
+            game.observation_space, game.action_space, masked=game.is_masked, score=score
         )
-        return spec, self.findings.take()
 
-    def try_out(self) -> dict[str, str]:
-        """Play a few moves, so that a mistake in the second seat shows before training."""
-        game, space = self.envs[0], self.envs[0].action_space
-        turn = game.deal(seat=0, seed=0)
-        for _ in range(checks.TRIAL_STEPS if spaces.can_act_in(space) else 0):
-            if turn.next in (Next.LEARNER, Next.OPPONENT):
-                row = checks.plain_action(space, turn.mask if game.is_masked else None)
-                turn = game.move(self._actions(np.asarray(row)[None])[0])
-        return {}
+    def _is_cooperative(self) -> bool:
+        """Whether random moves pay the two players, and always alike, so that nobody can win."""
+        game, space, is_paid = self.envs[0], deepcopy(self.envs[0].action_space), False
+        with forked_generators(0):
+            space.seed(0)
+            turn = game.deal(seat=0, seed=0)
+            for _ in range(PROBE_MOVES if spaces.can_act_in(space) else 0):
+                if turn.next in (Next.TERMINATED, Next.TRUNCATED):
+                    turn = game.deal(seat=0)
+                turn = game.move(random_action(space, turn.mask if game.is_masked else None))
+                if turn.lead:
+                    return False
+                is_paid |= turn.reward != 0
+        return is_paid
 
     def deal(self, games: np.ndarray, seats: np.ndarray, seeds: Any = None) -> list[Turn]:
         turns = []

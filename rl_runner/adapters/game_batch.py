@@ -10,9 +10,10 @@ from gymnasium.spaces import Space
 from torch import Tensor
 
 from rl_runner import spaces
+from rl_runner.adapters.checks import check_task
+from rl_runner.adapters.env_group import Recipe
 from rl_runner.adapters.game import GameGroup, Next, Turn
-from rl_runner.adapters.gym_batch import GymBatch, VectorizedConfig
-from rl_runner.adapters.gym_group import Recipe
+from rl_runner.adapters.hosted import HostedEnvs, VectorizedConfig
 from rl_runner.adapters.seeding import env_seeds
 from rl_runner.interfaces import Observation, Opponent, Stateful, Step, TwoPlayerEnv
 
@@ -37,13 +38,15 @@ class RandomPlayer(Opponent):
         return (options + torch.from_numpy(starts)).view(count, *self.space.shape or ())
 
 
-class GameBatch(GymBatch, TwoPlayerEnv):
+class GameBatch(HostedEnvs, TwoPlayerEnv):
     """In each env the learner changes seats after every game."""
 
     group_type = GameGroup
 
     def __init__(self, recipe: Recipe, num_envs: int, config: VectorizedConfig) -> None:
         super().__init__(recipe, num_envs, config)
+        with self.closed_on_failure():
+            self.spec = self.hosts.call("describe", [()], patient=True)[0]
         self.opponent = self.random_player = RandomPlayer(self.spec.action_space)
         flatten = spaces.Flattener(self.spec.observation_space)
         # These hold the latest Turn of each game, except that rewards add up over a step.
@@ -54,6 +57,9 @@ class GameBatch(GymBatch, TwoPlayerEnv):
         self.seats = np.zeros(num_envs, np.int64)
         self.opponent_has_moved = np.zeros(num_envs, bool)
         self.paused = np.zeros(num_envs, bool)
+        if recipe.training:
+            with self.closed_on_failure():
+                check_task(self, "The game")
 
     def reset(self, seed: int) -> Observation:
         return self.reset_to(0, seed)

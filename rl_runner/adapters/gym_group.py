@@ -1,146 +1,88 @@
-"""A few Gymnasium envs, stepped in turn, with their results as arrays.
+"""Steps some Gymnasium envs, and stacks what they give in arrays for the reader.
 
-This is what runs inside each worker process, or in the trainer itself with `env.vectorize=sync`.
+An observation's arrays are named by their number among the space's leaves, and the others by their
+key in `info`.
 """
 
 import math
-from collections.abc import Callable, Mapping
+import random
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium.error import DependencyNotInstalled
 from gymnasium.spaces import Box, flatdim
 
 from rl_runner import spaces
-from rl_runner.adapters import checks
-from rl_runner.adapters.checks import as_number
+from rl_runner.adapters import forms, saving
+from rl_runner.adapters.checks import plain_action
+from rl_runner.adapters.env_group import EnvGroup
 from rl_runner.adapters.hosts import Arrays, Results, copy
-from rl_runner.adapters.masks import find_mask, flat_mask
-from rl_runner.adapters.scorekeeper import keep_score, layers, new_game
-from rl_runner.adapters.seeding import forked_generators, seed_global_generators
-from rl_runner.adapters.team import Team
-from rl_runner.errors import UserError, missing_extra, suggest
-from rl_runner.interfaces import TaskSpec
+from rl_runner.adapters.reader import INFO_PARTS, MASK_KEYS, find_key, flat_mask
+from rl_runner.adapters.seeding import seed_global_generators
+from rl_runner.adapters.wrappers import check_wrappers, keep_score, layers, new_game
+from rl_runner.errors import UserError
 
-OPTIONAL_INFO = ("action_mask", "privileged", "elapsed")
-# Precision is looked at once in this many steps. It is a prime, so it shares no task's period.
-PRECISION_EVERY = 101
+TOTALS = {"episode.r": "score", "episode.l": "length"}  # These have a scorekeeper's attribute.
 
 
-class Recipe(NamedTuple):
-    make: Callable[[], gymnasium.Env[Any, Any]]
-    metrics: Mapping[str, str] = {}  # For each metric's name, this has the `info` key to read.
-    first_options: dict[str, Any] | None = None  # These go to each env's first reset.
-    time_limit: int | None = None  # This serves an env whose own spec names no limit.
-    has_snapshots: bool = False  # The env has snapshot() and restore(), as `DroneEnv` does.
-    stagger: bool = False  # First episodes are cut at a random step before the time limit.
-    training: bool = True
-    legacy: bool = True  # See `OutsideTaskConfig.legacy`. The drone keeps its seeds this way.
-    prepare: Callable[[], None] | None = None  # Each worker calls this before it makes an env.
-
-
-class GymGroup:
-    def __init__(self, recipe: Recipe, numbers: range) -> None:
-        """Make the envs that have these `numbers` in the whole batch."""
-        self.recipe, self.findings = recipe, checks.Findings(recipe.legacy)
-        self.envs: list[Any] = []
-        if recipe.prepare:
-            recipe.prepare()
+class GymGroup(EnvGroup):
+    def probe(self, env: Any) -> None:
+        self.agents, self.space = getattr(env, "agent_names", ()), env.observation_space
+        self.score = "return_mean"
+        if self.agents:  # A team joins its agents' observations itself.
+            self.score = env.choose_score()
+            for each in self.envs:
+                each.score = self.score
+            dtype: Any = spaces.Flattener(self.space).dtype
+            low, high = (0, 255) if dtype == np.uint8 else (-np.inf, np.inf)
+            self.space = Box(low, high, (flatdim(self.space),), dtype)
+        self.leaves = list(spaces.leaves(self.space))
+        self.acts_in_parts = isinstance(env.action_space, spaces.COMPOSITE_SPACES) > bool(
+            self.agents
+        )
+        self.keepers = [keep_score(each) for each in self.envs]
         try:
-            for number in numbers:
-                with forked_generators(number):
-                    self.envs.append(recipe.make())
-            with forked_generators(0):
-                self._get_to_know(self.envs[0])
-        except BaseException:
-            with suppress(Exception):
-                self.close()
+            obs, info = forms.check_reset_result(env, new_game(env, seed=0))
+        except Exception:
+            _name_wrong_layer(env)
             raise
+        self.asks_masks = env.has_wrapper_attr("action_masks") and not info.keys() & MASK_KEYS
+        self.info_keys = [key for key in INFO_PARTS if key in info]
+        self.other_keys, self.late_keys = [*map(str, info)], INFO_PARTS.keys() - info.keys()
+        self.latest: Arrays = {}
+        first = self._parts(env, obs, info)
+        self.latest = {name: _rows_like(values, len(self.envs)) for name, values in first.items()}
+        own = {self.score} - {"return_mean"} if self.agents else TOTALS
+        self.metric_keys = [*self.recipe.metrics.values(), *own]
         self.cuts: dict[int, int] = {}  # By env, these are the steps left of a staggered episode.
-        self.playing = list(range(len(numbers)))  # These envs are not paused.
-        self.steps = 0
+        self.playing = list(range(len(self.envs)))  # These envs are not paused.
 
-    def _get_to_know(self, env: gymnasium.Env[Any, Any]) -> None:
-        legacy, findings, space = self.recipe.legacy, self.findings, env.observation_space
-        self.agents = env.agent_names if isinstance(env, Team) else ()
-        self.acts_in_parts = (
-            isinstance(env.action_space, spaces.COMPOSITE_SPACES) and not self.agents
-        )
-        self.keepers = [None if legacy else keep_score(each) for each in self.envs]
-        own_scores = () if legacy or self.agents else ("return", "length")
-        self.metric_names = (*self.recipe.metrics, *own_scores)
-        dtype = spaces.Flattener(space).dtype
-        self.flatten, self.flatten_exactly = (
-            partial(np.asarray, dtype=kind) if self.agents else spaces.Flattener(space, kind)
-            for kind in (dtype, np.float64)
-        )
-        # An array of this shape is already a row of features, so it needs no flattening.
-        is_flat = isinstance(space, Box) and len(space.shape) == 1
-        self.flat_shape = (flatdim(space),) if is_flat or self.agents else None
-        checks.check_wrappers(env, findings)
-        checks.check_action_bounds(env.action_space, findings)
-        checks.check_pictures(space, findings)
-        # An agent that is out of play sees zeros, whatever its bounds.
-        self.bounds = None if self.agents else checks.BoundsWatch(space, findings)
-        self.observation_watch = checks.PrecisionWatch("observation", dtype, findings)
-        self.reward_watch = checks.PrecisionWatch("reward", np.float32, findings)
-
-        # Only a reset shows which optional parts the task gives.
-        obs, info = checks.checked_reset(env)
-        self.flatten(obs)
-        self.info_keys = [key for key in OPTIONAL_INFO if key in info]
-        self.absent_keys = set(OPTIONAL_INFO) - set(info)
-        self.read_mask = find_mask(env, info, in_observation=not legacy)
-        if self.read_mask:
-            if not self.agents:  # A team checks each agent's own.
-                mask = flat_mask(self.read_mask(env, obs, info))
-                checks.check_mask(env.action_space, mask, findings)
-            self.absent_keys.discard("action_mask")
-        else:
-            checks.check_no_mask_is_missed(env, info, findings)
-        self.shapes: dict[str, tuple[int, ...]] = {}
-        first = self._read(env, obs, info)
-        self.shapes = {name: values.shape for name, values in first.items()}
-        count = len(self.envs)
-        self.latest = {name: np.array([values] * count) for name, values in first.items()}
-        self.reward_shape = (count, len(self.agents)) if self.agents else (count,)
-        self.no_metric = np.full(count, math.nan)
-
-    def describe(self) -> tuple[TaskSpec, dict[str, str]]:
+    def describe(self) -> dict[str, Any]:
+        """Return the attributes of the vector simulator that the groups make together."""
         env = self.envs[0]
-        spec = TaskSpec(
-            env.observation_space,
-            env.action_space,
-            privileged_size=self.shapes.get("privileged", (0,))[0],
-            masked="mask" in self.shapes,
-            agents=self.agents,
-            time_limit=self._time_limit(),
-        )
-        return spec, self.findings.take()
-
-    def try_out(self) -> dict[str, str]:
-        """Find what only a step can show, and return the warnings."""
-        env = self.envs[0]
-        if self.agents or spaces.can_act_in(env.action_space):
-            for terminated, info in checks.try_out(env, self.findings):
-                if not terminated:
-                    self._check_keys(info)
-        return self.findings.take()
+        return {
+            "single_observation_space": self.space,
+            "single_action_space": env.action_space,
+            "team_space": env.observation_space,
+            "agents": self.agents,
+            "score": self.score,
+            "known_time_limit": self._time_limit(),
+            "task_name": type(getattr(env, "pettingzoo", env.unwrapped)).__name__,
+            "other_keys": self.other_keys,
+            "findings": check_wrappers(env),
+            "has_statistics": bool(saving.statistics_of(env)),
+        }
 
     def reset(self, seeds: list[int]) -> Arrays:
         options = {"options": self.recipe.first_options} if self.recipe.first_options else {}
         if self.recipe.stagger and (limit := self._time_limit()):
             self.cuts = {i: 1 + seed % limit for i, seed in enumerate(seeds)}
-        rows = []
-        for env, seed in zip(self.envs, seeds, strict=True):
+        self.playing, self.latest = list(range(len(seeds))), copy(self.latest)
+        for i, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
             seed_global_generators(seed)
-            rows.append(self._read(env, *new_game(env, seed, **options)))
-        self.playing = list(range(len(rows)))
-        self.latest = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        return copy(self.latest)
+            self._write(self.latest, i, *new_game(env, seed, **options))
+        return self.latest
 
     def pause(self, chosen: np.ndarray) -> None:
         """Until the next reset, the chosen envs repeat an old observation and earn nothing."""
@@ -148,171 +90,146 @@ class GymGroup:
 
     def step(self, actions: np.ndarray) -> Results:
         """This loop runs for every env at every step, so the usual case calls only the env."""
-        envs, count, cuts, keepers = self.envs, len(self.envs), self.cuts, self.keepers
-        final = copy(self.latest)
-        features, flat_shape, absent_keys = final["features"], self.flat_shape, self.absent_keys
-        has_more_parts, evaluating = len(final) > 1, not self.recipe.training
-        outcome = {name: np.zeros(count, bool) for name in ("terminated", "truncated", "partial")}
-        metrics = {name: self.no_metric.copy() for name in self.metric_names}
-        # Precision is watched closely at first, so that a warning comes early.
-        watched = self.steps % PRECISION_EVERY == 0 or self.steps * count < checks.FEWEST_SAMPLES
-        self.steps += 1
-        rewards, exact, restarts = [], [], {}
+        envs, count, cuts, final = self.envs, len(self.envs), self.cuts, copy(self.latest)
+        only = final["0"] if len(final) == 1 else None
+        rewards = np.zeros((count, len(self.agents)) if self.agents else count)
+        flags = {
+            key: np.zeros(count, bool) for key in ("terminated", "truncated", "partial_episode")
+        }
+        metrics = {key: np.full(count, math.nan) for key in self.metric_keys}
+        ended, late_keys = [], set[str]()
         given = spaces.each_action(envs[0].action_space, actions) if self.acts_in_parts else actions
         for i in self.playing:
-            env = envs[i]
-            result = env.step(given[i])
+            result = None
             try:
+                result = envs[i].step(given[i])
                 obs, reward, terminated, truncated, info = result
-                is_row = type(obs) is np.ndarray and obs.shape == flat_shape
-                features[i] = obs if is_row and obs.dtype.kind in "biuf" else self.flatten(obs)
-                if terminated:  # Nothing follows, so a task need not give the other parts.
-                    _write(final, i, dict.fromkeys(final.keys() - {"features"}, 1))
-                elif has_more_parts or not absent_keys.isdisjoint(info):
-                    _write(final, i, self._read_optional(env, obs, info))
+                rewards[i] = reward if type(reward) is float or self.agents else _reward(reward)
+                if only is not None and type(obs) is np.ndarray and obs.shape == only.shape[1:]:
+                    only[i] = obs
+                else:  # Nothing follows a termination, so a task need not give the other parts.
+                    self._write(final, i, obs, None if terminated else info)
+                if info and not terminated:
+                    late_keys |= self.late_keys.intersection(info)
+                if i in cuts:
+                    cuts[i] -= 1
+                    truncated = truncated or not cuts[i]
+                has_ended = terminated or truncated
             except (TypeError, ValueError):
-                checks.check_step_result(env, result)
+                forms.check_step_result(envs[i], result) if result else _name_wrong_layer(envs[i])
                 raise
-            is_ready = isinstance(reward, float) or self.agents
-            rewards.append(reward if is_ready else as_number("The reward", reward))
-            if watched:
-                exact.append(self.flatten_exactly(obs))
-            if i in cuts:
-                cuts[i] -= 1
-                truncated = truncated or not cuts[i]
-            if terminated or truncated:
+            if has_ended:
                 self._read_metrics(i, info, metrics)
-                restarts[i] = self._restart(i, terminated, info, outcome)
-            elif evaluating and (info or keepers[i]):  # An evaluation may cut an episode anywhere.
-                with suppress(UserError):
+                ended.append((i, self._restart(i, bool(terminated), info, flags)))
+            elif not self.recipe.training and (info or self.keepers[i]):
+                with suppress(UserError):  # An evaluation may cut an episode anywhere.
                     self._read_metrics(i, info, metrics)
+        self.latest = following = copy(final) if ended else final
+        for i, parts in ended:
+            _put(following, i, parts)
+        self.late_keys -= late_keys
+        return Results(following, final, flags | {"reward": rewards}, metrics, late_keys)
 
-        outcome["reward"] = np.zeros(self.reward_shape, np.float32)
-        if rewards:
-            outcome["reward"][... if len(rewards) == count else self.playing] = rewards
-        following = copy(final) if restarts else final
-        for i, parts in restarts.items():
-            _write(following, i, parts)
-        self.latest = following
-        if self.bounds and self.bounds.look(features):
-            self.bounds = None
-        if watched and rewards:
-            self.observation_watch.look(np.array(exact))
-            self.reward_watch.look(np.reshape(rewards, (len(rewards), -1)))
-        return Results(following, final, outcome, metrics, self.findings.take())
-
-    def _restart(self, i: int, terminated: bool, info: dict[str, Any], outcome: Arrays) -> Arrays:
-        """Note in `outcome` how env i's episode ended, and return the start of its next one."""
+    def _restart(self, i: int, terminated: bool, info: dict[str, Any], flags: Arrays) -> Arrays:
+        """Note in `flags` how env i's episode ended, and return the start of its next one."""
         env, keeper = self.envs[i], self.keepers[i]
-        if not self.recipe.legacy and info.get("TimeLimit.truncated"):
-            terminated = False  # This is how the old API told of a time limit.
+        # This key is how the old API told of a time limit.
+        flags["truncated" if info.get("TimeLimit.truncated") or not terminated else "terminated"][
+            i
+        ] = True
         games = keeper.games if keeper else None
-        start = self._read(env, *env.reset())
-        game_goes_on = keeper is not None and keeper.games == games
-        staggered = self.cuts.pop(i, None) is not None
-        outcome["terminated" if terminated else "truncated"][i] = True
-        outcome["partial"][i] = staggered or game_goes_on or info.get("partial_episode", 0)
-        return start
+        is_partial = self.cuts.pop(i, None) is not None or info.get("partial_episode", False)
+        start = self._parts(env, *env.reset())
+        flags["partial_episode"][i] = is_partial or (keeper is not None and keeper.games == games)
+        return {name: np.array(values) for name, values in start.items()}
 
-    def render(self) -> tuple[np.ndarray | None, float]:
-        """Return the first env's picture, and how many pictures to play in a second."""
-        env = self.envs[0]
-        if "rgb_array" not in env.metadata.get("render_modes", ()):
-            return None, 0
-        try:
-            return np.asarray(env.render()), env.metadata.get("render_fps") or 10
-        except DependencyNotInstalled:
-            raise missing_extra("Drawing this task", "video") from None
+    def save(self) -> list[Any]:
+        """Return each env's state, or None if it has none. A task may use the global generators."""
+        generators = random.getstate(), np.random.get_state()
+        return [
+            state and [state, self.cuts.get(i), None if i else generators]
+            for i, state in enumerate(map(saving.state_of, self.envs))
+        ]
 
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        found = [getattr(_holder(env, name), name) for env in self.envs]
-        if (args or kwargs) and not callable(found[0]):
-            raise UserError(f"The env's {name} is not a method, so it takes no arguments.")
-        return [each(*args, **kwargs) if callable(each) else each for each in found]
+    def restore(self, states: list[Any]) -> None:
+        self.cuts = {i: cut for i, (_, cut, _) in enumerate(states) if cut is not None}
+        for env, (state, _, generators) in zip(self.envs, states, strict=True):
+            saving.restore(env, state)
+            if generators:
+                random.setstate(generators[0])
+                np.random.set_state(generators[1])
 
-    def ask_first(self, name: str, calls: list[tuple[Any, ...]]) -> list[Any]:
-        method = getattr(_holder(self.envs[0], name), name)
-        return [method(*args) for args in calls]
+    def save_statistics(self) -> list[Any]:
+        return list(map(saving.statistics_of, self.envs))
 
-    def set(self, name: str, value: Any) -> list[Any]:
-        for env in self.envs:
-            setattr(_holder(env, name), name, value)
-        return []
-
-    def snapshot(self) -> np.ndarray:
-        return np.stack([env.get_wrapper_attr("snapshot")() for env in self.envs])
-
-    def restore(self, snapshots: np.ndarray) -> None:
-        for env, snapshot in zip(self.envs, snapshots, strict=True):
-            env.get_wrapper_attr("restore")(snapshot)
-
-    def close(self) -> None:
-        for env in self.envs:
-            env.close()
+    def restore_statistics(self, states: list[Any]) -> None:
+        for env, state in zip(self.envs, states, strict=False):
+            saving.restore_statistics(env, state)
 
     def _time_limit(self) -> int | None:
         spec = self.envs[0].spec
         return (spec and spec.max_episode_steps) or self.recipe.time_limit
 
-    def _read(self, env: gymnasium.Env[Any, Any], obs: Any, info: dict[str, Any]) -> Arrays:
-        return {"features": self.flatten(obs)} | self._read_optional(env, obs, info)
+    def _write(self, arrays: Arrays, i: int, obs: Any, info: Mapping[str, Any] | None) -> None:
+        _put(arrays, i, self._parts(self.envs[i], obs, info))
 
-    def _read_optional(
-        self, env: gymnasium.Env[Any, Any], obs: Any, info: dict[str, Any]
-    ) -> Arrays:
+    def _parts(self, env: Any, obs: Any, info: Mapping[str, Any] | None) -> Arrays:
         parts = {}
-        self._check_keys(info)
-        if self.read_mask:
-            mask = flat_mask(self.read_mask(env, obs, info))
-            if mask.shape != self.shapes.get("mask") and not self.agents:
-                checks.check_mask(env.action_space, mask, self.findings)
-            parts["mask"] = mask.astype(bool)
-        if "privileged" in self.info_keys:
-            parts["privileged"] = np.array(info["privileged"], np.float32).ravel()
-            if self.shapes and (size := len(parts["privileged"])) != self.shapes["privileged"][0]:
-                raise UserError(
-                    f"info['privileged'] had {self.shapes['privileged'][0]} entries at first, and "
-                    f"now has {size}. It must keep one size."
-                )
-        if "elapsed" in self.info_keys:
-            parts["elapsed"] = np.array(as_number("info['elapsed']", info["elapsed"]), np.float32)
-        if self.agents:
-            parts["in_play"] = info["in_play"]
-        return parts
-
-    def _check_keys(self, info: dict[str, Any]) -> None:
+        for number, (path, space) in enumerate(self.leaves):
+            parts[str(number)] = value = spaces.pick(obs, path)
+            spaces.check_shape(path, space, value.shape, ())
+        if info is None:
+            return parts
         for key in self.info_keys:
             if key not in info:
                 raise UserError(f"info[{key!r}] came with reset(), so every step must give it too.")
-        if not self.absent_keys.isdisjoint(info):
-            for key in self.absent_keys.intersection(info):
-                checks.check_late_key(key, self.findings)
-                self.absent_keys.remove(key)
+            is_time = key == "elapsed"
+            parts[key] = flat_mask(
+                forms.as_number("info['elapsed']", info[key]) if is_time else info[key]
+            )
+        if self.asks_masks:
+            parts["action_mask"] = flat_mask(env.get_wrapper_attr("action_masks")())
+        return parts
 
-    def _read_metrics(self, i: int, info: dict[str, Any], metrics: Arrays) -> None:
-        for name, key in self.recipe.metrics.items():
-            if (value := info.get(key)) is not None:
-                metrics[name][i] = as_number(f"info[{key!r}]", value)
-        if keeper := self.keepers[i]:
-            metrics["return"][i], metrics["length"][i] = keeper.score, keeper.length
-        elif "episode" in info and "return" in metrics and isinstance(info["episode"], Mapping):
-            for name, key in (("return", "r"), ("length", "l")):
-                value = info["episode"].get(key, math.nan)
-                metrics[name][i] = as_number(f"info['episode'][{key!r}]", value)
-
-
-def _holder(env: gymnasium.Env[Any, Any], name: str) -> Any:
-    """Return the outermost layer of an env that has the attribute `name`."""
-    searched = list(layers(env))
-    if (inner := getattr(env, "pettingzoo", None)) is not None:
-        searched = [getattr(inner, "unwrapped", inner), inner]
-    for layer in searched:
-        if hasattr(layer, name):
-            return layer
-    hint = suggest(name, [known for layer in searched for known in dir(layer)])
-    raise UserError(f"Neither the env nor any of its wrappers has an attribute {name!r}.{hint}")
+    def _read_metrics(self, i: int, info: Mapping[str, Any], metrics: Arrays) -> None:
+        keeper = self.keepers[i]
+        for key in self.metric_keys:
+            holder, last = find_key(info, key)
+            value = getattr(keeper, TOTALS[key]) if keeper and key in TOTALS else holder.get(last)
+            if value is not None:
+                metrics[key][i] = forms.as_number(f"info[{key!r}]", value)
 
 
-def _write(arrays: Arrays, i: int, row: Mapping[str, Any]) -> None:
-    for name, values in row.items():
+def _reward(value: Any) -> float:
+    if isinstance(value, Mapping):
+        raise TypeError("A reward for each agent is for `check_step_result` to name.")
+    return forms.as_number("The reward", value)
+
+
+def _rows_like(values: np.ndarray, count: int) -> np.ndarray:
+    """Any type but these three is kept exactly, so that the reader can see what float32 loses."""
+    dtype = values.dtype if values.dtype in (np.float32, np.uint8, np.bool_) else np.float64
+    return np.array([values] * count, dtype)
+
+
+def _put(arrays: Arrays, i: int, parts: Arrays) -> None:
+    for name, values in parts.items():
+        if values.size != (size := arrays[name][i].size):
+            raise UserError(
+                f"info[{name!r}] had {size} entries at first, and now has {values.size}. It must "
+                "keep one size."
+            )
         arrays[name][i] = values
+
+
+def _name_wrong_layer(env: Any) -> None:
+    """A layer with the old API makes those above it raise, so raise for the innermost such."""
+    for layer in reversed(list(layers(env))):
+        forms.check_reset_arguments(layer, seed=0, options=None)
+        try:
+            forms.check_reset_result(layer, layer.reset(seed=0))
+            forms.check_step_result(layer, layer.step(plain_action(layer.action_space, None)))
+        except UserError:
+            raise
+        except Exception:
+            return

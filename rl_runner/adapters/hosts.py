@@ -23,13 +23,13 @@ def join(groups: Sequence[Arrays]) -> Arrays:
 
 
 class Results(NamedTuple):
-    """A group's step. The first two hold the parts of an `Observation` by name."""
+    """A group's step. `GymGroup` says how the first two name their arrays."""
 
     observation: Arrays  # Where no episode has ended, this may be `final_observation` itself.
     final_observation: Arrays
-    outcome: Arrays  # This holds reward, terminated, truncated and partial.
+    outcome: Arrays  # This holds reward, terminated, truncated and partial_episode.
     metrics: Arrays
-    warnings: dict[str, str]
+    late_keys: set[str]  # These keys of `info` have just come for the first time.
 
 
 class Failure(NamedTuple):

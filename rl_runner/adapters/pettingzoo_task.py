@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
+from rl_runner.adapters.config import OutsideTaskConfig
+from rl_runner.adapters.env_group import Recipe
 from rl_runner.adapters.game import Game
 from rl_runner.adapters.game_batch import GameBatch
-from rl_runner.adapters.gym_batch import GymBatch, OutsideTaskConfig
-from rl_runner.adapters.gym_group import Recipe
+from rl_runner.adapters.gym_batch import GymBatch
+from rl_runner.adapters.hosted import VectorizedConfig
 from rl_runner.adapters.script import script_definitions
 from rl_runner.adapters.seeding import forked_generators
 from rl_runner.adapters.team import Team
@@ -35,7 +37,7 @@ READY_IDS = {
 
 
 @dataclass
-class PettingZooConfig(SelfPlayConfig, OutsideTaskConfig):
+class PettingZooConfig(SelfPlayConfig, OutsideTaskConfig, VectorizedConfig):
     """It is a turn-based game exactly if it has an opponent, which `prepare` sees to."""
 
     built_in: ClassVar[tuple[str, ...]] = ("random",)
@@ -48,7 +50,6 @@ class PettingZooConfig(SelfPlayConfig, OutsideTaskConfig):
     use_state: bool = setting(
         True,
         "Give a team's joint critic the task's state(), if it has one that is not a picture.",
-        before=False,
         training_only=True,
     )
     opponent: str | None = setting(
@@ -59,16 +60,17 @@ class PettingZooConfig(SelfPlayConfig, OutsideTaskConfig):
     )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not self.id:
             raise UserError("env=pettingzoo needs an id, as in env.id=my_module.")
 
     def prepare(self) -> None:
         super().prepare()
-        if self.opponent is None and not self.legacy and self._takes_turns():
+        if self.opponent is None and self._takes_turns():
             self.opponent = SELF_PLAY
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
-        recipe = Recipe(partial(self.make_one, training), training=training, legacy=self.legacy)
+        recipe = Recipe(partial(self.make_one, training), self.metric_keys, training=training)
         if self.vectorize == "subproc":
             targets = [self._maker_id().replace(":", "."), *targets_in(self.kwargs)]
             recipe = recipe._replace(prepare=script_definitions("", targets))
@@ -93,7 +95,7 @@ class PettingZooConfig(SelfPlayConfig, OutsideTaskConfig):
             )
         with blaming(f"Cannot make {self.id}"):
             if self.opponent is None:
-                return Team(made, self.use_state)
+                return Team(made, self.use_state, self.info_metrics, is_scored=not training)
             return Game(made, not training and self.kwargs.get("render_mode") == "rgb_array")
 
     def for_selection(self) -> TaskConfig:
@@ -106,7 +108,7 @@ class PettingZooConfig(SelfPlayConfig, OutsideTaskConfig):
     def _make(self) -> Any:
         maker = find_maker(self._maker_id())
         with blaming(f"Cannot make {self.id}"):
-            return maker(**self.kwargs if self.legacy else built(self.kwargs))
+            return maker(**built(self.kwargs))
 
     def _maker_id(self) -> str:
         """A module that has both functions is a team, unless an opponent is named."""

@@ -9,7 +9,7 @@ from stable_baselines3.common.atari_wrappers import EpisodicLifeEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv
 
-from rl_runner.adapters.vector_reader import INFO_KEYS
+from rl_runner.adapters.reader import INFO_PARTS, find_key
 
 
 class Sb3Simulator:
@@ -19,7 +19,7 @@ class Sb3Simulator:
         self.venv, self.num_envs, self.render_mode = venv, venv.num_envs, venv.render_mode
         self.single_observation_space = venv.observation_space
         self.single_action_space, self.metadata = venv.action_space, venv.metadata
-        self.keys = {*INFO_KEYS.values(), *info_metrics, "episode", "partial_episode"}
+        self.keys = {*INFO_PARTS, *info_metrics, "episode.r", "episode.l", "partial_episode"}
         self.has_envs = isinstance(venv.unwrapped, DummyVecEnv | SubprocVecEnv)
         self.has_lives = self.has_envs and all(venv.env_is_wrapped(EpisodicLifeEnv))
         # A Monitor beneath that wrapper reports a game only once its last life is lost.
@@ -30,20 +30,17 @@ class Sb3Simulator:
             self.set_attr("was_real_done", [True])
         if seed is not None:
             self.venv.seed(seed)
-        return self.venv.reset(), self._joined(self.venv.unwrapped.reset_infos)
+        return self.venv.reset(), self._joined(self._reset_infos())
 
     def step(self, actions: Any) -> Any:
         obs, reward, done, infos = self.venv.step(actions)
         done, last = np.asarray(done, bool), self._joined(infos)
         if not done.any():
             return obs, reward, done, done, last
-        firsts = self.venv.unwrapped.reset_infos
+        firsts = self._reset_infos()
         info = self._joined([firsts[i] if done[i] else infos[i] for i in range(self.num_envs)])
         if self.reports_games:
             last["partial_episode"] = ["episode" not in each for each in infos]
-        if "episode" in last:
-            totals = [each or {} for each in last["episode"]]
-            last["episode"] = {key: _objects(each.get(key) for each in totals) for key in "rl"}
         finals = _objects(each.get("terminal_observation") for each in infos)
         if all(final is not None for final in finals[done]):
             info["final_obs"] = finals
@@ -70,8 +67,13 @@ class Sb3Simulator:
 
     def _joined(self, infos: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """Turn an `info` for each env into an array for each key, with None where it is absent."""
-        given = self.keys & set().union(*infos)
-        return {key: _objects(info.get(key) for info in infos) for key in given}
+        found = {key: [find_key(info, key) for info in infos] for key in self.keys if any(infos)}
+        columns = {key: [own.get(last) for own, last in places] for key, places in found.items()}
+        return {k: _objects(v) for k, v in columns.items() if any(x is not None for x in v)}
+
+    def _reset_infos(self) -> list[dict[str, Any]]:
+        """In Isaac Lab's wrapper, `unwrapped` is the simulator, which has none."""
+        return getattr(self.venv.unwrapped, "reset_infos", self.venv.reset_infos)
 
 
 def _objects(values: Iterable[Any]) -> np.ndarray:

@@ -1,15 +1,16 @@
 """`env=vector` and `env.vectorize=native`: simulators that step all their envs themselves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
 import gymnasium
 from gymnasium.vector import AutoresetMode
 
-from rl_runner.adapters.vector_batch import VectorBatch
+from rl_runner.adapters.batch import SimulatorBatch
+from rl_runner.adapters.config import SingleAgentConfig
 from rl_runner.adapters.vector_shared import SharedBatch
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import BatchedEnv, TaskConfig
@@ -25,22 +26,15 @@ NAME_A_MODE = (
 
 
 @dataclass
-class SimulatorConfig(TaskConfig):
-    """What `env=vector` and `env=envpool` share."""
+class SimulatorConfig(SingleAgentConfig):
+    """What the configs of vector simulators share."""
 
-    kwargs: dict[str, Any] = setting({}, "The arguments that the simulator is made with.")
-    info_metrics: list[str] = setting(
-        ["is_success"], "These keys of an episode's last `info` become metrics."
-    )
+    is_costly = True  # A first instance with one env may even choose another physics engine.
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if "num_envs" in self.kwargs:
             raise UserError("env.kwargs cannot hold num_envs. Set env.num_envs instead.")
-        if taken := {"return", "length"} & set(self.info_metrics):
-            raise UserError(f"env.info_metrics cannot hold {taken.pop()}: that name is our own.")
-
-    def for_drawing(self) -> TaskConfig:
-        return replace(self, kwargs=self.kwargs | {"render_mode": "rgb_array"})
 
 
 @dataclass
@@ -75,13 +69,16 @@ class VectorConfig(SimulatorConfig):
         maker = find_maker(self.id)
         if self.single_instance or isinstance(maker, Lent):
             key = id(maker.simulator) if isinstance(maker, Lent) else (id(maker), repr(self.kwargs))
-            return SharedBatch(key, lambda: self._make(maker, self.num_envs, training))
+            return SharedBatch(key, lambda: self._make(maker, num_envs, training))
         return self._make(maker, num_envs, training)
+
+    def evaluation_envs(self, episodes: int) -> int:
+        return self.num_envs if self.single_instance else super().evaluation_envs(episodes)
 
     def for_drawing(self) -> TaskConfig:
         return self if self.single_instance else super().for_drawing()
 
-    def _make(self, maker: Callable[..., Any], num_envs: int, training: bool) -> VectorBatch:
+    def _make(self, maker: Callable[..., Any], num_envs: int, training: bool) -> SimulatorBatch:
         name = self.id.removeprefix(HANDED)
         with blaming(f"Cannot make {name}"):
             taken = signature(maker).parameters
@@ -90,7 +87,10 @@ class VectorConfig(SimulatorConfig):
             made = maker(**size, **built(self.kwargs))
         from rl_runner.adapters.vector_sb3 import Sb3Simulator, VecEnv  # SB3 loads slowly.
 
+        made = self.wrapped(made, training)
         simulator = Sb3Simulator(made, self.info_metrics) if isinstance(made, VecEnv) else made
+        if not hasattr(simulator, "num_envs"):  # `gymnasium.make` hides it behind its wrappers.
+            simulator = without_checkers(simulator)
         _check_interface(name, simulator)
         with ExitStack() as cleanup:
             if not isinstance(maker, Lent) and hasattr(simulator, "close"):
@@ -101,7 +101,7 @@ class VectorConfig(SimulatorConfig):
                     f"Let it take an argument num_envs, or set env.num_envs={simulator.num_envs}."
                 )
             mode = MODES[self.autoreset] if self.autoreset else _declared_mode(simulator)
-            return VectorBatch(simulator, mode, self.info_metrics, cleanup=cleanup)
+            return SimulatorBatch(simulator, mode, self, training, cleanup)
 
 
 @dataclass
@@ -114,9 +114,15 @@ class Lent:
         return self.simulator
 
 
+def without_checkers(made: Any) -> Any:
+    while type(made).__name__ in ("OrderEnforcing", "PassiveEnvChecker"):
+        made = made.env
+    return made
+
+
 def native_batch(
-    env_id: str, num_envs: int, kwargs: dict[str, Any], info_metrics: Sequence[str]
-) -> VectorBatch:
+    config: SingleAgentConfig, env_id: str, num_envs: int, training: bool
+) -> SimulatorBatch:
     """Make the vector form that a registered task names as its `vector_entry_point`."""
     module, _, task_id = env_id.rpartition(":")
     if module and not is_handed(env_id):
@@ -133,12 +139,13 @@ def native_batch(
                 f"{task_id} has no vector form of its own (a vector_entry_point), so it cannot "
                 "have env.vectorize=native. Use sync or subproc."
             )
-        simulator = gymnasium.make_vec(task_id, num_envs, "vector_entry_point", **built(kwargs))
+        made = gymnasium.make_vec(task_id, num_envs, "vector_entry_point", **built(config.kwargs))
+    simulator = config.wrapped(made, training)
     with ExitStack() as cleanup:
         cleanup.callback(simulator.close)
         mend = f"or make it in a function of your own for env=vector, and {NAME_A_MODE}"
         mode = _declared_mode(simulator, mend)
-        return VectorBatch(simulator, mode, info_metrics, cleanup=cleanup)
+        return SimulatorBatch(simulator, mode, config, training, cleanup)
 
 
 def _declared_mode(simulator: Any, mend: str = f"or {NAME_A_MODE}") -> AutoresetMode:

@@ -22,8 +22,8 @@ from rl_runner.errors import UserError
 
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2")
 POSIX = os.name == "posix"  # Windows has no process groups, and fewer signals.
-# A step costs one byte each way, on a socket that is called the bell. The trainer sends one of the
-# first two. The worker answers DONE, or NEWS if it has a failure or a warning to hand over.
+# A step costs one byte each way, on a socket. The trainer sends one of the first two. The worker
+# answers DONE, or NEWS if it has a failure or a new key of `info` to report.
 STEP, STOP, DONE, NEWS = b"s", b"x", b"d", b"n"
 
 
@@ -69,19 +69,21 @@ class Worker(gymnasium.Env[Any, Any]):
     def call(self, method: str, arguments: bytes) -> Failure | bytes:
         return attempt(lambda: pack(getattr(self.group, method)(*pickle.loads(arguments))))
 
-    def share(self, memory: Tensor, layout: np.dtype[Any], envs: slice, bell: socket) -> None:
+    def share(
+        self, memory: Tensor, layout: np.dtype[Any], envs: slice, step_socket: socket
+    ) -> None:
         self.actions, self.parts = views(memory, layout, envs)
-        self.bell = bell
-        if POSIX:  # The trainer knows that this worker has died when no process holds the bell.
-            bell.set_inheritable(False)
-            os.register_at_fork(after_in_child=bell.close)
+        self.step_socket = step_socket
+        if POSIX:  # The trainer knows that this worker has died when no process holds the socket.
+            step_socket.set_inheritable(False)
+            os.register_at_fork(after_in_child=step_socket.close)
 
-    def keep_stepping(self) -> Failure | dict[str, str]:
+    def keep_stepping(self) -> Failure | set[str]:
         """Step through the shared memory until told to stop, and return the last step's news."""
-        news: Failure | dict[str, str] = {}
-        while self.bell.recv(1) == STEP:
+        news: Failure | set[str] = set()
+        while self.step_socket.recv(1) == STEP:
             news = attempt(self._step)
-            self.bell.send(NEWS if news else DONE)
+            self.step_socket.send(NEWS if news else DONE)
         return news
 
     def close(self) -> None:
@@ -89,12 +91,12 @@ class Worker(gymnasium.Env[Any, Any]):
             print(failure.error("Closing an env"), file=sys.stderr, flush=True)
         sys.stdout.flush()
 
-    def _step(self) -> dict[str, str]:
-        *parts, warnings = self.group.step(self.actions.copy())  # An env may keep its action.
+    def _step(self) -> set[str]:
+        *parts, late_keys = self.group.step(self.actions.copy())  # An env may keep its action.
         for shared, part in zip(self.parts, parts, strict=True):
             for name, values in part.items():
                 shared[name][...] = values
-        return warnings
+        return late_keys
 
 
 def _leave_stopping_to_the_trainer(pipe: Any) -> None:

@@ -10,7 +10,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
 from multiprocessing.reduction import ForkingPickler
@@ -47,8 +47,8 @@ class Workers:
         self.shares, self.timeout = shares, timeout
         self.patience = max(START_TIMEOUTS * timeout, START_SECONDS)
         self.actions = np.empty(0)  # This is in shared memory after the first step.
-        self.bells: list[socket.socket] = []
-        self.is_stepping = False  # While this is true, the workers heed only their bells.
+        self.step_sockets: list[socket.socket] = []
+        self.is_stepping = False  # While this is true, the workers wait only on their sockets.
         # Workers are forked from a server. With these imported there, they start at once.
         multiprocessing.set_forkserver_preload(
             [SubprocVecEnv.__module__, f"{__package__}.gym_task"]
@@ -57,7 +57,7 @@ class Workers:
         self.pool: Any = SubprocVecEnv.__new__(SubprocVecEnv)
         vars(self.pool).update(remotes=(), processes=())
         # With a priority, this also runs at exit, before multiprocessing waits for the workers.
-        self.close = Finalize(self, _shut_down, (self.pool, self.bells), exitpriority=0)
+        self.close = Finalize(self, _shut_down, (self.pool, self.step_sockets), exitpriority=0)
         try:
             self._start()
             self._ask(requests, self.patience)
@@ -78,13 +78,13 @@ class Workers:
         if (actions.shape, actions.dtype) != (self.actions.shape, self.actions.dtype):
             return self._first_step(actions)
         self.actions[...] = actions
-        warnings = {} if self._ring() else _merge(self._stop_stepping())
+        late_keys = set() if self._step_all() else set().union(*self._stop_stepping())
         final, outcome, metrics = map(copy, self.parts[1:])
         any_ended = np.count_nonzero(outcome["terminated"] | outcome["truncated"])
         following = copy(self.parts[0]) if any_ended else final
-        return Results(following, final, outcome, metrics, warnings)
+        return Results(following, final, outcome, metrics, late_keys)
 
-    def _ring(self) -> bool:
+    def _step_all(self) -> bool:
         """Have every worker take a step, and return whether all did so with no news."""
         is_quiet = True
         try:
@@ -92,29 +92,29 @@ class Workers:
                 self.is_stepping = True
                 for pipe in self.pool.remotes:
                     pipe.send_bytes(_request("keep_stepping"))
-            for bell in self.bells:
-                bell.send(STEP)
-            for bell in self.bells:
-                if not (answer := bell.recv(1)):
+            for step_socket in self.step_sockets:
+                step_socket.send(STEP)
+            for step_socket in self.step_sockets:
+                if not (answer := step_socket.recv(1)):
                     raise self._death()
                 is_quiet &= answer == DONE
         except TimeoutError:
-            raise _silence(self.bells.index(bell), self.timeout) from None
+            raise _silence(self.step_sockets.index(step_socket), self.timeout) from None
         except ConnectionError:
             raise self._death() from None
         return is_quiet
 
-    def _stop_stepping(self) -> list[dict[str, str]]:
-        """Bring the workers back to their pipes, and return each one's warnings."""
+    def _stop_stepping(self) -> list[set[str]]:
+        """Bring the workers back to their pipes, and return each one's new keys of `info`."""
         if not self.is_stepping:
             return []
         self.is_stepping = False
-        _tell_to_stop(self.bells)
+        _tell_to_stop(self.step_sockets)
         return self._answers(self.pool.remotes, self.timeout)
 
     def _first_step(self, actions: np.ndarray) -> Results:
         """This one goes through the pipes, and shows what the shared memory must hold."""
-        *parts, warnings = zip(
+        *parts, late_keys = zip(
             *self.call("step", [(actions[share],) for share in self.shares]), strict=True
         )
         joined = [join(part) for part in parts]
@@ -125,14 +125,14 @@ class Workers:
         layout = np.dtype(fields, align=True)
         memory = torch.zeros(len(actions) * layout.itemsize, dtype=torch.uint8).share_memory_()
         pairs = [socket.socketpair() for _ in self.shares]
-        self.bells[:], requests = [ours for ours, _ in pairs], []
+        self.step_sockets[:], requests = [ours for ours, _ in pairs], []
         for (ours, theirs), share in zip(pairs, self.shares, strict=True):
             ours.settimeout(self.timeout)
             with theirs:
                 requests.append(_request("share", memory, layout, share, theirs))
         self._ask(requests, self.timeout)
         self.actions, self.parts = views(memory, layout, slice(None))
-        return Results._make([*joined, _merge(warnings)])
+        return Results._make([*joined, set().union(*late_keys)])
 
     def _start(self) -> None:
         def give_up() -> None:
@@ -192,21 +192,17 @@ def _silence(worker: int, seconds: float) -> RunError:
     )
 
 
-def _tell_to_stop(bells: list[socket.socket]) -> None:
-    for bell in bells:
+def _tell_to_stop(step_sockets: list[socket.socket]) -> None:
+    for step_socket in step_sockets:
         with suppress(OSError):  # Its worker may have died.
-            bell.send(STOP)
+            step_socket.send(STOP)
 
 
-def _merge(warnings: Iterable[dict[str, str]]) -> dict[str, str]:
-    return {topic: message for found in warnings for topic, message in found.items()}
-
-
-def _shut_down(pool: Any, bells: list[socket.socket]) -> None:
+def _shut_down(pool: Any, step_sockets: list[socket.socket]) -> None:
     """Give the envs a moment to close, and then end whatever is left."""
     pipes, processes = pool.remotes, pool.processes
     try:
-        _tell_to_stop(bells)
+        _tell_to_stop(step_sockets)
         for pipe in pipes:
             with suppress(OSError):
                 pipe.send(("close", None))
@@ -220,5 +216,5 @@ def _shut_down(pool: Any, bells: list[socket.socket]) -> None:
         for process in processes:
             kill_with_children(process.pid)
             process.kill()  # It may not have formed its group yet.
-        for connection in (*pipes, *bells):
+        for connection in (*pipes, *step_sockets):
             connection.close()

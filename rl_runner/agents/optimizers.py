@@ -1,11 +1,13 @@
 """Adam with gradient clipping, and the Polyak update of target networks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch._utils import _flatten_dense_tensors as flatten
+from torch._utils import _unflatten_dense_tensors as unflatten
 
 from rl_runner.interfaces import State
 from rl_runner.networks.normalizers import Normalizer
@@ -33,7 +35,9 @@ class Adam:
         self.steps = self.parameters[0].new_zeros(())
         self.means = self.steps.new_zeros(sum(part.numel() for part in self.parameters))
         self.squares = torch.zeros_like(self.means)
-        self.moments = [_split_like(each, self.parameters) for each in (self.means, self.squares)]
+        self.moments = [
+            list(unflatten(each, self.parameters)) for each in (self.means, self.squares)
+        ]
 
     def trained(self) -> list[Tensor]:
         return [part for part in self.parameters if part.requires_grad]
@@ -42,13 +46,13 @@ class Adam:
         """Clip the grads of the `trained` parameters. Also return their norm before."""
         if not grads:
             return grads, torch.zeros_like(self.steps)
-        joined = torch.cat([part.reshape(-1) for part in grads])
+        joined = flatten(grads)
         norm = joined.square().sum().sqrt()
         if self.max_norm:
             joined = joined / (norm / self.max_norm).clamp_min(1)
         if self.max_value:
             joined = joined.clamp(-self.max_value, self.max_value)
-        return _split_like(joined, grads), norm
+        return list(unflatten(joined, grads)), norm
 
     @torch.no_grad()
     def step(self, grads: list[Tensor], learning_rate: Tensor, skip: Tensor | None = None) -> None:
@@ -123,8 +127,3 @@ def _averaged_tensors(network: nn.Module) -> list[Any]:
     buffers = [buffer for layer in layers for buffer in layer.buffers(recurse=False)]
     averaged = [b for b in buffers if b.dtype is torch.float32 and b.isfinite().all()]
     return [*network.parameters(), *averaged]
-
-
-def _split_like(vector: Tensor, parts: Sequence[Tensor]) -> list[Tensor]:
-    pieces = vector.split([part.numel() for part in parts])
-    return [piece.view(part.shape) for piece, part in zip(pieces, parts, strict=True)]

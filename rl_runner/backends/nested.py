@@ -20,9 +20,11 @@ def leaves(nested: Any) -> list[Tensor]:
 
 
 def map_leaves(nested: Any, change: Callable[[Tensor], Any]) -> Any:
+    if isinstance(nested, Tensor):
+        return change(nested)
     if isinstance(nested, dict):
         return {name: map_leaves(part, change) for name, part in nested.items()}
     if isinstance(nested, tuple | list):
         make = getattr(nested, "_make", type(nested))
         return make([map_leaves(part, change) for part in nested])
-    return change(nested) if isinstance(nested, Tensor) else nested
+    return nested

@@ -38,7 +38,7 @@ def finite_rows(values: Tensor) -> Tensor:
 
 def without_invalid(observation: Observation) -> tuple[Observation, Tensor]:
     """Replace the rows that are not finite. Also return whether each row[N] was valid."""
-    features, _, privileged, elapsed, _ = observation
+    features, _, privileged, elapsed, *_ = observation
     is_valid = finite_rows(features)
     for part in (privileged, elapsed):
         is_valid = is_valid if part is None else is_valid & finite_rows(part)

@@ -20,7 +20,7 @@ from rl_runner.experience.checks import StepChecker, finite_rows, without_invali
 from rl_runner.experience.episode_stats import EpisodeStats, outcome_columns
 from rl_runner.experience.packing import Packer
 from rl_runner.experience.transfer import to_device
-from rl_runner.interfaces import BatchedEnv, Observation, State
+from rl_runner.interfaces import BatchedEnv, Observation, State, Step
 
 
 class Decision(NamedTuple):
@@ -56,6 +56,16 @@ def act_safely(
     if action.is_floating_point():
         action = action.where(has_action.view(-1, *[1] * (action.dim() - 1)), 0.0)
     return Decision(action, state, dict(extras)), is_valid, has_action
+
+
+def lasting_steps(env: BatchedEnv, guard: Guard) -> Callable[[Tensor], Step]:
+    """Return the task's `step`, with copies of the results if a user's code may overwrite them."""
+
+    def copied(action: Tensor) -> Step:
+        step = env.step(action)
+        return map_leaves(step._replace(metrics=dict(step.metrics)), Tensor.clone)
+
+    return copied if guard.has_user_code else env.step
 
 
 class Collector:
@@ -120,14 +130,11 @@ class Collector:
     def _play(
         self, act: Callable[..., tuple[Decision, Tensor, Tensor]], playing: Playing, count: int
     ) -> tuple[Playing, Columns]:
-        rows = []
+        rows, step_of = [], lasting_steps(self.env, self.task_guard)
         for _ in range(count):
             decision, is_valid, has_action = act(*playing)
-            # An accelerated `act` overwrites its results, and a user's task may do the same.
-            action, state, extras = map_leaves(decision, Tensor.clone)
-            step = self.env.step(action.to(self.env.device))
-            if self.task_guard.has_user_code:
-                step = map_leaves(step._replace(metrics=dict(step.metrics)), Tensor.clone)
+            action, state, extras = map_leaves(decision, Tensor.clone)  # A trace reuses its own.
+            step = step_of(action.to(self.env.device))
             row = outcome_columns(step) | {EXTRA + name: v for name, v in extras.items()}
             row |= observation_columns(self._packed(playing.observation))
             row |= observation_columns(self._packed(step.final_observation), NEXT)

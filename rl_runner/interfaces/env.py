@@ -24,6 +24,7 @@ class Observation(NamedTuple):
     privileged: Tensor | None = None  # [..., P] for a critic or a teacher, never for the actor
     elapsed: Tensor | None = None  # [...] time since the last observation; 1 is a usual step
     in_play: Tensor | None = None  # [..., agents] true for those that act; None if all always do
+    truncated_agents: Tensor | None = None  # [..., agents] a time limit has just taken them out
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Observation":
         return Observation(*(None if part is None else change(part) for part in self))  # type: ignore[arg-type]
@@ -94,6 +95,9 @@ class BatchedEnv(ABC):
     episode_count: int | None = None  # Evaluation plays each episode of a fixed list once.
     frames_per_second: float = 2  # Its pictures should play at this rate.
     notes: Sequence[str] = ()  # These tell the user such things as what data was loaded.
+    objections: Sequence[str] = ()  # Each of these refuses a new run. A resumed one only notes it.
+    is_shared = False  # Evaluation plays the very simulator that training does.
+    may_stagger = False  # Its `reset` may start episodes part-way through, unknown to us.
 
     @abstractmethod
     def reset(self, seed: int) -> Observation:
@@ -184,6 +188,9 @@ class BatchedEnv(ABC):
 
 @dataclass
 class TaskConfig(ABC):
+    for_teacher = False  # A run sets this if a teacher, and no critic, needs the privileged view.
+    is_costly = False  # If so, a large batch is made without first trying a single env.
+
     kind: str = setting("", "This names the schema that the section follows.")
     name: str = setting(
         "", "The name that presets and run folders know the task by.", incidental=True

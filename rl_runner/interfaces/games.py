@@ -93,13 +93,11 @@ class SelfPlayConfig:
         "Self-play draws one of its copies for each game, or one for all games at each iteration.",
         choices=("game", "iteration"),
         training_only=True,
-        before="iteration",
     )
     against_earlier: bool = setting(
         True,
         "Self-play chooses its best checkpoint against earlier ones, as well as against `random`.",
         training_only=True,
-        before=False,
     )
 
     def game_name(self) -> str | None:

@@ -53,7 +53,7 @@ class Run:
             log.warning("%s has no readable rows in metrics.csv, so it has no curves.", self.path)
             return {}
         points = defaultdict(list)
-        for row in rows:  # Version 0.1 logged no such time, so its average speed stands in.
+        for row in rows:  # Where a log lacks that time, the average speed stands in.
             estimate = row["step"] / rows[-1]["time/steps_per_second"]
             for name, value in row.items():
                 points[name].append(

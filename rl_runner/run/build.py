@@ -10,6 +10,7 @@ from rl_runner.adapters.seeding import forked_generators
 from rl_runner.backends import ranks
 from rl_runner.backends.machine import using_threads
 from rl_runner.backends.runtime import Runtime
+from rl_runner.errors import UserError
 from rl_runner.interfaces import Agent, BatchedEnv, Policy, TaskSpec
 from rl_runner.networks.afterstate import AfterstateScores
 from rl_runner.run.checkpoints.weights import load_weights
@@ -42,8 +43,11 @@ def build_learner(
     """
     config.env.prepare()
     num_envs = config.env.num_envs // ranks.count()
-    env = config.env.build(num_envs if num_envs <= MOST_UNCHECKED_ENVS else 1, training=True)
+    is_probed = num_envs > MOST_UNCHECKED_ENVS and not config.env.is_costly
+    env = config.env.build(1 if is_probed else num_envs, training=True)
     cleanup.callback(env.close)
+    if env.objections and from_step is None:
+        raise UserError(env.objections[0])
     check_pairing(config, env.spec)
     # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
     seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0, ranks.index())
@@ -61,7 +65,7 @@ def build_learner(
     if from_step is None:
         check_core(config, policy)
     check_memory(config, env.spec, policy, device, resuming=from_step is not None)
-    if env.num_envs != num_envs:
+    if is_probed:
         env = config.env.build(num_envs, training=True)
         cleanup.callback(env.close)
     env = runtime.place(env)

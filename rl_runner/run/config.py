@@ -20,7 +20,7 @@ from rl_runner.run.evaluation.config import MOST_EPISODES as MOST_EPISODES
 from rl_runner.run.evaluation.config import EvalConfig
 from rl_runner.run.schemas import CUSTOM_SCHEMAS, SCHEMAS, schema_of
 from rl_runner.run.stopping import StopConfig
-from rl_runner.settings import UnknownKeyError, parse, setting, with_old_behaviour
+from rl_runner.settings import UnknownKeyError, parse, setting
 
 DEVICES = ("auto", "cpu", "cuda")
 LARGEST_SEED = 2**63 - 1
@@ -120,6 +120,7 @@ class RunConfig:
             )
         if isinstance(self.algo, UnloadedAlgorithm):
             return
+        self.env.for_teacher = self.algo.accepts.needs_privileged
         if not getattr(self.algo, "fused", False):
             self.eval = replace(self.eval, fused=False)
         if self.network.recurrent and not self.algo.accepts.recurrent:
@@ -160,10 +161,9 @@ class RunConfig:
                 schemas[group] = schema_of(group, section)
         try:
             groups: Any = {
-                name: parse(schema, with_old_behaviour(schema, values[name]), name)
-                for name, schema in schemas.items()
+                name: parse(schema, values[name], name) for name, schema in schemas.items()
             }
-            return parse(RunConfig, with_old_behaviour(RunConfig, values | groups))
+            return parse(RunConfig, values | groups)
         except UnknownKeyError as error:
             raise UserError(f"{error}{_nearest_key(error.key, schemas)}") from None
 

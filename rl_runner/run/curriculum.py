@@ -12,10 +12,8 @@ from typing import Any
 import numpy as np
 
 from rl_runner.errors import RunError, UserError
-from rl_runner.interfaces import BatchedEnv
+from rl_runner.run.task_changes import SETTER, ChangedEnv
 from rl_runner.settings import flatten
-
-SETTER = "set_"  # A name that starts with this is a method, which is called with the value.
 
 
 def check_curriculum(schedules: Mapping[str, Any]) -> None:
@@ -43,7 +41,7 @@ class Curriculum:
         self.whole: set[str] = set()  # These parameters take only whole numbers.
         self.notes: list[str] = []
 
-    def begin(self, env: BatchedEnv, steps: int) -> None:
+    def begin(self, env: ChangedEnv, steps: int) -> None:
         """Take charge of envs that have yet to be reset, and refuse what cannot move in them."""
         self.env, self.values = env, {}
         for name, points in self.schedules.items():

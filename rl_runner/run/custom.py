@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from gymnasium import Space
 from torch import nn
 
-from rl_runner.adapters.batched_check import check_batched_env
+from rl_runner.adapters.checks import check_task
 from rl_runner.errors import UserError
 from rl_runner.interfaces import (
     AgentConfig,
@@ -93,8 +93,7 @@ class CustomTaskConfig(Target, TaskConfig):
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         env = self.make(BatchedEnv, num_envs=num_envs)
         if training:
-            with blaming(f"Cannot play {self._target_}"):
-                check_batched_env(env)
+            check_task(env, type(env).__name__)
         return env
 
 

@@ -1,16 +1,16 @@
 """The part of a run that learns. With several ranks, each holds one."""
 
 from contextlib import ExitStack
-from functools import partial
 
 import torch
 
 from rl_runner.backends import machine, ranks
-from rl_runner.interfaces import Iteration, State, Stateful
+from rl_runner.interfaces import BatchedEnv, Iteration, State, Stateful
 from rl_runner.run.build import build_learner
 from rl_runner.run.config import RunConfig
 from rl_runner.run.curriculum import Curriculum
 from rl_runner.run.randomness import Stream, TorchGenerators, derive_seed
+from rl_runner.run.task_changes import ChangedEnv
 
 
 class Learner:
@@ -18,11 +18,12 @@ class Learner:
         """`from_step` is None for a new run."""
         self.config, self.from_step = config, from_step or 0
         self.curriculum = Curriculum(config.curriculum)
-        adjust = partial(self.curriculum.begin, steps=self.from_step)
         self.env, self.agent, self.runtime = build_learner(
-            config, machine.choose_device(config.device), cleanup, from_step, adjust
+            config, machine.choose_device(config.device), cleanup, from_step, self._adjust
         )
+        cleanup.callback(self.changes.close)
         self.parts: dict[str, Stateful] = {
+            "task_changes": self.changes,
             "policy": self.agent.policy,
             "agent": self.agent,
             "runtime": self.runtime,
@@ -31,6 +32,10 @@ class Learner:
         }
         if ranks.index():  # They began with the same weights, and must now explore differently.
             self._seed_afresh()
+
+    def _adjust(self, env: BatchedEnv) -> None:
+        self.changes = ChangedEnv(env)
+        self.curriculum.begin(self.changes, self.from_step)
 
     def iterate(self, steps: int) -> Iteration:
         """Collect and learn once, in a run that has taken `steps` so far."""
@@ -50,7 +55,9 @@ class Learner:
             self._seed_afresh()
             state["generators"] = self.parts["generators"].state_dict()
         for name, part in self.parts.items():
-            part.load_state_dict(state.pop(name))
+            if name in state:  # A task may have gained a lasting part.
+                part.load_state_dict(state.pop(name))
+        self.curriculum.values.clear()  # The envs now hold the values of the iteration before.
 
     def _seed_afresh(self) -> None:
         part = 1 + self.from_step

@@ -12,7 +12,9 @@ from rl_runner.run.plan import Plan
 from rl_runner.run.ranks import followers
 
 
-def resume(plan: Plan, checkpoint: Checkpoint, learner: Learner, clock: Clock) -> list[str]:
+def resume(
+    plan: Plan, checkpoint: Checkpoint, learner: Learner, clock: Clock, has_callback: bool
+) -> list[str]:
     """Return notes on whatever does not carry on exactly. The checkpoint's state is used up."""
     state = checkpoint.state
     check_same_task(checkpoint, learner.env.spec, plan.folder.path)
@@ -20,8 +22,8 @@ def resume(plan: Plan, checkpoint: Checkpoint, learner: Learner, clock: Clock) -
     restart = "so its episodes restart. All else carries on."
     if (before := stored_ranks(state)) != ranks.count():
         notes.append(f"The run goes from {before} to {ranks.count()} ranks, {restart}")
-    elif not learner.env.state_dict():
-        notes.append(f"This task cannot be saved, {restart}")
+    elif state["agent"].get("learner", state["agent"]).get("collector") == {}:
+        notes.append(f"This task could not be saved, {restart} To save it, give it a state_dict.")
     try:
         read_replay(state, plan.folder.checkpoints)
     except UserError:
@@ -36,4 +38,9 @@ def resume(plan: Plan, checkpoint: Checkpoint, learner: Learner, clock: Clock) -
     clock.load_state_dict(state["clock"])
     learner.take_state(followers.hand_out(state))
     state.clear()
+    for name in learner.changes.unsaved:
+        lost = f"This run's callback gave the task's {name} a value that no checkpoint can hold"
+        if not has_callback:
+            raise UserError(f"{lost}. Resume it from Python, with a callback that sets it again.")
+        notes.append(f"{lost}, so the callback must set it again.")
     return notes

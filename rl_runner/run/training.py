@@ -6,14 +6,14 @@ import math
 import time
 import traceback
 from collections import deque
-from contextlib import ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from rl_runner.backends import machine
 from rl_runner.backends.fast_path import root_cause
 from rl_runner.errors import GpuFailure, GpuPath, RunError, UserError
-from rl_runner.interfaces import Iteration, State
+from rl_runner.interfaces import BatchedEnv, Iteration, State
 from rl_runner.run import recovery
 from rl_runner.run.callback import Callback, RunView, call_back
 from rl_runner.run.checkpoints.format import Checkpoint
@@ -109,15 +109,23 @@ class Run:
         self.videos = None
         if self.config.eval.video:
             self.videos = EvaluationVideos(self.config, self.folder.videos, self.agent.policy)
-        self.notes = [*self.env.notes, *learner.curriculum.notes]
+        self.notes = [*self.env.notes, *self.env.objections, *learner.curriculum.notes]
         if plan.checkpoint:
-            self.notes += resume(plan, plan.checkpoint, learner, self.clock)
+            self.notes += resume(plan, plan.checkpoint, learner, self.clock, callback is not None)
+        with self.evaluating():
+            pass  # This refuses a curriculum that evaluation could not undo.
         self.notes += self.runtime.notes
         self.writers = Writers(self.config, self.folder)
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.saved_steps, self.saved_seconds = -1, 0.0
         self.stopped_by: str | None = None
         self.backend: dict[str, Any] = {}
+
+    def evaluating(self) -> AbstractContextManager[None]:
+        """Keep what a curriculum or a callback has changed out of the evaluation's envs."""
+        return (
+            self.learner.changes.undone_in(self.selection.env) if self.selection else nullcontext()
+        )
 
     def wait_for(self, what: str) -> None:
         log.info("%s.", what[0].upper() + what[1:])
@@ -140,7 +148,8 @@ class Run:
         if plan.checkpoint:
             log.info("Resuming from step %d.", steps)
             if self.selection:
-                self.selection.rescore_best(self.agent.policy)
+                with self.evaluating():
+                    self.selection.rescore_best(self.agent.policy)
 
     def train(self, stop: StopRequest) -> None:
         if self.plan.checkpoint:
@@ -192,12 +201,12 @@ class Run:
             return {}
         if not self.is_due(evaluation_interval(self.config, self.env.spec), before):
             return {}
-        result = self.selection.consider(
-            self.agent.policy, self.checkpoint({"policy": self.agent.policy.state_dict()})
-        )
+        candidate = self.checkpoint({"policy": self.agent.policy.state_dict()})
+        with self.evaluating():
+            result = self.selection.consider(self.agent.policy, candidate)
+            if self.videos:
+                self.videos.film(self.clock.steps)
         log.info("Step %d: %s", self.clock.steps, json.dumps(result))
-        if self.videos:
-            self.videos.film(self.clock.steps)
         self.check_stop_rules()
         return evaluation_row(result)
 
@@ -205,7 +214,9 @@ class Run:
         """Return the metrics that the callback adds, and those of an evaluation if it stops."""
         if self.callback is None:
             return {}
-        view = RunView(self.clock.steps, dict(row), self.env, self.folder.path)
+        view = RunView(
+            self.clock.steps, dict(row), cast(BatchedEnv, self.learner.changes), self.folder.path
+        )
         try:
             call_back(self.callback, view)
         except RunError:
@@ -242,7 +253,8 @@ class Run:
         results = {}
         if self.selection:
             self.wait_for("scoring the best checkpoint")
-            results = self.selection.final_scores(self.agent, self.recent_returns)
+            with self.evaluating():
+                results = self.selection.final_scores(self.agent, self.recent_returns)
             scored = self.selection.best or self.clock
             self.summary.scores = results | {"eval_steps": scored.steps}
         log.info("Finished at step %d: %s", self.clock.steps, json.dumps(results))

@@ -1,7 +1,6 @@
 """Making, stepping and scoring the tasks of odd_tasks.py."""
 
 from contextlib import closing
-from pathlib import Path
 
 import torch
 
@@ -9,7 +8,6 @@ from rl_runner.adapters.gym_task import GymConfig
 from rl_runner.experience.batch import joined
 from rl_runner.experience.episode_stats import EpisodeStats, outcome_columns
 from rl_runner.interfaces import Policy
-from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import EvalConfig
 from rl_runner.run.evaluation import episodes
 from rl_runner.run.randomness import Stream
@@ -56,12 +54,4 @@ def collect(config, steps=24, seed=0):
         action = torch.zeros(env.num_envs, *env.spec.action_space.shape)
         stats.add(joined([outcome_columns(env.step(action)) for _ in range(steps)], torch.stack))
         played = stats.take()
-        return played, episodes.task_metrics(env, played), " ".join(env.notes)
-
-
-def as_an_old_run(folder):
-    """Take from a run's checkpoints the key that version 0.1.0 did not write."""
-    for path in Path(folder, "checkpoints").glob("*.safetensors"):
-        checkpoint = Checkpoint.read(path)
-        del checkpoint.config["env"]["legacy"]
-        checkpoint.write(path)
+        return played, episodes.task_metrics(env, played), " ".join([*env.notes, *env.objections])

@@ -39,15 +39,16 @@ def test_sb3s_atari_wrappers_give_whole_games_too():
     pytest.importorskip("cv2")
     from stable_baselines3.common.env_util import make_atari_env
 
-    from rl_runner.adapters.vector_batch import VectorBatch
+    from rl_runner.adapters.batch import SimulatorBatch
     from rl_runner.adapters.vector_sb3 import Sb3Simulator
 
     simulator = Sb3Simulator(make_atari_env("SpaceInvadersNoFrameskip-v4"), ())
-    env, stats, steps = VectorBatch(simulator, simulator.autoreset_mode), EpisodeStats(1), []
+    env = SimulatorBatch(simulator, simulator.autoreset_mode, AtariConfig(id="Pong"), training=True)
+    stats, steps = EpisodeStats(1), []
     env.reset(0)
-    while not stats.finished["return"]:
+    while not stats.finished:
         steps.append(env.step(torch.randint(6, (1,))))
-        stats.add(steps[-1])
+        stats.add(joined([outcome_columns(steps[-1])], torch.stack))
     assert sum(bool(step.terminated) for step in steps) == 3
     assert stats.take()["return"] >= 5 * sum(float(step.reward) for step in steps) > 0
 

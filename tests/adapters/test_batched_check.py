@@ -7,7 +7,7 @@ import torch
 from gymnasium.spaces import Box
 
 from rl_runner import RunError, UserError
-from rl_runner.adapters.batched_check import check_batched_env
+from rl_runner.adapters.checks import check_task
 from rl_runner.run.config import EvalConfig
 from rl_runner.run.evaluation import episodes
 from rl_runner.run.randomness import Stream
@@ -31,20 +31,20 @@ from tests.user_parts import Signs
     ],
 )
 def test_a_batched_task_of_the_wrong_form_is_refused(change, words):
-    check_batched_env(env := Signs(3, prize=1))
+    check_task(env := Signs(3, prize=1), "Signs")
     env.step = lambda action: change(Signs.step(env, action))
     with pytest.raises(UserError, match=words):
-        check_batched_env(env)
+        check_task(env, "Signs")
 
 
 def test_a_batched_tasks_undeclared_mask_and_huge_bounds_are_noticed():
     masked, wide = Signs(3, prize=1), Signs(3, prize=1)
     masked.deal = lambda: Signs.deal(masked)._replace(mask=torch.ones(3, 2, dtype=torch.bool))
     wide.spec = replace(wide.spec, action_space=Box(-1e30, 1e30, ()))
-    check_batched_env(masked)
-    check_batched_env(wide)
+    check_task(masked, "Signs")
+    check_task(wide, "Signs")
     assert masked.spec.masked
-    assert "stand in for infinity" in wide.notes[0]
+    assert "stand in for infinity" in wide.objections[0]
 
 
 def test_a_batched_task_may_not_forbid_every_action():

@@ -12,8 +12,8 @@ import torch
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from rl_runner import UserError
+from rl_runner.adapters.env_group import Recipe
 from rl_runner.adapters.gym_batch import GymBatch
-from rl_runner.adapters.gym_group import Recipe
 from rl_runner.adapters.gym_task import GymConfig
 from rl_runner.adapters.seeding import env_seeds
 
@@ -22,7 +22,7 @@ BOTH_WAYS = ["sync", pytest.param("subproc", marks=pytest.mark.slow)]
 
 def batch_of(make, vectorize="sync", num_envs=3, **recipe):
     config = GymConfig(id="unused", num_envs=num_envs, vectorize=vectorize, workers=2)
-    return closing(GymBatch(Recipe(make, legacy=False, **recipe), num_envs, config))
+    return closing(GymBatch(Recipe(make, **recipe), num_envs, config))
 
 
 @pytest.mark.parametrize("vectorize", BOTH_WAYS)

@@ -9,7 +9,7 @@ import torch
 import rl_runner
 from rl_runner import UserError
 from rl_runner.adapters.pettingzoo_task import PettingZooConfig
-from tests.adapters.outside import HERE, PPO, as_an_old_run, collect, odd, task
+from tests.adapters.outside import HERE, PPO, collect, odd, task
 from tests.helpers import rows_of, train
 
 # Masks
@@ -24,30 +24,27 @@ def test_a_mask_in_the_observation_is_used_in_training_evaluation_and_predict():
     assert policy.predict({"action_mask": [0, 0, 1], "x": 0})[0] == 2
 
 
-def test_an_old_run_acts_without_that_mask_and_is_told_so(caplog):
-    summary = train(f"{PPO} {odd('Guarded', 'observation')} env.legacy=true")
-    as_an_old_run(summary["out"])
-    caplog.clear()
-    assert rl_runner.evaluate(summary["out"], trust=True, episodes=4) == summary["eval"]
-    assert "observation['action_mask'] is not used" in caplog.text
-    rl_runner.load_policy(summary["out"], trust=True)
-    assert "may take illegal actions" in caplog.text
-    train(f"resume={summary['out']} trust=true steps=384")
-    assert rows_of(summary["out"])[-1]["rollout/return_mean"] < 3
+def test_a_mask_can_be_left_unused():
+    summary = train(f"{PPO} {odd('Guarded', 'observation')} env.action_mask=false")
+    assert rows_of(summary["out"])[0]["rollout/return_mean"] < 3
 
 
 @pytest.mark.parametrize(
-    ("mode", "steps", "words"),
-    [("late", 0, "not with reset"), ("later", 4, "not with reset"), ("logits", 0, "Give 1 for")],
+    ("mode", "words"),
+    [
+        ("late", "not with reset"),
+        ("logits", "Give 1 for"),
+        ("misnamed", r"info\['legal_moves'\] looks like an action mask.*env.action_mask=false"),
+    ],
 )
-def test_a_mask_that_cannot_be_used_is_refused(mode, steps, words, caplog):
+def test_a_mask_that_cannot_be_used_is_refused(mode, words):
     with pytest.raises(UserError, match=words):
-        collect(task("Guarded", mode), steps)
-    assert words in collect(task("Guarded", mode, legacy=True), steps=4)[2] + caplog.text
+        train(f"{PPO} {odd('Guarded', mode)}")
 
 
-def test_a_mask_under_another_name_is_pointed_out():
-    assert "info['legal_moves'] is not used" in collect(task("Guarded", "misnamed"))[2]
+def test_a_mask_that_first_comes_after_the_trial_ends_the_run():
+    with pytest.raises(UserError, match="not with reset"):
+        collect(task("Guarded", "later"), steps=4)
 
 
 def test_an_algorithm_without_masks_never_ignores_one():
@@ -84,8 +81,7 @@ def test_action_bounds_that_no_policy_can_use():
         return collect(task("Scaled", kwargs={"low": low, "high": high}, **settings))[2]
 
     with pytest.raises(UserError, match="stand in for infinity"):
-        notes(-3.4e38, 3.4e38)
-    assert "stand in for infinity" in notes(-1e30, 1e30, legacy=True)
+        train(f"{PPO} {odd('Scaled')} +env.kwargs.low=-3.4e38 +env.kwargs.high=3.4e38")
     assert "over the whole of" in notes(-1e9, 1e9)
     assert "hardly tell" in notes(1e9, 1e9 + 1)
     assert notes(-100, 100) == ""

@@ -2,14 +2,12 @@
 
 import random
 from contextlib import closing
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from rl_runner import UserError
-from rl_runner.adapters.seeding import env_seeds
 from tests.adapters import odd_tasks
 from tests.adapters.outside import (
     ATARI,
@@ -103,26 +101,21 @@ def test_a_task_that_ignores_its_seed_is_named():
     assert collect(task("Drawing", "numpy"))[2] == ""
 
 
-def test_seeds_fit_a_c_int_except_in_old_runs():
+def test_seeds_fit_a_c_int():
     def past_a_c_int(config):
         with closing(config.build(16, training=True)) as env:
             return env.reset(0).features[:, 0].bool().tolist()
 
     assert not any(past_a_c_int(task("SmallSeed")))
-    old = past_a_c_int(task("SmallSeed", legacy=True))
-    assert old == [seed >= 2**31 for seed in env_seeds(0, 16)] != [False] * 16
 
 
 # Wrappers
 
 
 def test_a_wrapper_that_learns_statistics_is_refused_or_named():
-    normalized = task("Plain", wrappers=["gymnasium.wrappers.NormalizeObservation"])
-    for attempt in (collect, evaluate):
-        with pytest.raises(UserError, match=r"NormalizeObservation.*algo\.normalize_observation"):
-            attempt(normalized)
-    assert "NormalizeObservation learns" in collect(replace(normalized, legacy=True))[2]
-    assert "wrapper Centring gave two" in collect(task("Plain", wrappers=[f"{HERE}.Centring"]))[2]
+    with pytest.raises(UserError, match=r"NormalizeObservation.*algo\.normalize_observation"):
+        train(f"{PPO} {odd('Plain')} env.wrappers=[gymnasium.wrappers.NormalizeObservation]")
+    assert "a wrapper learns statistics" in collect(task("Plain", wrappers=[f"{HERE}.Centring"]))[2]
 
 
 @pytest.mark.parametrize(
@@ -167,15 +160,9 @@ def test_a_tasks_own_report_of_an_episode_is_honoured():
     assert (result["return_mean"], result["length_mean"]) == (7000, 48)
 
 
-def test_an_old_run_keeps_its_clipped_score_and_is_told_so():
-    config = task("Arcade", wrappers=[f"{ATARI}.ClipRewardEnv"], legacy=True)
-    assert evaluate(config)["return_mean"] == 12
-    assert "Scores include the effect of the wrapper ClipRewardEnv" in collect(config)[2]
-
-
 def test_a_wrapper_that_restarts_the_game_at_a_lost_life_is_named(monkeypatch):
     monkeypatch.setattr(odd_tasks.OneLife, "terminal_on_life_loss", True, raising=False)
-    assert "scores are for one life" in collect(task("Arcade", wrappers=[f"{HERE}.OneLife"]))[2]
+    assert "be for one life" in collect(task("Arcade", wrappers=[f"{HERE}.OneLife"]))[2]
 
 
 def test_a_wrapper_that_evaluation_needs_cannot_be_for_training_only():

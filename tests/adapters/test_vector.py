@@ -158,9 +158,23 @@ def test_a_borrowed_simulator_restarts_with_an_idle_step():
         assert training.step(action).reward.tolist() == [1, 1]
 
 
-def test_a_curriculum_on_a_single_instance_applies_to_training_only():
-    made = Countdown(8)
-    summary = train(f"{PPO} eval.every=128 curriculum.pay=[[0,3]] out=run", env=made)
+class Settable(Countdown):
+    def set_pay(self, pay):
+        self.pay = pay
+
+    set_bonus = set_pay
+
+
+def test_a_setter_that_evaluation_could_not_undo_is_refused():
+    with pytest.raises(UserError, match="cannot undo set_bonus"):
+        train(f"{PPO} curriculum.set_bonus=[[0,3]] out=run", env=Settable(8))
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize("name", ["pay", "set_pay"])
+def test_a_curriculum_on_a_single_instance_applies_to_training_only(name):
+    made = Settable(8)
+    summary = train(f"{PPO} eval.every=128 curriculum.{name}=[[0,3]] out=run", env=made)
     assert summary["eval"]["return_mean"] == MEAN_RETURN
     assert all(row["rollout/return_mean"] > 2 * MEAN_RETURN for row in rows_of("run"))
     assert made.pay == 1

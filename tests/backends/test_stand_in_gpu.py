@@ -135,7 +135,7 @@ def test_captured_graphs_learn_what_the_plain_code_does(gpu, name):
 
 
 class Walk(BatchedEnv):
-    """A user's task on the GPU, with a generator of its own and a number that a curriculum moves."""
+    """A user's task on the GPU, with its own generator and a number that a curriculum moves."""
 
     capturable, device, pull = True, CUDA, 0.0
     spec = TaskSpec(Box(-9, 9, (1,)), Box(-1, 1, (1,)), time_limit=5)

@@ -67,7 +67,7 @@ def test_a_failed_job_is_listed_and_the_rest_go_on(sweep):
 def test_the_same_sweep_again_skips_and_resumes_but_overwrites_nothing(sweep, monkeypatch):
     jobs = f"{TINY_DRONE} seed=0,1,2"
     sweep(f"{jobs} out=whole")
-    describe = Run.count_episodes
+    count = Run.count_episodes
 
     def stop_in_the_second_job(run, iteration):
         if (run.config.seed, run.clock.steps) == (1, 256):

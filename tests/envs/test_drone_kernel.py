@@ -44,7 +44,7 @@ def compiled():
 
 @pytest.fixture(scope="module")
 def kernel_on_cpu(compiled):
-    """Return the GPU kernel's own entry, compiled for the CPU with its thread's number a variable."""
+    """Return the GPU kernel's own entry, for the CPU, with its thread's number a variable."""
     source = ptx.kernel_ir(compiled).replace("ptx_kernel ", "")
     for name in ("ctaid", "ntid", "tid"):
         call = f"i32 @llvm.nvvm.read.ptx.sreg.{name}.x()"

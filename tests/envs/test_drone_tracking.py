@@ -200,7 +200,7 @@ def test_the_integral_removes_a_steady_offset_and_restarts_with_the_episode():
     env = DroneConfig(wind_speed=0.0, mass_spread=0.2).build(8, training=False)
     controller = env.baselines()["geometric"]
     first, second = (flown_by(controller, env)["final_distance"] for _ in range(2))
-    without = GeometricController(env.drones, env.task, Tuning(integral=0.0))
+    without = GeometricController(lambda: env.drones, env.task, Tuning(integral=0.0))
     assert first.max() < 0.01 < 0.05 < flown_by(without, env)["final_distance"].mean()
     assert torch.equal(first, second)
 

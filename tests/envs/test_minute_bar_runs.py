@@ -1,51 +1,45 @@
 """How a run, new or stored, uses its minute bars."""
 
 import csv
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-import yaml
 
 import rl_runner
 from rl_runner import UserError
 from rl_runner.envs.execution.config import ExecutionConfig
-from rl_runner.envs.execution.trading_days import load_days
+from rl_runner.run.checkpoints.migrations import read_config
 from rl_runner.run.config import RunConfig
 from tests.envs.bars import BARS, HEADER, HOUR, OHLCV, load, make_bars, write
 from tests.helpers import DATA, SMALL_PPO, train
 
 
-def stored_before_the_reader_had_versions(data):
-    values = yaml.safe_load((DATA / "format-1/opd/config.yaml").read_text())
-    values["env"]["data"] = str(data)
-    return load_days(RunConfig.from_dict(values).env)
+def stored_in_format_1(data, fingerprint):
+    values = read_config(DATA / "format-1/opd/config.yaml")
+    values["env"] |= {"data": str(data), "fingerprint": fingerprint, "split": "test"}
+    return RunConfig.from_dict(values).env
 
 
-def test_an_older_run_keeps_its_session_and_is_warned():
-    days = stored_before_the_reader_had_versions(write(bars=make_bars(minutes=range(540, 930))))
-    assert days.bars.shape == (4, 240, 6)
-    assert re.search("may mislead.*The session is 09:00-15:30", days.notes[-1])
+def test_an_older_run_is_scored_only_if_its_bars_give_the_days_that_they_did():
+    data = write(bars=make_bars(range(1, 15), minutes=range(570, 960)))
+    assert stored_in_format_1(data, load(data).fingerprint).build(1, training=False).episode_count
+    read_otherwise = stored_in_format_1(data, "other days")
+    for changed_keys in ([], ["data"]):  # The same files may have moved.
+        read_otherwise.forget_files(changed_keys)
+        with pytest.raises(UserError, match="which it may have trained on"):
+            read_otherwise.build(1, training=False)
 
 
-def test_an_older_run_keeps_its_instruments_columns_and_impossible_bars():
-    bars = make_bars(minutes=range(570, 960))
-    bars[400] = (*bars[400][:4], 9000, 1)
-    write(HEADER + ",vw", "{t}," + OHLCV + ",{h}", bars[:780], "all/A/2024.csv")
-    write(bars=bars[780:], name="all/B/2024.csv")
-    days = stored_before_the_reader_had_versions("all")
-    assert days.symbols.tolist() == ["2024"] * 4
-    assert days.bars[0, 10, 3] > 7
-    assert days.bars[0, 0, 4] < days.bars[0, 0, 1]
-    assert re.search("may mislead.*row 402, column close", days.notes[-1])
-
-
-def test_an_older_run_that_read_its_bars_rightly_is_not_warned():
-    days = stored_before_the_reader_had_versions(write(bars=make_bars(minutes=range(570, 960))))
-    assert days.fingerprint == load("bars.csv").fingerprint
-    assert days.notes[-1].startswith("Kept 4 of 5")
+def test_files_that_changed_are_scored_only_on_dates_after_the_training_ones():
+    config = ExecutionConfig(data=str(write(bars=make_bars(range(1, 15)))), split="test", **HOUR)
+    config.prepare()
+    write(bars=make_bars(range(1, 20)))
+    assert config.build(1, training=False).episode_count
+    write(bars=make_bars(range(1, 8)))
+    with pytest.raises(UserError, match="which it may have trained on"):
+        config.build(1, training=False)
 
 
 def test_later_bars_change_neither_the_view_nor_the_statistics():

@@ -210,7 +210,8 @@ def test_every_algorithm_learns_in_spite_of_glitches_and_counts_them(algo, glitc
 @pytest.mark.slow
 def test_a_rare_large_reward_that_is_real_is_learnt_from():
     """A wrong action pays 5,000 once in 500 steps, which is worth ten times a right one."""
-    settings = f"algo=sac_discrete {TASK} {GLITCHES['reward_spike']} +env.kwargs.at=-1 +env.kwargs.prize=5000"
+    settings = f"algo=sac_discrete {TASK} {GLITCHES['reward_spike']} +env.kwargs.at=-1"
+    settings += " +env.kwargs.prize=5000"
     train(f"{settings} {REPLAY} steps=30000 algo.gamma=0 eval.episodes=0 out=run")
     policy = rl_runner.load_policy("run")
     signs = np.float32([[sign, x] for sign in (-1, 1) for x in np.linspace(-1, 1, 10)])

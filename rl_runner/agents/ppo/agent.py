@@ -43,7 +43,7 @@ class Ppo(OnPolicyAgent):
         return Decision(action, self.policy.remember(state, action), extras)
 
     def targets(self, rollout: Rollout) -> Targets:
-        value, in_play = rollout["value"], self.in_play(rollout)
+        value, valued = rollout["value"], self.valued(rollout)
         terminated, truncated = self.endings(rollout)
         advantage = generalized_advantages(
             reward=self.scaled_rewards(rollout),
@@ -55,7 +55,7 @@ class Ppo(OnPolicyAgent):
             gae_lambda=self.config.gae_lambda,
         )
         targets = {"advantage": advantage, "return": advantage + value}
-        counted = ... if in_play is None else in_play
+        counted = ... if valued is None else valued
         explained = explained_variance(value[counted], targets["return"][counted])
         return targets, {"explained_variance": explained}
 
@@ -63,7 +63,7 @@ class Ppo(OnPolicyAgent):
         observation, samples = batch.observation, batch.extras["sample"]
         distribution, value, _ = self.policy(observation, batch.state, batch.first, samples)
         actor_loss, metrics = self.actor_loss(distribution, batch)
-        value_loss = losses.value_loss(value, batch.extras["return"], self.weights(batch))
+        value_loss = losses.value_loss(value, batch.extras["return"], self.value_weights(batch))
         loss = actor_loss + self.config.vf_coef * value_loss
         return loss, metrics | {"value_loss": value_loss, "loss": loss}
 
@@ -105,6 +105,9 @@ class Ppo(OnPolicyAgent):
     def weights(self, batch: Batch) -> Tensor | None:
         return losses.weights_of(batch.observation.in_play, batch.extras.get("in_play_share"))
 
+    def value_weights(self, batch: Batch) -> Tensor | None:
+        return self.weights(batch)
+
     def should_stop(self, metrics: Metrics) -> bool | Tensor:
         limit = self.config.target_kl
         return limit is not None and metrics["approx_kl"] > 1.5 * limit
@@ -116,14 +119,16 @@ class Ppo(OnPolicyAgent):
     def in_play(self, rollout: Rollout) -> Tensor | None:
         return rollout["in_play"] if "in_play" in rollout.columns else None
 
+    def valued(self, rollout: Rollout) -> Tensor | None:
+        """Mark the steps whose values the critic learns, unless it learns them all."""
+        return self.in_play(rollout)
+
     def scaled_rewards(self, rollout: Rollout) -> Tensor:
         config, scaler, reward = self.config, self.policy.reward_scaler, rollout["reward"]
         if not config.normalize_reward:
             return reward
-        ended, in_play = torch.logical_or(*self.endings(rollout)), self.in_play(rollout)
-        self.reward_sums.copy_(
-            scaler.update(reward, ended, self.reward_sums, config.gamma, in_play)
-        )
+        ended, valued = torch.logical_or(*self.endings(rollout)), self.valued(rollout)
+        self.reward_sums.copy_(scaler.update(reward, ended, self.reward_sums, config.gamma, valued))
         limit = config.clip_reward or torch.inf
         return scaler(reward).clamp(-limit, limit)
 

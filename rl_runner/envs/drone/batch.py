@@ -108,9 +108,7 @@ class DroneBatch(MovableKeys):
 
     def load_state_dict(self, state: State) -> None:
         drones = np.zeros(self.num_envs, DRONE)
-        records.load_state(
-            drones, records.to_state(drones) | state
-        )  # An older run has fewer fields.
+        records.load_state(drones, state)
         self.state.copy_(_bytes(drones))
 
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields
 from functools import partial
 
-from rl_runner.adapters.gym_batch import VectorizedConfig
-from rl_runner.adapters.gym_group import Recipe
+from rl_runner.adapters.env_group import Recipe
+from rl_runner.adapters.hosted import VectorizedConfig
 from rl_runner.envs.drone.batch import DroneBatch
 from rl_runner.envs.drone.gym_env import INFO_METRICS, DroneEnv
 from rl_runner.envs.drone.settings import DroneSettings, TrackingSettings
@@ -42,7 +42,6 @@ class DroneConfig(DroneSettings, VectorizedConfig, NativeTaskConfig):
             metrics=INFO_METRICS,
             first_options={"stagger": True},
             time_limit=time_limit,
-            has_snapshots=True,
         )
         batch_type = DronesInWorkers if self.vectorize == "subproc" else SeparateDrones
         return batch_type(recipe, num_envs, self)

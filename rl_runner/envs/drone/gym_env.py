@@ -72,14 +72,6 @@ class DroneEnv(gymnasium.Env[np.ndarray, np.ndarray]):
     def render(self) -> Any:
         return self.camera.draw(self.drones, self.task) if self.render_mode else None
 
-    def snapshot(self) -> np.ndarray:
-        """Return the whole simulator as bytes, for an exact resume."""
-        return self.drones.view(np.uint8).copy()
-
-    def restore(self, snapshot: np.ndarray) -> None:
-        # An older run has fewer fields.
-        self.drones.view(np.uint8)[:] = np.pad(snapshot, (0, DRONE.itemsize - len(snapshot)))
-
 
 class TrackingEnv(DroneEnv):
     schema = TrackingSettings

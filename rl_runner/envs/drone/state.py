@@ -32,7 +32,6 @@ DRONE = np.dtype(
         ("head_start", "i8"),  # The clock began the episode at this step.
         ("final_distance_sum", "f8"),
         ("generator", "i8"),
-        # Version 0.1.0 stored only the fields above. Zeros in the rest mean what it did.
         ("steps", "i8"),  # This counts the control steps that were really flown.
         ("delay", "i8"),  # physics steps
         ("inertia_error", "f8"),  # The true inertia is above the airframe's by this share.

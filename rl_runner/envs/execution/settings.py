@@ -64,18 +64,6 @@ class FileSettings:
     encoding: str = setting(
         "utf-8-sig", "The encoding of text files, by Python's name for it.", text=True
     )
-    reader: int = setting(
-        2,
-        "The version of the rules for reading bars. A run keeps the one that it was trained with.",
-        low=1,
-        high=2,
-        before=1,
-        training_only=True,
-    )
-
-    @property
-    def legacy(self) -> bool:
-        return self.reader == 1
 
 
 @dataclass

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from rl_runner.envs.execution import legacy
 from rl_runner.envs.execution.sessions import choose_session
 from rl_runner.envs.execution.settings import CLOSE, OPEN, VOLUME, FileSettings
 from rl_runner.errors import UserError
@@ -39,33 +38,11 @@ def load_days(settings: FileSettings) -> TradingDays:
 
 @lru_cache(maxsize=1)
 def _load(files: tuple[tuple[Path, int], ...], settings_json: str) -> TradingDays:
-    paths, settings = [path for path, _ in files], FileSettings(**json.loads(settings_json))
-    days = _read_days(paths, settings)
-    return days._replace(notes=days.notes + _legacy_warning(days, paths, settings))
-
-
-def _legacy_warning(days: TradingDays, paths: list[Path], settings: FileSettings) -> list[str]:
-    """Say so if an older run's days are not those that a new run would find in the same files."""
-    if not settings.legacy:
-        return []
-    try:
-        current = _read_days(paths, replace(settings, reader=2))
-        if current.fingerprint == days.fingerprint:
-            return []
-        verdict = f"would read the bars otherwise: {' '.join(current.notes)}"
-    except UserError as error:
-        verdict = f"would refuse the bars: {error}"
-    return [
-        "This run keeps the older rules for reading bars that it was trained with (env.reader is "
-        f"1). Its results may mislead, since a new run {verdict}"
-    ]
-
-
-def _read_days(paths: list[Path], settings: FileSettings) -> TradingDays:
     from rl_runner.envs.execution.files.bars import read_bars
 
+    paths, settings = [path for path, _ in files], FileSettings(**json.loads(settings_json))
     bars = read_bars(paths, settings)
-    session = (legacy.choose_session if settings.legacy else choose_session)(bars, settings)
+    session = choose_session(bars, settings)
     date, slot = session.place(bars.minute)
     inside = slot >= 0
     symbol, date, values = bars.symbol[inside], date[inside], bars.values[inside]

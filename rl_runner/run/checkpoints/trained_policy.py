@@ -13,7 +13,7 @@ from rl_runner.errors import RunError, UserError
 from rl_runner.experience.checks import check_observation
 from rl_runner.interfaces import AgentConfig, Observation, Policy, TaskSpec
 from rl_runner.run.checkpoints.trust import UNUSED_BY_POLICY, check_trust
-from rl_runner.run.checkpoints.weights import restore_policy, warn_if_misleading
+from rl_runner.run.checkpoints.weights import restore_policy
 from rl_runner.run.config import RunConfig
 from rl_runner.run.output.folder import open_checkpoint
 
@@ -184,6 +184,5 @@ def load_policy(path: str | Path, *, device: str = "cpu", trust: bool = False) -
     check_trust(file, checkpoint.config, trust, unused=UNUSED_BY_POLICY)
     config = RunConfig.from_dict(checkpoint.config | {"device": device}, trusted=True)
     policy = restore_policy(config, checkpoint, file)
-    warn_if_misleading(config, checkpoint, file)
     kind = TrainedTeam if checkpoint.spec.agents else TrainedPolicy
     return kind(policy, checkpoint.spec, choose_device(config.device), config.algo)

@@ -13,7 +13,7 @@ from rl_runner.interfaces import Policy, TaskSpec
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import RunConfig
 from rl_runner.run.policies import build_policy
-from rl_runner.spaces import as_stored, leaves, observes_mask
+from rl_runner.spaces import as_stored, leaves
 
 log = logging.getLogger(__name__)
 
@@ -64,21 +64,6 @@ def restore_policy(config: RunConfig, checkpoint: Checkpoint, path: Path) -> Pol
         for _, kernel in held_by(policy.named_modules()):
             kernel.refuse(TURNED_OFF)
     return policy.eval()
-
-
-def warn_if_misleading(config: RunConfig, checkpoint: Checkpoint, path: Path) -> None:
-    """Say what a policy from an older run lacks, where no task is built that could say it."""
-    spec = checkpoint.spec
-    if observes_mask(spec.observation_space, spec.action_space) and not spec.masked:
-        log.warning(
-            f"{path} was trained without using observation['action_mask'] as a mask, so it may "
-            "take illegal actions."
-        )
-    if getattr(config.env, "legacy", False) and "NormalizeObservation" in str(config.env):
-        log.warning(
-            f"{path} was trained behind NormalizeObservation, whose statistics were not saved, so "
-            "it misreads raw observations. Train again with algo.normalize_observation=true."
-        )
 
 
 def check_same_task(checkpoint: Checkpoint, now: TaskSpec, path: Path) -> None:

@@ -12,21 +12,26 @@ from rl_runner.adapters.seeding import forked_generators
 from rl_runner.backends.cpu.trace import Trace
 from rl_runner.backends.cuda.tasks import for_evaluation
 from rl_runner.backends.guard import Guard
-from rl_runner.backends.nested import map_leaves
 from rl_runner.experience.batch import joined
 from rl_runner.experience.checks import finite_rows
-from rl_runner.experience.collector import Decision, act_safely
+from rl_runner.experience.collector import Decision, act_safely, lasting_steps
 from rl_runner.experience.episode_stats import CPU, joined_episodes, outcome_columns
 from rl_runner.experience.transfer import to_device
 from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, Policy, TaskConfig
 from rl_runner.run.config import EvalConfig
-from rl_runner.run.evaluation.wave import GLITCHES, Wave, without_glitches
+from rl_runner.run.evaluation.wave import (
+    GLITCHES,
+    Wave,
+    may_be_staggered,
+    was_staggered,
+    without_glitches,
+)
 from rl_runner.run.randomness import Stream, derive_seed
 
 log = logging.getLogger(__name__)
 
 SCORING_SEED = 1
-PLAIN_STEPS = 32  # An evaluation that is this short would not repay the cost of a trace.
+PLAIN_STEPS = 16  # An evaluation that is this short would not repay the cost of a trace.
 BLOCK_STEPS = 64  # A task on a GPU is asked which episodes have ended only after this many steps.
 
 # It maps (observation, first) to what `act_safely` returns.
@@ -138,43 +143,46 @@ def _play(
     own_seed = derive_seed(seed, stream)
     with forked_generators(own_seed), torch.random.fork_rng(devices=gpus), torch.no_grad():
         torch.manual_seed(own_seed)
-        return _play_waves(act, env, settings, seed, stream)
+        episodes = _play_waves(act, env, settings, seed, stream, skips_first=False)
+        if env.may_stagger and may_be_staggered(episodes, env.spec.time_limit):
+            later = _play_waves(act, env, settings, seed, stream, skips_first=True)
+            episodes = later if was_staggered(episodes, later) else episodes
+    if cut_short := int(episodes.pop("_cut_short").sum()):
+        log.warning(
+            f"{cut_short} of {len(episodes['return'])} evaluation episodes had not ended after "
+            f"{env.spec.time_limit or settings.max_steps} steps, and were cut there. Raise "
+            "eval.max_steps (max_steps in rl-eval), or give the task a time limit."
+        )
+    del episodes["_truncated"]
+    return without_glitches(episodes)
 
 
 def _play_waves(
-    act: Act, env: BatchedEnv, settings: EvalConfig, seed: int, stream: Stream
+    act: Act, env: BatchedEnv, settings: EvalConfig, seed: int, stream: Stream, skips_first: bool
 ) -> Episodes:
     """Each env plays one episode a wave. Taking the first to finish would favour short episodes."""
     count = env.episode_count or settings.episodes
     limit, waves = env.spec.time_limit or settings.max_steps, []
     for number, played in enumerate(range(0, count, env.num_envs), start=1):
-        wave = Wave(torch.arange(env.num_envs, device=env.device) < count - played, env.spec.agents)
-        _play_wave(act, env, env.reset_to(played, derive_seed(seed, stream, number)), wave, limit)
-        waves.append(wave)
-    if cut_short := sum(wave.cut_short for wave in waves):
-        log.warning(
-            f"{cut_short} of {count} evaluation episodes had not ended after {limit} steps, and "
-            "were cut there. Raise eval.max_steps (max_steps in rl-eval), or give the task a time "
-            "limit."
-        )
-    return without_glitches(joined_episodes([wave.tally.take() for wave in waves]))
+        playing = torch.arange(env.num_envs, device=env.device) < count - played
+        waves.append(wave := Wave(playing, env.spec.agents, skips_first))
+        observation = env.reset_to(played, derive_seed(seed, stream, number))
+        _play_wave(act, env, observation, wave, limit * (1 + skips_first))
+    return joined_episodes([wave.tally.take() for wave in waves])
 
 
 def _play_wave(act: Act, env: BatchedEnv, observation: Observation, wave: Wave, limit: int) -> None:
     env.pause(~wave.playing.numpy(force=True))
     first, rows = torch.ones_like(wave.playing), []
+    observation, step_of = observation.map(Tensor.clone), lasting_steps(env, Guard(env, env.step))
     for steps_left in reversed(range(limit)):
-        decision, *flags = act(observation, first)
-        # A trace overwrites its results, and a user's task may do the same.
-        action, (was_valid, has_action) = map_leaves(
-            (decision.action, flags), lambda part: part.to(env.device, copy=True)
-        )
-        row = {k: v for k in ("mask", "elapsed") if (v := getattr(observation, k)) is not None}
-        row = map_leaves(row, Tensor.clone)
-        step = env.step(action)
+        decision, was_valid, has_action = act(observation, first)
+        action, was_valid = decision.action.to(env.device, copy=True), was_valid.to(env.device)
+        step = step_of(action)
         is_valid = was_valid & finite_rows(step.final_observation.features)
-        row |= map_leaves(outcome_columns(step), Tensor.clone)
-        rows.append(row | {"is_valid": is_valid, "has_action": has_action})
+        row = outcome_columns(step) | {"has_action": has_action.to(env.device, copy=True)}
+        row |= {k: v for k in ("mask", "elapsed") if (v := getattr(observation, k)) is not None}
+        rows.append(row | {"is_valid": is_valid})
         ended = step.terminated | step.truncated
         observation, first = step.observation, ended >= was_valid
         # A task on the CPU may be slow, so it is paused as soon as an episode ends.

@@ -125,7 +125,7 @@ def score_checkpoint(request: ScoringConfig, progress: Progress | None = None) -
         using_threads(request.threads),
         closing(evaluation_env(config.env, settings, device)) as env,
     ):
-        for note in env.notes:
+        for note in (*env.notes, *env.objections):
             log.warning("%s", note)
         check_same_task(checkpoint, env.spec, path)
         seat_opponent(env, plain, request.trust)
@@ -177,5 +177,5 @@ def _kept_keys(stored: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any
     """Return the keys of a stored task that still apply when `env=` takes its place."""
     maker = find_maker(changes["id"])
     if stored.get("kind") != changes.get("kind"):
-        return {"name": changes.get("kind"), "num_envs": stored["num_envs"], "legacy": False}
+        return {"name": changes.get("kind"), "num_envs": stored["num_envs"]}
     return stored | {"kwargs": usable_arguments(maker, stored["kwargs"])}

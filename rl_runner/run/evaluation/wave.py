@@ -20,26 +20,31 @@ SPIKE_SIZE, SPIKE_RATIO, FEWEST_EPISODES = 1000, 1000, 3
 
 
 class Wave:
-    """`playing`[N] marks the envs whose episode counts and has not ended."""
+    """`playing`[N] marks the envs whose episode counts and has not ended.
 
-    def __init__(self, playing: Tensor, agents: tuple[str, ...]) -> None:
-        self.playing = playing
+    With `skips_first`, the episode that counts is each env's second.
+    """
+
+    def __init__(self, playing: Tensor, agents: tuple[str, ...], skips_first: bool) -> None:
+        self.playing, self.waiting = playing, playing & skips_first
         self.tally = EpisodeStats(len(playing), agents, playing.device)
         # These are each episode's reward of the largest magnitude, and the sum of its others.
         self.peak, self.rest, self.invalid = torch.zeros(3, len(playing)).to(self.tally.lengths)
-        self.cut_short = 0
 
     def add(self, steps: Columns, is_last: bool) -> None:
         """Take in steps[T, N], which have "is_valid". With `is_last`, cut every episode here."""
         ended = steps["terminated"] | steps["truncated"]
         partial = steps.get("partial", torch.zeros_like(ended))
         is_over = ended > partial  # After a lost life, say, the game goes on.
-        counted = self.playing & (is_over.cumsum(0) == is_over)
+        game = is_over.cumsum(0) - is_over.long() - self.waiting.long()
+        counted = self.playing & (game == 0)
         check_faults(steps, counted & steps["is_valid"])
-        self.playing = counted[-1] > is_over[-1]
+        self.playing = self.playing > (counted & is_over).any(0)
+        self.waiting = self.waiting > is_over.any(0)
+        flags = {"_truncated": steps["truncated"].clone(), "_cut_short": torch.zeros_like(ended)}
         if is_last:
-            self.cut_short = int(self.playing.sum())
-            steps["truncated"][-1], partial[-1] = True, False
+            steps["truncated"][-1] |= self.playing
+            flags["_cut_short"][-1], partial[-1] = self.playing, partial[-1] > self.playing
 
         reward = steps["reward"].reshape(*ended.shape, -1).mean(2)
         is_valid = steps["is_valid"] & (reward * reward < torch.inf)
@@ -50,9 +55,27 @@ class Wave:
         self.peak = rewards.gather(0, largest)[0]
         self.rest = self.rest + rewards.scatter(0, largest, 0.0).sum(0)
         self.invalid = self.invalid + (counted > is_valid).sum(0)
-        own = {"_peak": self.peak, "_rest": self.rest, "invalid_steps": self.invalid}
+        own = {"_peak": self.peak, "_rest": self.rest, "invalid_steps": self.invalid} | flags
         steps |= {METRIC + name: values.expand_as(ended) for name, values in own.items()}
         self.tally.add(steps | {"partial": partial | ~counted})
+
+
+def may_be_staggered(episodes: Episodes, time_limit: int | None) -> bool:
+    """Whether a reset may have started episodes part-way, since time limits came at odd steps."""
+    lengths = _truncated_lengths(episodes)
+    if time_limit:
+        return bool((lengths != time_limit).any())
+    return len(set(lengths)) > 1 or 0 < len(lengths) < FEWEST_EPISODES
+
+
+def was_staggered(first: Episodes, later: Episodes) -> bool:
+    """Whether the later episodes show one time limit, which some first ones fell short of."""
+    lengths = set(_truncated_lengths(later))
+    return len(lengths) < 2 and min(lengths, default=np.inf) > _truncated_lengths(first).min()
+
+
+def _truncated_lengths(episodes: Episodes) -> np.ndarray:
+    return episodes["length"][episodes["_truncated"] > 0]
 
 
 def without_glitches(episodes: Episodes) -> Episodes:

@@ -7,7 +7,6 @@ from typing import IO, NamedTuple
 import numpy as np
 import polars as pl
 
-from rl_runner.envs.execution import legacy
 from rl_runner.envs.execution.files import sources
 from rl_runner.envs.execution.files.columns import PRICES, Layout, NoBarsError
 from rl_runner.envs.execution.files.instruments import instrument_name
@@ -126,8 +125,6 @@ def _instrument(path: Path, minute: pl.Series, settings: FileSettings) -> str:
     root = Path(str(settings.data))
     if settings.one_instrument:
         return sources.without_suffixes(root.name)
-    if settings.legacy:
-        return legacy.instrument_name(path)
     ends = np.array([minute.min(), minute.max()], "datetime64[m]")
     return instrument_name(path, root, years=[end.year for end in ends.tolist()])
 

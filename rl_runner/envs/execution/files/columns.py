@@ -10,30 +10,21 @@ from rl_runner.errors import UserError
 
 PRICES = ("open", "high", "low", "close")
 # Each role has these names, with the likeliest first.
-LEGACY_NAMES = {
-    "time": "datetime timestamp tradetime opentime windowstart time ts t gmttime localtime",
-    "date": "date tradedate day",
-    "symbol": "symbol ticker tscode code instrument",
-    **{price: f"{price} {price}price {price[0]}" for price in PRICES},
-    "volume": "volume vol v count",
+NAMES = {
+    "time": "datetime timestamp tradetime opentime windowstart time ts t gmttime localtime tsevent "
+    "starttime timeutc datetimeutc unixtime unix epoch 时间",
+    "date": "date tradedate day 日期",
+    "symbol": "symbol ticker tscode code instrument sym tradingsymbol stockcode stock pair 代码 "
+    "股票代码",
+    "open": "open openprice o 开盘 开盘价",
+    "high": "high highprice h 最高 最高价",
+    "low": "low lowprice l 最低 最低价",
+    "close": "close closeprice c last lastprice 收盘 收盘价",
+    "volume": "volume vol v count totalvolume basevolume 成交量",
     "ticks": "tickvol tickvolume",  # This stands in where the volume is absent or all zero.
-    "average": "vwap averageprice avgprice average",
-    "amount": "amount quotevolume quoteassetvolume turnover",
+    "average": "vwap averageprice avgprice average vw wap",
+    "amount": "amount quotevolume quoteassetvolume turnover money 成交额",
 }
-# An older run must not find more columns than it did, so these are kept apart.
-MORE_NAMES = {
-    "time": "tsevent starttime timeutc datetimeutc unixtime unix epoch 时间",
-    "date": "日期",
-    "symbol": "sym tradingsymbol stockcode stock pair 代码 股票代码",
-    "open": "开盘 开盘价",
-    "high": "最高 最高价",
-    "low": "最低 最低价",
-    "close": "last lastprice 收盘 收盘价",
-    "volume": "totalvolume basevolume 成交量",
-    "average": "vw wap",
-    "amount": "money 成交额",
-}
-NAMES = {role: f"{names} {MORE_NAMES.get(role, '')}" for role, names in LEGACY_NAMES.items()}
 INDEX_NAMES = ("", "unnamed0", "index", "indexlevel0")  # pandas calls an unnamed index by these.
 WITHOUT_HEADER = ("time", *PRICES, "volume", None, "amount")
 
@@ -96,7 +87,7 @@ def find_layout(path: Path, lines: list[str], settings: FileSettings) -> Layout:
 def match_columns(path: Path, names: list[str], settings: FileSettings) -> Layout:
     plain, places = list(map(plain_name, names)), _chosen(path, names, settings)
     layout = Layout(places, names)
-    for role, usual in (LEGACY_NAMES if settings.legacy else NAMES).items():
+    for role, usual in NAMES.items():
         free = [plain[place] for place in layout.unused]
         found = next((name for name in usual.split() if name in free), None)
         if found and role not in settings.columns:

@@ -57,7 +57,7 @@ def _impossibilities(settings: FileSettings) -> list[tuple[str, str, pl.Expr]]:
     ]
     rules += [(role, "is impossible", ~pl.col(role).is_between(0, LARGEST)) for role in VOLUMES]
     rules.append(("high", "is below the low", pl.col("high") < pl.col("low")))
-    for role in () if settings.legacy else ("open", "close"):
+    for role in ("open", "close"):
         rules.append((role, "lies outside the bar's low and high", ~_within(role, "low", "high")))
     return rules
 

@@ -13,8 +13,7 @@ from rl_runner.envs.execution.settings import FileSettings
 from rl_runner.envs.tables.text import LONGEST_LINE, open_text, read_columns, read_head, reading
 from rl_runner.errors import UserError
 
-LEGACY_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet")
-SUFFIXES = (*LEGACY_SUFFIXES, ".bz2", ".xz", ".zip")
+SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".bz2", ".xz", ".zip")
 LIMITS = {"bytes": 3 * 10**9, "rows": 50_000_000}  # They are for all files together, unpacked.
 PART_CHARACTERS, PART_ROWS = 2**25, 2**19
 
@@ -26,7 +25,7 @@ def list_files(settings: FileSettings) -> list[Path]:
     paths = [root]
     if root.is_dir():
         found = (path for path in root.rglob("*") if path.is_file())
-        paths = sorted(path for path in found if _is_data(path.relative_to(root), settings.legacy))
+        paths = sorted(path for path in found if _is_data(path.relative_to(root)))
     if not paths:
         raise UserError(f"The folder env.data={settings.data} holds no {', '.join(SUFFIXES)} file.")
     check_size(root, sum(map(_unpacked_bytes, paths)), "bytes")
@@ -70,9 +69,8 @@ def without_suffixes(name: str) -> str:
     return without_suffixes(path.stem) if path.suffix.lower() in SUFFIXES else name
 
 
-def _is_data(path: Path, legacy: bool = False) -> bool:
-    names, suffixes = ((path.name,), LEGACY_SUFFIXES) if legacy else (path.parts, SUFFIXES)
-    return path.suffix.lower() in suffixes and not any(name.startswith(".") for name in names)
+def _is_data(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not any(name.startswith(".") for name in path.parts)
 
 
 def _unpacked_bytes(path: Path) -> int:

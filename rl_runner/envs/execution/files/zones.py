@@ -64,7 +64,7 @@ def local_minutes(zone: str | None) -> pl.Expr:
 def choose_zone(table: pl.DataFrame, settings: FileSettings) -> tuple[str | None, list[str]]:
     """Give the session's zone, or None for the clock as written, and any warning."""
     stated = not table["offset"].has_nulls()
-    if settings.legacy or (stated and settings.zone) or not (zone := _better_zone(table, settings)):
+    if (stated and settings.zone) or not (zone := _better_zone(table, settings)):
         return settings.zone, []
     if stated and not settings.session:
         return zone, []

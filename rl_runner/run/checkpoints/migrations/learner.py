@@ -33,7 +33,7 @@ def upgrade_state(state: State, spec: TaskSpec) -> None:
 
 
 def _upgrade_driver(agent: State, spec: TaskSpec) -> None:
-    agent |= {"spike_limits": {}, "minibatches": 0}
+    agent |= {"spike_limits": {}, "minibatches": 0, "pays_absent_agents": False}
     if "replay" in agent:
         flags = {"has_learnt": False, "joins_steps": False, "demonstrations": None}
         agent |= flags | agent
