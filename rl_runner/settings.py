@@ -5,6 +5,8 @@ The command line, a user's YAML and a checkpoint's stored config all pass throug
 
 import copy
 import math
+import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, field, fields, is_dataclass
 from functools import cache
@@ -126,11 +128,20 @@ def _parse_value(key: str, value: Any, annotation: Any, limits: Mapping[str, Any
     if wanted is float and type(value) is int and abs(value) < 1e308:
         value = float(value)
     if type(value) is not wanted or (wanted is float and not math.isfinite(value)):
-        raise UserError(f"{key} must be {TYPE_NAMES[wanted]}, not {value!r}.")
+        raise UserError(f"{key} must be {TYPE_NAMES[wanted]}, not {value!r}.{_hidden_cause(value)}")
     if wanted is list:
         return [_parse_value(key, item, (*get_args(annotation), Any)[0], limits) for item in value]
     _check_limits(key, value, **limits)
     return value
+
+
+def _hidden_cause(value: Any) -> str:
+    """Name what makes text look like the number that was wanted."""
+    if not isinstance(value, str):
+        return ""
+    if odd := [unicodedata.name(sign, "") for sign in value if not sign.isascii()]:
+        return f" It holds the character {odd[0]}. Type it again in plain ASCII."
+    return " Remove its quotes." if re.fullmatch(r"[-+]?[\d.]+([eE][-+]?\d+)?", value) else ""
 
 
 def _check_limits(

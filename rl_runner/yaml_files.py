@@ -1,5 +1,6 @@
 """Reading YAML that others wrote. Aliases let a small file expand without end, so it is limited."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,11 @@ def checked_yaml(path: Path) -> str:
         if path.stat().st_size > MOST_BYTES:
             raise too_large
         text = path.read_text("utf-8")
+        if odd := re.search("(?m)(^ *-?|:)[\u00a0\u2007\u202f]", text):
+            line = text.count("\n", 0, odd.end()) + 1
+            raise UserError(
+                f"Line {line} of {path} has a no-break space. Type a plain space there."
+            )
         root = yaml.compose(text, yaml.SafeLoader)
     except RecursionError:
         raise too_large from None

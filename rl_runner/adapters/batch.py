@@ -77,8 +77,9 @@ class SimulatorBatch(BatchedEnv):
         forms.check_reset_arguments(simulator, seed=0)
         obs, info = forms.check_reset_result(simulator, simulator.reset())
         space, agents = simulator.single_observation_space, getattr(simulator, "agents", ())
-        groups = getattr(config, "groups", GroupsConfig())
-        actor, privileged, notes = choose_views(space, groups, config.for_teacher)
+        actor, privileged, notes = choose_views(
+            space, getattr(config, "groups", GroupsConfig()), getattr(config, "for_teacher", False)
+        )
         self.read, self.actor_view = Reader(simulator, obs, info, (actor, privileged)), actor
         self.device, self.notes = self.read.device, [*self.notes, *notes]
         if getattr(config, "action_mask", True):

@@ -4,6 +4,7 @@ What it finds goes to the task's `notes`, or to its `objections` if a new run mu
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from rl_runner.adapters.seeding import forked_generators
 from rl_runner.adapters.watch import FEWEST_LEVELS
 from rl_runner.backends.fast_path import largest_error
 from rl_runner.backends.nested import map_leaves
-from rl_runner.errors import UserError
+from rl_runner.errors import RunError, UserError
 from rl_runner.interfaces import BatchedEnv, Observation, Step
 from rl_runner.user_code import blaming
 
@@ -34,7 +35,8 @@ def check_task(env: BatchedEnv, name: str) -> None:
     if spaces.can_act_in(env.spec.action_space):
         for is_objection, message in _action_findings(env.spec.action_space):
             (objections if is_objection else notes).append(message)
-        with blaming(f"Cannot play {name}"):
+        # An env's own error is left for the run to meet, since its log keeps the traceback.
+        with blaming(f"Cannot play {name}"), suppress(RunError):
             if not _repeats(env, name):
                 notes.append(
                     f"{name} played two different episodes from one seed, so runs and scores will "

@@ -18,6 +18,10 @@ class OutsideTaskConfig(TaskConfig):
         "These keys of an episode's last `info` become metrics. A dot reaches into a dictionary.",
     )
 
+    fingerprint: str | None = setting(
+        None, "A run that is given its task in Python records this, to tell that task from others."
+    )
+
     def __post_init__(self) -> None:
         if taken := {"return", "length"} & set(self.info_metrics):
             raise UserError(f"env.info_metrics cannot hold {taken.pop()}: that name is our own.")
@@ -33,6 +37,8 @@ class OutsideTaskConfig(TaskConfig):
 
 @dataclass
 class SingleAgentConfig(OutsideTaskConfig):
+    for_teacher = False  # A run sets this if its privileged view is for a teacher.
+
     wrappers: list[Any] = setting(
         [],
         "The wrappers to apply, innermost first. Each is a dotted name, or a mapping of a _target_ "

@@ -27,6 +27,8 @@ TOTALS = {"episode.r": "score", "episode.l": "length"}  # These have a scorekeep
 
 
 class GymGroup(EnvGroup):
+    has_stepped = False
+
     def probe(self, env: Any) -> None:
         self.agents, self.space = getattr(env, "agent_names", ()), env.observation_space
         self.score = "return_mean"
@@ -103,8 +105,11 @@ class GymGroup(EnvGroup):
             result = None
             try:
                 result = envs[i].step(given[i])
+                if not (self.has_stepped or self.agents):
+                    forms.check_step_result(envs[i], result)
                 obs, reward, terminated, truncated, info = result
-                rewards[i] = reward if type(reward) is float or self.agents else _reward(reward)
+                is_ready = type(reward) is float or self.agents
+                rewards[i] = reward if is_ready else forms.as_number("The reward", reward)
                 if only is not None and type(obs) is np.ndarray and obs.shape == only.shape[1:]:
                     only[i] = obs
                 else:  # Nothing follows a termination, so a task need not give the other parts.
@@ -128,6 +133,7 @@ class GymGroup(EnvGroup):
         for i, parts in ended:
             _put(following, i, parts)
         self.late_keys -= late_keys
+        self.has_stepped = True
         return Results(following, final, flags | {"reward": rewards}, metrics, late_keys)
 
     def _restart(self, i: int, terminated: bool, info: dict[str, Any], flags: Arrays) -> Arrays:
@@ -198,12 +204,6 @@ class GymGroup(EnvGroup):
             value = getattr(keeper, TOTALS[key]) if keeper and key in TOTALS else holder.get(last)
             if value is not None:
                 metrics[key][i] = forms.as_number(f"info[{key!r}]", value)
-
-
-def _reward(value: Any) -> float:
-    if isinstance(value, Mapping):
-        raise TypeError("A reward for each agent is for `check_step_result` to name.")
-    return forms.as_number("The reward", value)
 
 
 def _rows_like(values: np.ndarray, count: int) -> np.ndarray:

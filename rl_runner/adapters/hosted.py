@@ -17,8 +17,6 @@ from rl_runner.errors import UserError
 from rl_runner.interfaces import BatchedEnv, TaskConfig
 from rl_runner.settings import setting
 
-USUAL_MOST_WORKERS = 16
-
 
 @dataclass
 class VectorizedConfig(TaskConfig):
@@ -30,8 +28,7 @@ class VectorizedConfig(TaskConfig):
     )
     workers: int | None = setting(
         None,
-        "The number of worker processes for `subproc`. Null gives each env its own, or with more "
-        f"than {USUAL_MOST_WORKERS} envs, starts one for each core that the job may use.",
+        "The number of worker processes for `subproc`. Null is one for each usable core.",
         low=1,
         incidental=True,
         changeable=True,
@@ -54,8 +51,7 @@ class VectorizedConfig(TaskConfig):
             )
 
     def worker_count(self, num_envs: int) -> int:
-        usual = num_envs if num_envs <= USUAL_MOST_WORKERS else machine.usable_cores()
-        return min(self.workers or usual, num_envs)
+        return min(self.workers or machine.usable_cores(), num_envs)
 
 
 class HostedEnvs(BatchedEnv):

@@ -77,12 +77,11 @@ class Reader:
                 if MASK_LIKE.search(str(key)) and is_discrete
             ][:1]
         mask = self._mask(given, torch.float32)
-        needed = sum(spaces.mask_size(leaf) for _, leaf in spaces.leaves(actions))
         if not (is_discrete or self.is_team):
             raise UserError(
                 f"The task gives an action mask, but {actions} is not discrete. {ignore}"
             )
-        if mask.shape[1] != needed:
+        if mask.shape[1] != (needed := spaces.choices(actions)[0].sum()):
             raise UserError(
                 f"The action mask has {mask.shape[1]} entries, but {actions} needs {needed}: one "
                 f"for each option of each choice. {ignore}"

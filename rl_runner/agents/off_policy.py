@@ -27,6 +27,7 @@ ITERATION_STEPS, ITERATION_SHARE = 512, 1 / 16
 WARM_UP_PER_INPUT, LONGEST_WARM_UP = 250, 10_000
 FEW_INPUTS = 10  # A task is small if an observation and an action have at most this many numbers.
 USUAL_N_STEPS = 3
+MOST_GRADIENT_STEPS = 1_000_000
 
 # An algorithm that gives one of these keys another default repeats its meaning.
 TAU = "The share of the online weights that a target takes at each update."
@@ -57,7 +58,7 @@ class OffPolicyConfig(DriverConfig):
     buffer_size: int = setting(200_000, BUFFER_SIZE, low=1, fixed=True)
     learning_starts: int | None = setting(1000, LEARNING_STARTS, low=0)
     train_freq: int = setting(1, TRAIN_FREQ, low=1)
-    gradient_steps: int | None = setting(1, GRADIENT_STEPS, low=1)
+    gradient_steps: int | None = setting(1, GRADIENT_STEPS, low=1, high=MOST_GRADIENT_STEPS)
     n_steps: int | None = setting(1, N_STEPS, low=1, high=1000)
     replay_on_host: bool = setting(
         False,

@@ -1,8 +1,9 @@
 """What `env=` of `train` and `evaluate` was given, and which kind of task serves it."""
 
 import copy
-import logging
+import hashlib
 import re
+import secrets
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
@@ -22,8 +23,6 @@ from rl_runner.adapters.vector_task import Lent
 from rl_runner.errors import UserError
 from rl_runner.interfaces import BatchedEnv
 from rl_runner.user_code import HANDED, blaming, built
-
-log = logging.getLogger(__name__)
 
 KINDS: dict[Any, str] = {
     gymnasium.Env: "gym",
@@ -68,10 +67,10 @@ def task_keys(env: Any, kwargs: Mapping[str, Any], kind: str | None = None) -> d
             if not isinstance(made, ENVS):
                 raise not_an_env(_name_of(env), made)
             with closing(made):
-                return task_keys(made, {})
+                return task_keys(made, {}) | {"fingerprint": _identity(env)}
     own_class = env if isinstance(env, type) else type(env)
     kind = kind or next((KINDS[base] for base in KINDS if issubclass(own_class, base)), "gym")
-    keys = {"kind": kind, "id": HANDED + _name_of(env)}
+    keys = {"kind": kind, "id": HANDED + _name_of(env), "fingerprint": _identity(env)}
     return keys | ({"num_envs": env.num_envs} if isinstance(env, VectorEnv | VecEnv) else {})
 
 
@@ -85,15 +84,17 @@ class Copier:
             cloudpickle.dumps(env)  # A failed deepcopy could close the original's pipes.
         except Exception as error:
             self.obstacle = str(error)
-        if not self.obstacle and isinstance(getattr(env, "unwrapped", env), EzPickle):
-            log.warning(
-                f"Each copy of {_name_of(env)} is made afresh from its arguments, without any "
-                "change that you made to it later. To keep such changes, pass a function as env=."
-            )
+        # Such an env is copied by making it afresh, which would lose any later change to it.
+        self.attributes: dict[str, Any] = {}
+        if isinstance(inner := getattr(env, "unwrapped", env), EzPickle):
+            self.attributes = {k: v for k, v in vars(inner).items() if _fingerprint(v)}
 
     def __call__(self) -> Any:
         if not self.obstacle:
-            return copy.deepcopy(self.env)
+            made = copy.deepcopy(self.env)
+            old, new = (getattr(each, "unwrapped", each) for each in (self.env, made))
+            vars(new).update(copy.deepcopy(self.attributes, {id(old): new}))
+            return made
         if self.lent:
             raise UserError(
                 f"Several envs are needed, and {_name_of(self.env)} cannot be copied "
@@ -102,6 +103,20 @@ class Copier:
             )
         self.lent = True
         return KeptOpen(self.env) if isinstance(self.env, gymnasium.Env) else self.env
+
+
+def _identity(env: Any) -> str:
+    """Return a word that two runs share only if they were given the same task."""
+    inner = getattr(env, "unwrapped", env)
+    whole = (env, vars(inner)) if isinstance(env, ENVS) and isinstance(inner, EzPickle) else env
+    return f"id-{_fingerprint(whole) or _fingerprint(env) or secrets.token_hex(4)}"
+
+
+def _fingerprint(value: Any) -> str | None:
+    try:
+        return hashlib.sha256(cloudpickle.dumps(value)).hexdigest()[:8]
+    except Exception:
+        return None
 
 
 def _name_of(env: Any) -> str:

@@ -188,7 +188,6 @@ class BatchedEnv(ABC):
 
 @dataclass
 class TaskConfig(ABC):
-    for_teacher = False  # A run sets this if a teacher, and no critic, needs the privileged view.
     is_costly = False  # If so, a large batch is made without first trying a single env.
 
     kind: str = setting("", "This names the schema that the section follows.")

@@ -8,6 +8,7 @@ import torch
 
 from rl_runner.adapters.seeding import forked_generators
 from rl_runner.backends import ranks
+from rl_runner.backends.cpu import precompile
 from rl_runner.backends.machine import using_threads
 from rl_runner.backends.runtime import Runtime
 from rl_runner.errors import UserError
@@ -41,6 +42,8 @@ def build_learner(
 
     `adjust` is given the task before its first episodes begin.
     """
+    if device.type == "cpu" and getattr(config.algo, "fused", False):
+        precompile.start()
     config.env.prepare()
     num_envs = config.env.num_envs // ranks.count()
     is_probed = num_envs > MOST_UNCHECKED_ENVS and not config.env.is_costly

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from rl_runner.adapters.config import SingleAgentConfig
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import AgentConfig, CoreConfig, EncoderConfig, TaskConfig
 from rl_runner.networks import encoder as encoders
@@ -120,7 +121,8 @@ class RunConfig:
             )
         if isinstance(self.algo, UnloadedAlgorithm):
             return
-        self.env.for_teacher = self.algo.accepts.needs_privileged
+        if isinstance(self.env, SingleAgentConfig):
+            self.env.for_teacher = self.algo.accepts.needs_privileged
         if not getattr(self.algo, "fused", False):
             self.eval = replace(self.eval, fused=False)
         if self.network.recurrent and not self.algo.accepts.recurrent:

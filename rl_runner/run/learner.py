@@ -34,7 +34,7 @@ class Learner:
             self._seed_afresh()
 
     def _adjust(self, env: BatchedEnv) -> None:
-        self.changes = ChangedEnv(env)
+        self.changes = ChangedEnv(env, self.curriculum.schedules)
         self.curriculum.begin(self.changes, self.from_step)
 
     def iterate(self, steps: int) -> Iteration:
@@ -57,7 +57,8 @@ class Learner:
         for name, part in self.parts.items():
             if name in state:  # A task may have gained a lasting part.
                 part.load_state_dict(state.pop(name))
-        self.curriculum.values.clear()  # The envs now hold the values of the iteration before.
+        self.changes.undo_ended()
+        self.curriculum.values.clear()  # A saved task holds those of the iteration before.
 
     def _seed_afresh(self) -> None:
         part = 1 + self.from_step

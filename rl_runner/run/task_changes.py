@@ -3,7 +3,7 @@
 The changes are recorded, so that a resumed run can make them again and evaluation can undo them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from numbers import Real
@@ -21,8 +21,10 @@ SETTER = "set_"  # A name that starts with this is a method that changes the tas
 class ChangedEnv:
     """Wraps the training envs, and records each `set` and each call of a setter."""
 
-    def __init__(self, env: BatchedEnv) -> None:
-        self.env = env
+    def __init__(self, env: BatchedEnv, scheduled: Collection[str]) -> None:
+        """`scheduled` names what a curriculum moves, which follows from the run's step alone."""
+        self.env, self.scheduled = env, scheduled
+        self.ended: dict[str, Any] = {}  # The task's own values, where a resume ended a curriculum.
         self.original: dict[str, Any] = {}  # The number before any change, or None if unreadable.
         self.current: dict[
             str, tuple[Any, ...]
@@ -82,6 +84,8 @@ class ChangedEnv:
     def state_dict(self) -> State:
         saved: State = {}
         for order, change in enumerate(self.current.items()):
+            if change[0] in self.scheduled:
+                change = change[0], ()
             try:
                 saved[str(order)] = saving.to_tensor(change)
             except UserError:
@@ -94,7 +98,16 @@ class ChangedEnv:
                 self.unsaved.append(entry)
             else:
                 name, args = saving.from_tensor(entry, self.env.device)
-                _change(self, name, *args)
+                if args:
+                    _change(self, name, *args)
+                elif name not in self.scheduled:
+                    self.ended[name] = read_number(self.env, name)
+
+    def undo_ended(self) -> None:
+        """A saved task may have brought back a value from a curriculum that is now gone."""
+        for name, original in self.ended.items():
+            if original is not None:
+                _change(self.env, name, original, {})
 
 
 def _change(env: Any, name: str, *args: Any) -> None:

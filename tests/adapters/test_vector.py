@@ -103,7 +103,7 @@ def test_methods_and_attributes_are_reached(mode):
     with batch_of("of_single_envs", mode=mode) as env:
         env.set("level", 1)
         assert (env.call("level"), env.call("doubled", 4)) == ([1] * 3, [9] * 3)
-        with pytest.raises(UserError, match="attribute levle"):
+        with pytest.raises(UserError, match="attribute 'levle'"):
             env.set("levle", 1)
     with batch_of("Countdown") as env:
         env.set("extra", True)
@@ -228,8 +228,8 @@ def test_sb3s_normalizer_and_one_step_rollouts_are_refused():
 )
 def test_a_way_of_resetting_that_proves_wrong_is_named(name, said, mend):
     config = VectorConfig(id=f"tests.adapters.simulators:{name}", autoreset=said)
-    with closing(config.build(16, True)) as env, pytest.raises(UserError, match=f"autoreset{mend}"):
-        play(env)
+    with pytest.raises(UserError, match=f"autoreset{mend}"):
+        play(config.build(16, True))
 
 
 def test_the_native_form_plays_gymnasiums_own_episodes_and_repeats():

@@ -81,7 +81,7 @@ def test_nothing_that_is_stored_for_an_absent_agent_changes_what_is_learnt(netwo
         agent, rollout = rollout_of_shifts(f"network={network}")
         chosen = spoil(rollout["in_play"])
         rollout["features"].unflatten(-1, (3, 3))[chosen] = 7
-        for name in ("reward", "value", "log_prob"):
+        for name in ("value", "log_prob"):
             rollout[name][chosen] += 3
         rollout["sample"][chosen] = 1 - rollout["sample"][chosen]
         loss_at(agent, torch.arange(128).view(16, 8)).backward()

@@ -5,6 +5,7 @@ import sys
 import threading
 from pathlib import Path
 
+import cloudpickle
 import gymnasium
 import numpy as np
 import pytest
@@ -13,8 +14,11 @@ from gymnasium.spaces import Box, Discrete
 import rl_runner
 from rl_runner import UserError
 from rl_runner.cli.dictionaries import as_arguments
+from rl_runner.cli.handed_env import Copier
 from rl_runner.cli.overrides import read_overrides
 from rl_runner.envs.spectrum import parallel_env
+from rl_runner.report.comparison import compare
+from rl_runner.report.runs import read_runs
 from tests.helpers import assert_same_tensors, policy_of
 
 HERE = __name__
@@ -244,3 +248,25 @@ def test_workers_get_what_a_script_or_a_notebook_defines(arguments, monkeypatch)
     Path("script.py").write_text(NOTEBOOK)
     ended = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
     assert list(map(float, ended.stdout.split())) == [6, 30, 12, 6], ended.stderr
+
+
+def test_a_mujoco_env_keeps_the_changes_that_were_made_to_it():
+    pytest.importorskip("mujoco")
+    env = gymnasium.make("HalfCheetah-v5")
+    env.unwrapped.model.opt.gravity[2], env.unwrapped._ctrl_cost_weight = -1.6, 7
+    made = cloudpickle.loads(cloudpickle.dumps(Copier(env)))().unwrapped
+    assert (made.model.opt.gravity[2], made._ctrl_cost_weight) == (-1.6, 7)
+    assert made.model is made.mujoco_renderer.model is not env.unwrapped.model
+
+
+def test_a_report_pools_only_the_runs_of_one_function():
+    def maker(limit):
+        return lambda: gymnasium.make("CartPole-v1", max_episode_steps=limit)
+
+    for seed, limit in enumerate([5, 5, 9]):
+        train(
+            f"algo=ppo {SMALL_PPO} steps=1 eval.episodes=1 seed={seed} out=runs/{seed}",
+            env=maker(limit),
+        )
+    tasks = compare(read_runs([Path("runs")]))
+    assert [len(task.settings[0].runs) for task in tasks] == [2, 1]

@@ -8,7 +8,11 @@ import pytest
 
 import rl_runner
 from rl_runner import UserError
+from rl_runner.envs.drone.airframe_file import read_airframe
 from rl_runner.envs.drone.airframes import AIRFRAMES
+from rl_runner.envs.drone.flyable import tabulate_file
+from rl_runner.envs.drone.path_file import read_path
+from rl_runner.envs.drone.paths import TABLE_RATE
 from rl_runner.envs.drone.settings import TrackingSettings
 from tests.helpers import TINY_DRONE, train
 
@@ -146,3 +150,48 @@ def test_a_run_holds_its_files_contents_and_reads_them_again_only_when_told():
     returns = [result["baselines"]["geometric"]["return_mean"] for result in (again, trained)]
     assert returns[0] / returns[1] == pytest.approx(5 / 12, abs=0.06)
     assert train("resume=run steps=640")["steps"] == 640
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('"t","x","y","z"\n"1",0,0,0,1\n"2",2,1,0,1\n', "Row 2 of path.csv has more cells"),
+        ("t,x,y,z\n0,0,0,1\n2,1,5,0,1\n4,1,1,1\n", "Row 3 of path.csv has more cells"),
+        ("0,0,1,0\n1,0,1,0.5\n", "needs a header"),
+    ],
+)
+def test_columns_that_may_have_shifted_are_refused(text, words):
+    Path("path.csv").write_text(text)
+    with pytest.raises(UserError, match=words):
+        read_path(Path("path.csv"), "utf-8", None)
+
+
+def test_a_typographic_minus_is_read_and_a_remark_beside_a_row_is_ignored():
+    Path("path.csv").write_text("t,x,y,z\n0,0,0,1,start\n2,1,\u22120.75,1,\n", "utf-8")
+    assert read_path(Path("path.csv"), "utf-8", None) == "0 0 0 1;2 1 -0.75 1"
+
+
+def test_a_path_stays_between_its_neighbouring_points():
+    random = np.random.default_rng(0)
+    times = np.r_[0, random.choice([0.5, 2, 10], 12).cumsum()]
+    points = np.column_stack([times, random.normal(size=(13, 3))])
+    table = tabulate_file(";".join(" ".join(map(str, point)) for point in points))
+    row = np.searchsorted(times, np.arange(len(table)) / TABLE_RATE, "right").clip(max=12)
+    ends = np.stack([points[row - 1, 1:], points[row, 1:]])
+    assert (ends.min(0) - 1e-9 <= table).all()
+    assert (table <= ends.max(0) + 1e-9).all()
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("top_speed: 14000", "could lift 890 times its weight"),
+        ('mass: "0.62"', "Remove its quotes"),
+        ("mass:\u00a00.62", "Line 2 of own.yaml has a no-break space"),
+        ("inflow: \u22120.1", "MINUS SIGN"),
+    ],
+)
+def test_a_mistake_that_the_eye_misses_is_named(line, words):
+    Path("own.yaml").write_text(f"base: hummingbird\n{line}\n", "utf-8")
+    with pytest.raises(UserError, match=words):
+        read_airframe(Path("own.yaml"))

@@ -61,7 +61,7 @@ def test_a_save_that_dies_between_its_blocks_and_its_checkpoint_loses_nothing(mo
     write = checkpoint_format.write_atomically
 
     def dying(path, *parts):
-        if path.name == "last.safetensors" and b'\\"steps\\": 2560,' in parts[1]:
+        if path.name == "last.safetensors" and b'\\"steps\\": 2688,' in parts[1]:
             raise OSError(28, "No space left on device")
         write(path, *parts)
 

@@ -31,7 +31,9 @@ class FlashSacConfig(SoftConfig):
     buffer_size: int = setting(1_000_000, shared.BUFFER_SIZE, low=1, fixed=True)
     learning_starts: int | None = setting(None, shared.LEARNING_STARTS, low=0)
     train_freq: int = setting(8, shared.TRAIN_FREQ, low=1)
-    gradient_steps: int | None = setting(None, shared.GRADIENT_STEPS, low=1)
+    gradient_steps: int | None = setting(
+        None, shared.GRADIENT_STEPS, low=1, high=shared.MOST_GRADIENT_STEPS
+    )
     n_steps: int | None = setting(None, shared.N_STEPS, low=1, high=1000)
     privileged_critic: bool = setting(True, PRIVILEGED_CRITIC, fixed=True)
     hindsight: bool | None = setting(None, HINDSIGHT, fixed=True)

@@ -11,6 +11,7 @@ import torch
 from gymnasium.spaces import Box, Discrete, flatdim
 
 from rl_runner import spaces
+from rl_runner.agents.off_policy import MOST_GRADIENT_STEPS
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.backends.runtime import Runtime
 from rl_runner.errors import UserError
@@ -127,7 +128,10 @@ class OffPolicyConfig(Sb3Config):
     tau: float = setting(0.005, TAU, above=0, high=1)
     train_freq: int = setting(1, TRAIN_FREQ, low=1)
     gradient_steps: int | None = setting(
-        None, "The minibatches in each update. Null keeps SB3's number for each step.", low=1
+        None,
+        "The minibatches in each update. Null keeps SB3's number for each step.",
+        low=1,
+        high=MOST_GRADIENT_STEPS,
     )
 
     def memory(self, spec: TaskSpec, policy: Policy, num_envs: int) -> tuple[int, str]:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner.backends.cpu import precompile
 from rl_runner.backends.cpu.reuse import Use, share_memory
 from rl_runner.backends.kernels import interpreter as vm
 from rl_runner.backends.kernels.interpreter import F
@@ -41,6 +42,7 @@ class Program:
 
     def finish(self) -> list[Callable[[], Any]]:
         """Return the functions to call in turn. They are valid as long as this object lives."""
+        precompile.wait()
         self.kept += share_memory(self.uses, self.pinned)
         calls: list[Any] = []
         for are_calls, group in groupby(self.steps, callable):

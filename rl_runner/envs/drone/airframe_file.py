@@ -17,6 +17,7 @@ from rl_runner.yaml_files import checked_yaml
 
 VECTORS = ("inertia", "frame_drag", "rate_gains")
 GYRATION_LIMITS = (0.05, 2.0)  # A real frame's radius of gyration lies within these, in arms.
+MOST_LIFT = 40  # A racing drone lifts about 15 times its weight.
 MOST_DRAG = 20.0  # m/s² in a wind of 1 m/s. The built-in airframes have about 1.
 
 
@@ -46,7 +47,13 @@ def read_airframe(path: Path) -> dict[str, Any]:
         values = OmegaConf.to_container(OmegaConf.create(checked_yaml(path)))
     except (OmegaConfBaseException, YAMLError) as error:
         raise UserError(f"Cannot read {path}: {' '.join(str(error).split())}") from None
-    return _plain(airframe_from(values, str(path)))
+    frame = airframe_from(values, str(path))
+    if (lift := 4 * frame.thrust * frame.top_speed**2 / (frame.mass * GRAVITY)) > MOST_LIFT:
+        raise UserError(
+            f"{path} is no usable airframe. It could lift {lift:.0f} times its weight. Give "
+            "top_speed in rad/s, which is rpm times 0.1047, and thrust in N per (rad/s)²."
+        )
+    return _plain(frame)
 
 
 def airframe_from(values: Any, source: str) -> Airframe:

@@ -35,10 +35,11 @@ def tabulate_file(contents: str) -> np.ndarray:
     if not is_sound or times[0, 0] != 0 or times[-1, 0] * TABLE_RATE > MOST_ROWS:
         raise UserError("env.files holds no readable path. Give env.trajectory its file again.")
     times = times[:, 0]
-    slopes = np.gradient(places, times, axis=0)
-    # Where an axis repeats its value, the path holds still on it, and does not swing past.
-    holds = np.diff(places, axis=0) == 0
-    slopes[:-1][holds] = slopes[1:][holds] = 0
+    # These limits keep each axis between its neighbouring points (Fritsch and Carlson, 1980).
+    secants = np.diff(places, axis=0) / gaps
+    before, after = np.vstack([secants[:1], secants]), np.vstack([secants, secants[-1:]])
+    steepest = 3 * np.minimum(abs(before), abs(after)) * (before * after > 0)
+    slopes = np.gradient(places, times, axis=0).clip(-steepest, steepest)
 
     wanted = np.arange(math.ceil(times[-1] * TABLE_RATE - 1e-6) + 1) / TABLE_RATE
     row = np.minimum(np.searchsorted(times, wanted, "right"), len(times) - 1) - 1

@@ -33,7 +33,8 @@ def read_path(path: Path, encoding: str, decimal: str | None) -> str:
         skipped, separator, columns = _find_header(path, head)
         body = "".join(head[skipped:]) + file.read(MOST_CHARACTERS)
         places = {role: place for role, (place, _) in columns.items()}
-        table = text.read_columns(body, separator, places, row=skipped + 1)
+        width = len(text.split_cells(head[skipped - 1], separator))
+        table = text.read_columns(path, body, separator, places, width, row=skipped + 1)
     table = table.filter(pl.any_horizontal(pl.col(*NAMES) != ""))
     if len(table) > MOST_POINTS or len(body) >= MOST_CHARACTERS:
         raise UserError(
@@ -60,14 +61,12 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, dict[str, tupl
         if len(columns := _match(path, cells)) == len(NAMES):
             return number + 1, separator, columns
         if sum(bool(re.fullmatch(r"[-+.]*\d[\d.,eE+-]*", cell)) for cell in cells) >= 3:
-            if other_names or len(filled) != len(NAMES):
-                break
-            return number, separator, {r: (at, 1.0) for r, at in zip(NAMES, filled, strict=True)}
+            break  # Without a header, four columns might as well be x, y, z and a heading.
         other_names = cells if len(filled) >= 3 else other_names
     found = f" Its header has {', '.join(filter(None, other_names))}." if other_names else ""
     raise UserError(
-        f"{path} needs the columns t, x, y and z, in seconds and metres, separated by commas, "
-        f"semicolons or tabs.{found}"
+        f"{path} needs a header that names the columns t, x, y and z, in seconds and metres, "
+        f"separated by commas, semicolons or tabs.{found}"
     )
 
 

@@ -8,13 +8,14 @@ from rl_runner.errors import UserError
 
 BLANKS = ["", "-", "nan", "na", "n/a", "#n/a", "null", "none"]
 IGNORED = r"[\s'’$€£¥]"  # noqa: RUF001 (Swiss grouping)
+MINUS_SIGNS = "[\u2212\u2010-\u2015]"  # Documents and web pages write these.
 MARKS = {"point": (".", ","), "comma": (",", ".")}  # The second mark groups digits.
 SAMPLE_ROWS = 5000
 
 
 def choose_decimal(path: Path, table: pl.DataFrame, separator: str) -> str:
     """Decide by the cells that can be read in only one way. `table` holds text columns."""
-    cells = pl.concat(table.head(SAMPLE_ROWS).get_columns()).str.replace_all(IGNORED, "")
+    cells = _bare(pl.concat(table.head(SAMPLE_ROWS).get_columns()))
     point, comma = (cells.str.contains(_pattern(style)) for style in MARKS)
     for_point, for_comma = (point & ~comma).sum(), (comma & ~point).sum()
     if for_point or for_comma:
@@ -35,7 +36,7 @@ def to_numbers(cells: pl.Series, decimal: str) -> tuple[pl.Series, pl.Series]:
         return values, values.is_infinite()
     values = cells.cast(pl.Float64, strict=False)
     if decimal == "comma" or values.null_count() > cells.null_count():
-        (mark, grouping), bare = MARKS[decimal], cells.str.replace_all(IGNORED, "")
+        (mark, grouping), bare = MARKS[decimal], _bare(cells)
         plain = bare.str.replace_all(grouping, "", literal=True).str.replace(
             mark, ".", literal=True
         )
@@ -46,6 +47,10 @@ def to_numbers(cells: pl.Series, decimal: str) -> tuple[pl.Series, pl.Series]:
     if values.null_count() > cells.null_count():
         wrong |= values.is_null() & ~cells.str.to_lowercase().is_in(BLANKS)
     return values, wrong
+
+
+def _bare(cells: pl.Series) -> pl.Series:
+    return cells.str.replace_all(IGNORED, "").str.replace_all(MINUS_SIGNS, "-")
 
 
 def _pattern(style: str) -> str:

@@ -22,6 +22,7 @@ SEPARATORS = "\t;,|"
 UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", *UNPACKERS)
 HEAD_LINES, LONGEST_LINE = 100, 100_000
+SPARE_CELLS = 2  # This many cells past the last column are searched for a number.
 # A zip file raises RuntimeError if it needs a password, or a method that Python lacks.
 READING_ERRORS = (OSError, EOFError, RuntimeError, BadZipFile, lzma.LZMAError, zlib.error)
 
@@ -78,15 +79,27 @@ def plain_name(name: str) -> str:
     return re.sub(r"\(.*\)|[\W_]", "", name.lower())
 
 
-def read_columns(text: str, separator: str, places: Mapping[str, int], row: int) -> pl.DataFrame:
-    """Return the text in each named place, and a column `row` that counts up from `row`."""
+def read_columns(
+    path: Path, text: str, separator: str, places: Mapping[str, int], width: int, row: int
+) -> pl.DataFrame:
+    """Return the text in each named place, and a column `row` that counts up from `row`.
+
+    A row with more than the header's `width` cells is refused, since its columns may have shifted.
+    """
     # A header of our own fixes the number of columns, whatever the first row holds.
-    header = separator.join(map(str, range(max(places.values()) + 1))) + "\n"
+    header = separator.join(map(str, range(width + SPARE_CELLS))) + "\n"
     table = pl.read_csv(
         (header + text).encode(),
         separator=separator,
         infer_schema=False,
         truncate_ragged_lines=True,
-    )
+    ).with_row_index("row", row)
+    spare = pl.col(*map(str, range(width, width + SPARE_CELLS))).str.contains(r"^\W*\d[\d.,]*\s*$")
+    if len(long := table.filter(pl.any_horizontal(spare))):
+        raise UserError(
+            f"Row {long['row'][0]} of {path} has more cells than the {width} that its header names, "
+            "so it is unclear which is which. Name every column, including any of row numbers, and "
+            f"put quotes around a number that holds a {separator!r}."
+        )
     named = {name: pl.col(str(place)).str.strip_chars() for name, place in places.items()}
-    return table.select(**named).with_row_index("row", row)
+    return table.select("row", **named)

@@ -144,7 +144,7 @@ def _play(
     with forked_generators(own_seed), torch.random.fork_rng(devices=gpus), torch.no_grad():
         torch.manual_seed(own_seed)
         episodes = _play_waves(act, env, settings, seed, stream, skips_first=False)
-        if env.may_stagger and may_be_staggered(episodes, env.spec.time_limit):
+        if env.may_stagger and may_be_staggered(episodes, env.spec.time_limit, env.num_envs):
             later = _play_waves(act, env, settings, seed, stream, skips_first=True)
             episodes = later if was_staggered(episodes, later) else episodes
     if cut_short := int(episodes.pop("_cut_short").sum()):

@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -168,7 +168,9 @@ def config_for(request: ScoringConfig, path: Path, stored: dict[str, Any]) -> Ru
     config = RunConfig.from_dict(values, trusted=True)
     config.env.forget_files(changes)
     if "num_envs" in request.env:
-        task = vars(config.env) | {"num_envs": request.env["num_envs"]}
+        task = {key.name: getattr(config.env, key.name) for key in fields(config.env)} | {
+            "num_envs": request.env["num_envs"]
+        }
         config.env = parse(type(config.env), task, "env")
     return config
 

@@ -60,12 +60,12 @@ class Wave:
         self.tally.add(steps | {"partial": partial | ~counted})
 
 
-def may_be_staggered(episodes: Episodes, time_limit: int | None) -> bool:
+def may_be_staggered(episodes: Episodes, time_limit: int | None, num_envs: int) -> bool:
     """Whether a reset may have started episodes part-way, since time limits came at odd steps."""
     lengths = _truncated_lengths(episodes)
     if time_limit:
         return bool((lengths != time_limit).any())
-    return len(set(lengths)) > 1 or 0 < len(lengths) < FEWEST_EPISODES
+    return len(set(lengths)) > 1 or 0 < min(len(lengths), num_envs) < FEWEST_EPISODES
 
 
 def was_staggered(first: Episodes, later: Episodes) -> bool:

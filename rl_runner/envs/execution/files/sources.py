@@ -94,7 +94,7 @@ def _text_parts(
     text, row, characters = "".join(head[layout.skipped :]), layout.skipped + 1, 0
     while text := text + file.read(PART_CHARACTERS) + file.readline(LONGEST_LINE):
         check_size(path, characters := characters + len(text), "bytes")
-        table = read_columns(text, layout.separator, layout.places, row)
+        table = read_columns(path, text, layout.separator, layout.places, len(layout.names), row)
         yield table, layout
         text, row = "", row + len(table)
 
