@@ -6,6 +6,8 @@ The names here are public, and are all that a user's own algorithm needs: see do
 from rl_runner.agents.off_policy import OffPolicyAgent, OffPolicyConfig
 from rl_runner.agents.on_policy import OnPolicyAgent, OnPolicyConfig, Targets
 from rl_runner.agents.optimizers import Adam
+from rl_runner.agents.ppo.agent import Ppo
+from rl_runner.agents.ppo.config import SinglePpoConfig
 from rl_runner.agents.returns import generalized_advantages, lambda_returns
 from rl_runner.agents.updater import Loss, Objective
 from rl_runner.backends.runtime import Runtime
@@ -25,8 +27,10 @@ __all__ = [
     "OffPolicyConfig",
     "OnPolicyAgent",
     "OnPolicyConfig",
+    "Ppo",
     "Rollout",
     "Runtime",
+    "SinglePpoConfig",
     "Targets",
     "Tower",
     "generalized_advantages",

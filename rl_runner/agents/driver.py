@@ -10,13 +10,11 @@ from torch import Tensor, nn
 from rl_runner.agents.optimizers import Adam
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.agents.updater import Loss, Metrics, Objective, Updater
-from rl_runner.backends import ranks
 from rl_runner.backends.guard import Guard
 from rl_runner.backends.runtime import Runtime
 from rl_runner.backends.stopwatch import Stopwatch
 from rl_runner.experience.batch import Batch
 from rl_runner.experience.collector import Collector, Decision
-from rl_runner.experience.episode_stats import joined_episodes
 from rl_runner.interfaces import Agent, AgentConfig, BatchedEnv, Iteration, Observation, State
 from rl_runner.networks.tower import update_statistics
 from rl_runner.settings import setting
@@ -121,15 +119,11 @@ class Driver(Agent):
         scheduled = self.schedule(progress)
         for name, value in scheduled.items():
             self.scheduled[name].fill_(value)
-        stopwatch, collector = Stopwatch(self.runtime.device), self.collector
+        stopwatch = Stopwatch(self.runtime.device)
         with self.runtime.iteration():
             self.play_and_learn(stopwatch)
-        own = collector.checker.take_counts(), collector.episodes.take()
-        counts, episodes = zip(*ranks.exchange(own), strict=True)
-        total, statistics = sum(counts[1:], counts[0]), self.updater.take_means() | scheduled
-        measures = {f"time/{phase}_seconds": v for phase, v in stopwatch.seconds().items()}
-        measures |= {f"rollout/{name}": total[name] for name in ("invalid_steps", "spikes")}
-        return Iteration(total["steps"], joined_episodes(episodes), statistics, measures=measures)
+        statistics = self.updater.take_means() | scheduled
+        return self.collector.take_iteration(statistics, **stopwatch.seconds())
 
     def state_dict(self) -> State:
         optimizers = self.updater.optimizers.items()

@@ -93,14 +93,18 @@ usage: rl-play checkpoint=RUN_OR_FILE [KEY=VALUE ...]
 """
 
 REPORT = """\
-Compare runs over their seeds, on the terminal and in one self-contained page.
+Compare runs over their seeds: on the terminal, in a page, or in a figure and a table for a paper.
 
-usage: rl-report RUNS... [--out report.html] [--csv table.csv] [--metric NAME]...
+usage: rl-report RUNS... [--out FILE]... [OPTION]...
 
-  RUNS      run folders, or any folders that hold them, such as a sweep's
-  --out     the page to write
-  --csv     write the table there too
-  --metric  also draw this column of metrics.csv, such as success_rate or train/grad_norm
+  RUNS                   run folders, or any folders that hold them, such as a sweep's
+  --out report.html      a page (.html), a figure (.pdf, .svg, .png) or a ranking in LaTeX (.tex)
+  --csv table.csv        write the ranking there too
+  --curves curves.csv    write the numbers behind the figure's curves
+  --metric NAME          draw this column of metrics.csv, such as success_rate or train/grad_norm
+  --label OLD NEW        rename a setting or a task
+  --range TASK LOW HIGH  the scores that count as 0 and 1 in the aggregates over several tasks
+  --width INCHES         the figure's width; by default 3.3 for one panel, and 6.9 for more
 """
 
 EXPORT = """\

@@ -7,8 +7,9 @@ from rich.table import Column, Table
 
 from rl_runner.cli.display import print_table
 from rl_runner.errors import RunError, UserError
+from rl_runner.report.aggregates import MEASURES, Aggregate
 from rl_runner.report.comparison import Task
-from rl_runner.report.outputs import number
+from rl_runner.report.outputs import number, with_interval
 from rl_runner.report.runs import Run
 
 
@@ -30,6 +31,14 @@ def print_ranking(tasks: Sequence[Task]) -> None:
         print_table(table)
         for warning in task.warnings():
             print(warning)
+
+
+def print_aggregates(overall: Sequence[Aggregate]) -> None:
+    table = figures_table(*MEASURES, last="setting")
+    for each in overall:
+        table.add_row(*map(with_interval, each.measures.values()), each.label)
+    print("\nAll tasks, in normalised scores with their 95% intervals")
+    print_table(table)
 
 
 def figures_table(*figures: str, last: str) -> Table:

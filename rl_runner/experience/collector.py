@@ -11,16 +11,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from rl_runner.backends import ranks
 from rl_runner.backends.guard import Guard
 from rl_runner.backends.nested import map_leaves
 from rl_runner.backends.runtime import Runtime
 from rl_runner.experience import batch
 from rl_runner.experience.batch import EXTRA, NEXT, Columns, observation_columns
 from rl_runner.experience.checks import StepChecker, finite_rows, without_invalid
-from rl_runner.experience.episode_stats import EpisodeStats, outcome_columns
+from rl_runner.experience.episode_stats import EpisodeStats, joined_episodes, outcome_columns
 from rl_runner.experience.packing import Packer
 from rl_runner.experience.transfer import to_device
-from rl_runner.interfaces import BatchedEnv, Observation, State, Step
+from rl_runner.experience.variation import Variation
+from rl_runner.interfaces import BatchedEnv, Iteration, Observation, State, Step
 
 
 class Decision(NamedTuple):
@@ -82,6 +84,7 @@ class Collector:
         self.task_guard = Guard(env, env.step)
         self.episodes = EpisodeStats(env.num_envs, env.spec.agents, self.device)
         self.checker = StepChecker(self.packer, self.device, runtime.warn_once)
+        self.variation = Variation(env.spec.action_space, self.device)
 
     @property
     def observation(self) -> Observation:
@@ -112,7 +115,22 @@ class Collector:
         """
         steps = {name: column.to(self.device) for name, column in steps.items()}
         self.episodes.add(steps)
-        return self.checker.clean(steps)
+        action = steps.pop("action")
+        steps = self.checker.clean(steps)
+        self.variation.measure(steps, action)
+        return steps
+
+    def take_iteration(self, statistics: dict[str, float], **seconds: float) -> Iteration:
+        """Report on the steps that all ranks have reviewed since the last call."""
+        own = self.checker.take_counts(), self.episodes.take()
+        counts, episodes = zip(*ranks.exchange(own), strict=True)
+        total = sum(counts[1:], counts[0])
+        rollout = {
+            name: total[name] for name in ("invalid_steps", "spikes")
+        } | self.variation.take()
+        measures = {f"time/{phase}_seconds": value for phase, value in seconds.items()}
+        measures |= {f"rollout/{name}": value for name, value in rollout.items()}
+        return Iteration(total["steps"], joined_episodes(episodes), statistics, measures=measures)
 
     def true_parts(self, steps: Columns) -> tuple[Observation, Tensor, Tensor, Tensor | None]:
         """From reviewed steps, return the observations[B] of those that may be learnt from.
@@ -139,7 +157,7 @@ class Collector:
             row |= observation_columns(self._packed(playing.observation))
             row |= observation_columns(self._packed(step.final_observation), NEXT)
             row |= {"first": playing.first, "state": playing.state, NEXT + "state": state}
-            rows.append(row | {"has_action": has_action.clone()})
+            rows.append(row | {"action": action, "has_action": has_action.clone()})
 
             goes_on = finite_rows(step.reward) > (step.terminated | step.truncated)
             observation, goes_on = to_device((step.observation, goes_on), self.device)

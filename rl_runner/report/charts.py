@@ -11,7 +11,7 @@ import numpy as np
 from plotly.colors import hex_to_rgb, qualitative
 
 from rl_runner.report.comparison import Setting, Task
-from rl_runner.report.statistics import interquartile_mean
+from rl_runner.report.curves import SECONDS, STEPS, Curve, curve_of
 
 Figure = dict[str, Any]  # It holds the "data" and the "layout" that Plotly.newPlot takes.
 
@@ -19,7 +19,7 @@ COLOURS = qualitative.D3  # Each setting drawn takes one.
 SCORES = {"eval/score": "evaluation score", "rollout/return_mean": "training return"}
 DIAGNOSTIC_ENDINGS = ("loss", "entropy", "_kl", "explained_variance")
 AXES = ("steps", "seconds of training")
-POINTS, FEWEST_SEARCHED = 100, 5
+FEWEST_SEARCHED = 5
 
 
 def columns_to_draw(settings: Sequence[Setting], chosen: Sequence[str]) -> list[str]:
@@ -34,17 +34,16 @@ def curves(settings: Sequence[Setting], chosen: Sequence[str]) -> Figure:
 
     A line is the interquartile mean over seeds, and its band runs from the worst to the best.
     """
-    panels = [(column, axis) for column in SCORES for axis in (0, 1)]
-    panels += [(name, 0) for name in columns_to_draw(settings, chosen) if name not in SCORES]
+    panels = [(column, axis) for column in SCORES for axis in (STEPS, SECONDS)]
+    panels += [(name, STEPS) for name in columns_to_draw(settings, chosen) if name not in SCORES]
     data: list[dict[str, Any]] = []
     for place, (setting, colour) in enumerate(zip(settings, COLOURS, strict=False)):
-        logs = [run.logged for run in setting.shown]
         own = {"name": _label(setting), "legendgroup": str(place), "showlegend": False}
         first = len(data)
         for number, (column, axis) in enumerate(panels, start=1):
-            if logged := [log[column][:, [axis, 2]] for log in logs if column in log]:
+            if curve := curve_of(setting, column, axis):
                 where = {"xaxis": f"x{number}", "yaxis": f"y{number}"}
-                traces = _line_and_band(*on_one_grid(logged), colour, bool(setting.scored))
+                traces = _line_and_band(curve, colour, bool(setting.scored))
                 data += [trace | own | where for trace in traces]
         if len(data) > first:
             data[first]["showlegend"] = True
@@ -88,26 +87,15 @@ def keys_against_score(task: Task) -> Figure | None:
     return {"data": data, "layout": layout}
 
 
-def on_one_grid(curves: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Map rows of (x, y) to x[P] and y[P, seeds]. A seed that has ended holds its last value."""
-    start, end = max(curve[0, 0] for curve in curves), max(curve[-1, 0] for curve in curves)
-    grid = np.unique(np.linspace(start, end, min(POINTS, max(map(len, curves)))))
-    by_seed = []
-    for curve in curves:
-        if len(curve) > 2 * POINTS:  # Sampling a dense curve would show its noise.
-            curve = np.array([part.mean(0) for part in np.array_split(curve, POINTS)])
-        by_seed.append(np.interp(grid, *curve.T))
-    return grid, np.stack(by_seed, axis=1)
-
-
 def _is_diagnostic(column: str) -> bool:
     return column.endswith(DIAGNOSTIC_ENDINGS) or "_loss_" in column
 
 
-def _line_and_band(x: np.ndarray, by_seed: np.ndarray, colour: str, is_scored: bool) -> list[Any]:
+def _line_and_band(curve: Curve, colour: str, is_scored: bool) -> list[Any]:
+    x, by_seed = curve
     line = {
         "x": _rounded(x),
-        "y": _rounded(interquartile_mean(by_seed)),
+        "y": _rounded(curve.iqm),
         "mode": "lines" if len(x) > 1 else "markers",
         "line": {"color": colour, "dash": "solid" if is_scored else "dot"},
         "hovertemplate": "%{y:.4~g} at %{x:.4~s}<br>%{fullData.name}<extra></extra>",

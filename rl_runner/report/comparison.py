@@ -1,13 +1,13 @@
 """Grouping runs into tasks, and each task's runs into settings that are ranked over their seeds."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from rl_runner.report import labels
 from rl_runner.report.runs import Keys, Run
 from rl_runner.report.statistics import (
     bootstrap_interval,
@@ -16,13 +16,13 @@ from rl_runner.report.statistics import (
 )
 
 FEWEST_SEEDS = 5
-KINDS = ("algo.kind", "network.kind", "encoder.kind", "env.kind")
 
 
 @dataclass
 class Setting:
     keys: Keys  # These are only the keys that differ from another setting's.
     runs: list[Run]
+    label: str
     rank: int | None = None  # The best is 1, and a setting with no score has none.
 
     @cached_property
@@ -59,20 +59,18 @@ class Setting:
 
     @cached_property
     def interval(self) -> tuple[float, float] | None:
-        return bootstrap_interval(self.scores) if len(self.scored) > 1 else None
+        if len(self.scored) < 2:
+            return None
+        low, high = bootstrap_interval(self.scores)
+        return float(low), float(high)
 
     @property
     def unscored(self) -> int:
         return sum(run.score is None for run in self.runs)
 
     @property
-    def label(self) -> str:
-        return spell(self.keys) or "all runs"
-
-    @property
     def short_label(self) -> str:
-        """A search's numbers have 17 digits, of which a legend needs few."""
-        return re.sub(r"(?<==)\d\.\d{6,}(e-?\d+)?\b", lambda m: f"{float(m[0]):.4g}", self.label)
+        return labels.shortened(self.label)
 
     def beats(self, other: "Setting") -> float | None:
         comparable = self.scored and other.scored and other is not self
@@ -116,15 +114,22 @@ class Task:
         return {name: _means([run.baselines.get(name, {}) for run in runs]) for name in names}
 
 
-def compare(runs: Sequence[Run]) -> list[Task]:
+def compare(runs: Sequence[Run], new_names: Mapping[str, str] = {}) -> list[Task]:
+    """`new_names` replaces the labels of settings and the titles of tasks."""
     by_task = _grouped([run for run in runs if run.task], lambda run: run.task)
+    titles = [_title(members[0], [other[0] for other in by_task]) for members in by_task]
+    by_setting = [_grouped(members, lambda run: run.setting) for members in by_task]
+    names = labels.labels_of([[group[0] for group in groups] for groups in by_setting])
+    labels.check_known(new_names, [*(name for own in names for name in own), *titles])
     tasks = []
-    for members in by_task:
-        namesakes = [other[0].task for other in by_task if other[0].title == members[0].title]
-        title = f"{members[0].title} {spell(_differing(members[0].task, namesakes))}".strip()
-        groups = _grouped(members, lambda run: run.setting)
+    for title, groups, own in zip(
+        labels.renamed(titles, new_names), by_setting, names, strict=True
+    ):
         all_keys = [group[0].setting for group in groups]
-        settings = [Setting(_differing(group[0].setting, all_keys), group) for group in groups]
+        settings = [
+            Setting(labels.differing(group[0].setting, all_keys), group, label)
+            for group, label in zip(groups, labels.renamed(own, new_names), strict=True)
+        ]
         settings.sort(key=lambda setting: np.inf if setting.iqm is None else -setting.iqm)
         for rank, setting in enumerate(settings, start=1):
             setting.rank = rank if setting.scored else None
@@ -132,8 +137,9 @@ def compare(runs: Sequence[Run]) -> list[Task]:
     return tasks
 
 
-def spell(keys: Keys) -> str:
-    return " ".join(f"{key.removesuffix('.kind')}={value}" for key, value in keys.items())
+def _title(run: Run, everyone: Sequence[Run]) -> str:
+    namesakes = [other.task for other in everyone if other.title == run.title]
+    return f"{run.title} {labels.spell(labels.differing(run.task, namesakes))}".strip()
 
 
 def _grouped(runs: Sequence[Run], keys_of: Callable[[Run], Keys]) -> list[list[Run]]:
@@ -141,19 +147,6 @@ def _grouped(runs: Sequence[Run], keys_of: Callable[[Run], Keys]) -> list[list[R
     for run in runs:
         groups[frozenset(keys_of(run).items())].append(run)
     return list(groups.values())
-
-
-def _differing(own: Keys, everyone: Sequence[Keys]) -> Keys:
-    """Return the keys that differ. Keys that another kind of algorithm lacks do not count."""
-
-    def differs(key: str, other: Keys) -> bool:
-        if key in other:
-            return other[key] != own[key]
-        kind = f"{key.partition('.')[0]}.kind"
-        return other.get(kind) == own.get(kind)
-
-    keys = [key for key in own if any(differs(key, other) for other in everyone)]
-    return {key: own[key] for key in sorted(keys, key=lambda key: key not in KINDS)}
 
 
 def _means(rows: list[dict[str, float | None]]) -> dict[str, float | None]:

@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Run:
     title: str = ""  # This is the task's name.
     task: Keys = field(default_factory=dict)
     setting: Keys = field(default_factory=dict)
+    typed: Keys = field(default_factory=dict)  # These are the overrides that its commands gave.
     seed: int = 0
     command: str = ""
     deterministic: bool = True
@@ -107,6 +109,7 @@ def _read(folder: RunFolder) -> Run:
         run = Run(folder.path, summary["status"], title=config.env.name)
         run.task, run.setting = _task_and_setting(config)
         run.seed, run.command = config.seed, summary["command"]
+        run.typed = _typed([run.command, *summary.get("resumed_with", ())], config)
         run.deterministic = config.eval.deterministic
         if run.status == "running" and job.get("error"):
             run.status = "failed"  # It was killed before it could record that itself.
@@ -151,6 +154,13 @@ def _task_and_setting(config: RunConfig) -> tuple[Keys, Keys]:
         del values["eval"][key]
     setting = {key: values[key] for key in values if key not in marked(config, "incidental")}
     return _spelt(flatten({"env": env})), _spelt(flatten(setting | {"env": training}))
+
+
+def _typed(commands: Sequence[str], config: RunConfig) -> Keys:
+    """Return each override's key and text. The algorithm and the preset always have one."""
+    words = (word.lstrip("+").partition("=") for line in commands for word in shlex.split(line))
+    typed = {key: value for key, sign, value in words if sign}
+    return {"algo": config.algo.kind, "preset": config.preset} | typed
 
 
 def _spelt(values: Mapping[str, Any]) -> Keys:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-RESAMPLES = 10_000
+RESAMPLES, INTERVAL = 10_000, (0.025, 0.975)
 
 
 def interquartile_mean(scores: ArrayLike) -> np.ndarray:
@@ -13,12 +13,12 @@ def interquartile_mean(scores: ArrayLike) -> np.ndarray:
     return ordered[..., count // 4 : count - count // 4].mean(-1)
 
 
-def bootstrap_interval(scores: ArrayLike) -> tuple[float, float]:
-    """Return the 95% percentile interval of the interquartile mean. It is repeatable."""
+def bootstrap_interval(scores: ArrayLike) -> np.ndarray:
+    """Return the ends[2, ...] of the 95% interval of the last axis's IQM. It is repeatable."""
     ordered = np.sort(scores)
-    resampled = np.random.default_rng(0).choice(ordered, (RESAMPLES, len(ordered)))
-    low, high = np.quantile(interquartile_mean(resampled), [0.025, 0.975])
-    return float(low), float(high)
+    count = ordered.shape[-1]
+    drawn = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+    return np.quantile(interquartile_mean(ordered[..., drawn]), INTERVAL, axis=-1)
 
 
 def probability_of_beating(these: ArrayLike, those: ArrayLike) -> float:

@@ -18,7 +18,7 @@ from rl_runner.run import recovery
 from rl_runner.run.callback import Callback, RunView, call_back
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.clock import Clock
-from rl_runner.run.evaluation.schedule import evaluation_interval
+from rl_runner.run.diagnosis import Diagnosis
 from rl_runner.run.evaluation.selection import Selection
 from rl_runner.run.evaluation.video import EvaluationVideos, prepare_drawing
 from rl_runner.run.learner import Learner
@@ -116,6 +116,7 @@ class Run:
             pass  # This refuses a curriculum that evaluation could not undo.
         self.notes += self.runtime.notes
         self.writers = Writers(self.config, self.folder)
+        self.diagnosis = Diagnosis(self.config, self.env.spec, self.folder.metrics)
         self.recent_returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.saved_steps, self.saved_seconds = -1, 0.0
         self.stopped_by: str | None = None
@@ -176,6 +177,8 @@ class Run:
                 self.writers.write(self.clock.steps, row)
             if self.display:
                 self.display.write(self.clock.steps, row, iteration.label)
+            if self.is_due(self.diagnosis.interval, before):
+                self.diagnosis.review()
 
             every = self.config.checkpoint.every
             overdue = self.clock.seconds - self.saved_seconds > LONGEST_UNSAVED_SECONDS
@@ -199,7 +202,7 @@ class Run:
     def evaluate_if_due(self, iteration: Iteration, before: int) -> dict[str, float]:
         if not (self.selection and iteration.trains_policy):
             return {}
-        if not self.is_due(evaluation_interval(self.config, self.env.spec), before):
+        if not self.is_due(self.selection.interval, before):
             return {}
         candidate = self.checkpoint({"policy": self.agent.policy.state_dict()})
         with self.evaluating():
@@ -317,5 +320,6 @@ class Run:
 
     def write_summary(self, status: str, **outcome: Any) -> dict[str, Any]:
         best = self.selection.best if self.selection else None
-        more = {"stopped_by": self.stopped_by, "backend": self.runtime.report(), **outcome}
+        more: dict[str, Any] = {"stopped_by": self.stopped_by, "diagnosis": self.diagnosis.found}
+        more |= {"backend": self.runtime.report(), **outcome}
         return self.summary.write(status, self.clock, best, **more)

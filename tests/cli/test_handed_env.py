@@ -19,7 +19,7 @@ from rl_runner.cli.overrides import read_overrides
 from rl_runner.envs.spectrum import parallel_env
 from rl_runner.report.comparison import compare
 from rl_runner.report.runs import read_runs
-from tests.helpers import assert_same_tensors, policy_of
+from tests.helpers import SMALL_PPO, assert_same_tensors, policy_of
 
 HERE = __name__
 SMALL = {

@@ -3,29 +3,13 @@
 import csv
 import json
 import re
-import shutil
 from pathlib import Path
 
 import pytest
-import yaml
 from plotly.offline import get_plotlyjs
 
 from rl_runner.report.runs import read_runs
-from rl_runner.run.config import changed
 from tests.helpers import TINY_SPECTRUM, train
-
-
-@pytest.fixture
-def copy(drone_run):
-    def make(path, score, status="finished", **changes):
-        shutil.copytree(drone_run, path, ignore=shutil.ignore_patterns("*.safetensors"))
-        config, summary = Path(path, "config.yaml"), Path(path, "summary.json")
-        changes = changed({"algo": {"gamma": 0.9}, "env": {"wind_scale": 10}}, changes)
-        config.write_text(yaml.safe_dump(changed(yaml.safe_load(config.read_text()), changes)))
-        edits = {"status": status, "eval": {"score": score}}
-        summary.write_text(json.dumps(changed(json.loads(summary.read_text()), edits)))
-
-    return make
 
 
 def table():
@@ -55,7 +39,7 @@ def test_seeds_are_grouped_tasks_kept_apart_and_bad_runs_marked(command, copy):
     assert [[row[name] for name in columns] for row in table()] == [
         ["drone3d env.wind_scale=10.0", "algo.gamma=0.5", "6.0", "5", "0", ""],
         ["drone3d env.wind_scale=10.0", "algo.gamma=0.9", "5.0", "5", "1", "0.4"],
-        ["drone3d env.wind_scale=20.0", "all runs", "2.0", "1", "0", ""],
+        ["drone3d env.wind_scale=20.0", "ppo", "2.0", "1", "0", ""],
     ]
     page, figures = page_of("pages/r.html")
     for text in (page, ending.out + ending.err):
@@ -147,8 +131,8 @@ def test_ways_of_training_share_a_task_and_baselines_stand_beside_them(command):
         train(f"algo={algo} {TINY_SPECTRUM} out=runs/{algo}")
     command("rl-report", "runs", "--csv", "table.csv")
     assert {(row["task"], row["setting"]) for row in table()} == {
-        ("spectrum", "algo.critic=local algo.update_order=simultaneous env.lambda_rule=fixed"),
-        ("spectrum", "algo.critic=joint algo.update_order=leader_follower env.lambda_rule=dynamic"),
+        ("spectrum", "iddpg"),
+        ("spectrum", "co_maddpg"),
     }
     assert all(
         f"<th>{name}</th>" in Path("report.html").read_text() for name in ("fairness", "rule")

@@ -19,11 +19,11 @@ def test_the_interquartile_mean_matches_worked_values(scores, expected):
 
 def test_the_interval_matches_the_exact_bootstrap():
     # Of the 27 resamples of three scores, one (3.7%) has the lowest mean and one the highest.
-    assert bootstrap_interval([0, 3, 9]) == (0, 9)
+    assert bootstrap_interval([0, 3, 9]).tolist() == [0, 9]
     # Of 256, 13 (5.1%) hold three or four of the lone score, and only then is it the whole middle.
-    assert bootstrap_interval([0, 0, 0, 8]) == (0, 8)
+    assert bootstrap_interval([0, 0, 0, 8]).tolist() == [0, 8]
     # Of 3,125, 21 (0.7%) hold four or five and 160 (5.1%) hold three: two of the middle three.
-    assert bootstrap_interval([0, 0, 0, 0, 9]) == (0, 6)
+    assert bootstrap_interval([0, 0, 0, 0, 9]).tolist() == [0, 6]
 
 
 def test_the_probability_of_beating_counts_pairs():

@@ -1,5 +1,6 @@
 """Evaluation saves work, and gives the scores that it would have given anyway."""
 
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import EvalConfig
 from rl_runner.run.evaluation import episodes
 from rl_runner.run.randomness import Stream
-from tests.helpers import rows_of, train
+from tests.helpers import config_of, rows_of, train
 
 # An iteration has 32 steps, and an evaluation at most 2 episodes of 20.
 SHORT = (
@@ -26,19 +27,28 @@ TENTHS = list(range(32, 321, 32))
 
 
 @pytest.mark.parametrize(
-    ("settings", "expected"),
+    ("settings", "expected", "episodes"),
     [
-        ("eval.budget=0.3", [160, 320]),
-        ("eval.budget=0.01", [320]),
-        ("eval.budget=100", TENTHS),
-        ("eval.budget=null", TENTHS),
-        ("eval.budget=0.01 stop.score=1", TENTHS),
-        ("eval.budget=0.01 eval.every=128", [128, 256, 320]),
+        ("eval.budget=1 eval.episodes=8", TENTHS[1::2], 3),
+        ("eval.budget=0.01", TENTHS[1::2], 1),
+        ("eval.budget=100", TENTHS, 2),
+        ("eval.budget=null", TENTHS, 2),
+        ("eval.budget=0.01 stop.score=1", TENTHS, 2),
+        ("eval.budget=0.01 eval.every=128", [128, 256, 320], 2),
     ],
 )
-def test_a_short_run_evaluates_less_often(settings, expected):
-    rows = rows_of(train(f"{SHORT} {settings}")["out"])
-    assert [row["step"] for row in rows if "eval/score" in row] == expected
+def test_a_short_run_plays_fewer_episodes_but_still_has_a_curve(settings, expected, episodes):
+    summary = train(f"{SHORT} {settings}")
+    assert [row["step"] for row in rows_of(summary["out"]) if "eval/score" in row] == expected
+    log = Path(summary["out"], "train.log").read_text()
+    assert re.findall(r'Step \d+: {"episodes": (\d+)', log) == [str(episodes)] * len(expected)
+    assert summary["eval"]["episodes"] == config_of(summary["out"])["eval"]["episodes"]
+
+
+def test_a_longer_budget_on_resuming_is_not_taken_for_a_changed_task(caplog):
+    folder = train(f"{SHORT} eval.budget=0.4")["out"]
+    assert train(f"resume={folder} steps=640")["status"] == "finished"
+    assert "Has the task changed" not in caplog.text
 
 
 @pytest.mark.parametrize("fused", [True, False])

@@ -35,7 +35,7 @@ class Ppo(OnPolicyAgent):
 
     def act(self, observation: Observation, state: Tensor, first: Tensor) -> Decision:
         head = self.policy.head
-        distribution, value, state = self.policy(observation.at(None), state, first[None])
+        distribution, value, state, _ = self.policy(observation.at(None), state, first[None])
         sample = head.sample(distribution[0])
         log_prob = head.log_prob(distribution[0], sample)
         extras = {"sample": sample, "log_prob": log_prob, "value": value[0]}
@@ -61,11 +61,18 @@ class Ppo(OnPolicyAgent):
 
     def loss(self, batch: Batch) -> Loss:
         observation, samples = batch.observation, batch.extras["sample"]
-        distribution, value, _ = self.policy(observation, batch.state, batch.first, samples)
-        actor_loss, metrics = self.actor_loss(distribution, batch)
-        value_loss = losses.value_loss(value, batch.extras["return"], self.value_weights(batch))
+        outputs = self.policy(observation, batch.state, batch.first, samples)
+        actor_loss, metrics = self.actor_loss(outputs.distribution, batch)
+        returns = batch.extras["return"]
+        value_loss = losses.value_loss(outputs.value, returns, self.value_weights(batch))
         loss = actor_loss + self.config.vf_coef * value_loss
+        if auxiliary := self.auxiliary_loss(outputs.features, batch):
+            loss, metrics = loss + auxiliary[0], metrics | auxiliary[1]
         return loss, metrics | {"value_loss": value_loss, "loss": loss}
+
+    def auxiliary_loss(self, features: Tensor, batch: Batch) -> Loss | None:
+        """A subclass returns a further term here, given the actor's features[T, B, D]."""
+        return None
 
     def actor_loss(self, distribution: Tensor, batch: Batch) -> Loss:
         head, extras, clip_range = self.policy.head, batch.extras, self.scheduled["clip_range"]

@@ -1,6 +1,6 @@
 """An actor and a state-value critic, which may share their encoder, their core or everything."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -13,6 +13,13 @@ from rl_runner.networks.layers import orthogonal_linear
 from rl_runner.networks.normalizers import RewardScaler
 from rl_runner.networks.previous_action import ActionFeatures
 from rl_runner.networks.tower import AlreadyEncoded, Tower
+
+
+class Outputs(NamedTuple):
+    distribution: Tensor  # [T, N, K] holds the parameters that the head takes.
+    value: Tensor  # [T, N]
+    state: Tensor  # [N, joint_state_size] is the state after the last step.
+    features: Tensor  # [T, N, feature_size] is what the action head reads.
 
 
 class ActorCritic(Policy):
@@ -40,8 +47,9 @@ class ActorCritic(Policy):
             self.actor = Tower(spec, actor_core, extra_size=previous_size)
         core = self.actor.core
         self.actor_layers = tanh_layers(core.output_size, own_widths)
+        self.feature_size = [core.output_size, *own_widths][-1]
         self.head: Head = (
-            build_head([core.output_size, *own_widths][-1], spec.action_space, log_std_init)
+            build_head(self.feature_size, spec.action_space, log_std_init)
             if isinstance(self.actor, Tower)
             else CategoricalHead(None, spec.action_space)
         )
@@ -74,25 +82,26 @@ class ActorCritic(Policy):
         joint_state: Tensor,
         first: Tensor,
         samples: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """For a sequence[T, N], return the head's parameters, the values and the last state.
+    ) -> Outputs:
+        """Run the actor and the critic on a sequence[T, N].
 
         A sequence of more than one step needs the samples[T, N, K] that were drawn in it.
         """
         previous = self._previous_actions(joint_state, first, samples)
         encoded = self._encode(observation)
         y, state = self._run_actor(encoded, previous, observation, joint_state, first)
-        distribution = self.head(self.actor_layers(y), observation.mask)
+        features = self.actor_layers(y)
+        distribution = self.head(features, observation.mask)
         if self.critic is not None:
             shared = y if self.shares_core else encoded
             y, critic_state = self._run_critic(shared, previous, observation, joint_state, first)
             state = torch.cat([state, critic_state], dim=-1)
-        return distribution, self.value_head(y).squeeze(-1), state
+        return Outputs(distribution, self.value_head(y).squeeze(-1), state, features)
 
     def values(self, observation: Observation, joint_state: Tensor, first: Tensor) -> Tensor:
         """For one step[1, N], run no more than the critic needs."""
         if self.critic is None or self.shares_core:
-            return self(observation, joint_state, first)[1]
+            return self(observation, joint_state, first).value
         encoded = self._encode(observation) if self.shares_encoder else None
         previous = self._previous_actions(joint_state, first)
         y, _ = self._run_critic(encoded, previous, observation, joint_state, first)

@@ -6,13 +6,14 @@ the A agents. Inside a group, its G agents are folded into the batch: [T, N, G] 
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
 from rl_runner import spaces
+from rl_runner.agents.ppo.policy import Outputs
 from rl_runner.backends import ranks
 from rl_runner.interfaces import Core, CoreConfig, Encoder, Observation, Policy, TaskSpec
 from rl_runner.networks.encoder import AutoConfig
@@ -247,13 +248,14 @@ class TeamActorCritic(Policy):
         joint_state: Tensor,
         first: Tensor,
         _samples: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """For a sequence[T, N], return the head's parameters, values[T, N, A] and last state."""
+    ) -> Outputs:
+        """Values are [T, N, A]. Features are a list, with a tensor[T, N, G, D] for each group."""
         encoded, state = self.encoder(observation), joint_state[:, : self.state_size]
         ys, state = self._run(self.actors, encoded, observation, state, first)
         encoded = self.critic_encoder(observation) if self.critic_encoder else encoded
         values, critic_state = self._critique(encoded, observation, joint_state, first)
-        return self.head(ys, observation.mask), values, torch.cat([state, critic_state], dim=-1)
+        state = torch.cat([state, critic_state], dim=-1)
+        return Outputs(self.head(ys, observation.mask), values, state, cast(Tensor, ys))
 
     def values(self, observation: Observation, joint_state: Tensor, first: Tensor) -> Tensor:
         """Run the critics alone."""

@@ -199,9 +199,7 @@ class Sb3Agent(Agent):
         }
         if math.isnan(logged.get("explained_variance", 0.0)):  # SB3's word for constant returns
             del logged["explained_variance"]
-        counts, episodes = self.collector.checker.take_counts(), self.collector.episodes.take()
-        measures = {f"rollout/{name}": counts[name] for name in ("invalid_steps", "spikes")}
-        return Iteration(counts["steps"], episodes, logged, measures=measures)
+        return self.collector.take_iteration(logged)
 
     def _count_step(self, *_scopes: Any) -> bool:
         """SB3 has just counted a step for every env, even those that it will not learn from."""

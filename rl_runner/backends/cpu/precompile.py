@@ -20,8 +20,10 @@ def start() -> None:
         return
     folder = function.stats.cache_path
     if folder and not any(Path(folder).glob(f"*{function.__qualname__}*.nbi")):
-        program = f"import sys; sys.path[:] = {sys.path!r}; import {interpreter.__name__} as i; "
-        program += "i.run.compile('(int64[:, ::1],)')"
+        program = (
+            f"import sys; sys.path[:] = {sys.path!r}; from {interpreter.__name__} import run; "
+            "run.compile('(int64[:, ::1],)')"
+        )
         _started.append(subprocess.Popen([sys.executable, "-c", program]))
 
 

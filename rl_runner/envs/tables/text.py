@@ -97,9 +97,9 @@ def read_columns(
     spare = pl.col(*map(str, range(width, width + SPARE_CELLS))).str.contains(r"^\W*\d[\d.,]*\s*$")
     if len(long := table.filter(pl.any_horizontal(spare))):
         raise UserError(
-            f"Row {long['row'][0]} of {path} has more cells than the {width} that its header names, "
-            "so it is unclear which is which. Name every column, including any of row numbers, and "
-            f"put quotes around a number that holds a {separator!r}."
+            f"Row {long['row'][0]} of {path} has more cells than the {width} that its header "
+            "names, so it is unclear which is which. Name every column, including any of row "
+            f"numbers, and put quotes around a number that holds a {separator!r}."
         )
     named = {name: pl.col(str(place)).str.strip_chars() for name, place in places.items()}
     return table.select("row", **named)

@@ -17,9 +17,9 @@ class EvalConfig:
     )
     budget: float | None = setting(
         0.2,
-        "With eval.every null, a run makes fewer than ten evaluations if they could play more than "
-        "this share of its steps. Null always makes ten, as do the built-in batched tasks, tasks "
-        "with no time limit, and runs with stop.score.",
+        "With eval.every null, the evaluations during training play at most this share of the "
+        "run's steps: there are as few as five, and then each has fewer episodes. Null always "
+        "makes ten whole ones, as do tasks with no time limit and runs with stop.score.",
         above=0,
     )
     fused: bool = setting(

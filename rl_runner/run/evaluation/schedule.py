@@ -1,22 +1,28 @@
-"""How often a run evaluates. It depends on no clock, so a resumed run keeps the same steps."""
+"""When a run evaluates, and on how many episodes. A resumed run keeps the same plan."""
 
 import math
+from typing import NamedTuple
 
 from rl_runner.interfaces import NativeTaskConfig, TaskSpec
 from rl_runner.run.config import RunConfig
 
-MOST_EVALUATIONS = 10
+FEWEST_EVALUATIONS, MOST_EVALUATIONS = 5, 10
 
 
-def evaluation_interval(config: RunConfig, spec: TaskSpec) -> int:
-    """Return the steps between evaluations, or 0 if the only one is at the end."""
+class Schedule(NamedTuple):
+    interval: int  # These are the steps between evaluations, or 0 if the only one is at the end.
+    episodes: int
+
+
+def evaluation_schedule(config: RunConfig, spec: TaskSpec) -> Schedule:
     settings, count = config.eval, MOST_EVALUATIONS
     if settings.every is not None:
-        return settings.every
-    # A native task plays all its episodes at once, at little cost. A run with a score to stop at
-    # would lose more by overshooting it than it saved.
-    is_exempt = isinstance(config.env, NativeTaskConfig) or config.stop.score is not None
-    if settings.budget and spec.time_limit and not is_exempt:
-        affordable = settings.budget * config.steps / (settings.episodes * spec.time_limit)
-        count = max(1, int(min(affordable, count)))
-    return math.ceil(config.steps / count)
+        return Schedule(settings.every, settings.episodes)
+    episodes = settings.episodes
+    # A run with a score to stop at would lose more by overshooting it than it saved.
+    if settings.budget and spec.time_limit and config.stop.score is None:
+        affordable = settings.budget * config.steps / spec.time_limit
+        count = max(FEWEST_EVALUATIONS, int(min(affordable / episodes, count)))
+        if not isinstance(config.env, NativeTaskConfig):  # Those play all episodes at once.
+            episodes = max(1, int(min(affordable / count, episodes)))
+    return Schedule(math.ceil(config.steps / count), episodes)

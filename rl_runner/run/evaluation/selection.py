@@ -22,6 +22,7 @@ from rl_runner.run.evaluation.episodes import (
     evaluate,
     evaluation_env,
 )
+from rl_runner.run.evaluation.schedule import evaluation_schedule
 from rl_runner.run.opponents import seat_opponent
 from rl_runner.run.output.folder import RunFolder
 from rl_runner.run.randomness import Stream
@@ -39,9 +40,11 @@ class Selection:
         self, config: RunConfig, folder: RunFolder, policy: Policy, training_env: BatchedEnv
     ) -> None:
         self.config, self.folder = config, folder
+        self.interval, episodes = evaluation_schedule(config, training_env.spec)
+        self.settings = replace(config.eval, episodes=episodes)
         task, self.device = config.env.for_selection(), next(policy.parameters()).device
         try:
-            self.env = evaluation_env(task, config.eval, self.device)
+            self.env = evaluation_env(task, self.settings, self.device)
         except UserError as error:
             mend = "eval.episodes=0 and use rl-eval afterwards"
             raise UserError(
@@ -62,7 +65,9 @@ class Selection:
         if self.best is None:
             return
         before, now = self.best.score, self._selection_result(self._best_policy(learner))["score"]
-        if not math.isclose(_rank(before), _rank(now), rel_tol=1e-6):
+        if math.isclose(_rank(before), _rank(now), rel_tol=1e-6):
+            return
+        if self.best.state.get("episodes") == self.settings.episodes:
             log.warning(
                 "The best checkpoint, of step %d, scored %s and now scores %s, so later policies "
                 "are compared with that. Has the task changed?",
@@ -70,7 +75,7 @@ class Selection:
                 before,
                 now,
             )
-            self._keep(replace(self.best, score=now))
+        self._keep(replace(self.best, score=now))
 
     def consider(self, policy: Policy, candidate: Checkpoint) -> dict[str, Any]:
         """Evaluate `policy`, and save it as `candidate` unless an earlier one scored higher."""
@@ -88,9 +93,13 @@ class Selection:
     def final_scores(self, agent: Agent, training_returns: Sequence[float]) -> dict[str, Any]:
         """Score the best checkpoint just as `rl-eval` would, beside the agent's own results."""
         config, policy, settings = self.config, self._best_policy(agent.policy), self.config.eval
-        if (task := config.env.for_scoring()) != config.env.for_selection():
+        if (task := config.env.for_scoring(), settings) != (
+            config.env.for_selection(),
+            self.settings,
+        ):
             self.env.close()
             self.env = evaluation_env(task, settings, self.device)
+            seat_opponent(self.env, agent.policy, config.trust)
         score = partial(
             evaluate, env=self.env, settings=settings, seed=SCORING_SEED, stream=Stream.SCORING
         )
@@ -106,11 +115,11 @@ class Selection:
             self.earlier.close()
 
     def _selection_result(self, policy: Policy) -> dict[str, Any]:
-        return evaluate(policy, self.env, self.config.eval, self.config.seed, Stream.SELECTION)
+        return evaluate(policy, self.env, self.settings, self.config.seed, Stream.SELECTION)
 
     def _keep(self, best: Checkpoint) -> None:
-        best.write(self.folder.best)
-        self.best = best
+        self.best = replace(best, state=best.state | {"episodes": self.settings.episodes})
+        self.best.write(self.folder.best)
 
     def _best_policy(self, learner: Policy) -> Policy:
         if self.best is None:

@@ -17,7 +17,7 @@ algo:
 
 by_network:
   ltc: # These were tuned on seeds 0 to 27, to make every one of them hover soon.
-    steps: 1.6e6 # At 1.2e6, an unlucky seed is still on its way.
+    steps: 1.2e6 # At 1.1e6, an unlucky seed is still on its way.
     env:
       num_envs: 256
     network:
@@ -27,6 +27,7 @@ by_network:
       gamma: 0.97
       gae_lambda: 0.95
       ent_coef: 0.01
+      vf_coef: 2 # The gradient is clipped as a whole, so this gives the critic more of each step.
       n_minibatches: 4
       n_epochs: 4
       preferred_length: 8 # A sequence this short fits in the processor's cache.
