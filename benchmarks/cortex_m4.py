@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 import rl_runner
-from benchmarks.runs import command, new_folder, print_table, train, verdict
+from benchmarks.runs import command, new_folder, print_table, train
 from rl_runner.run.config import RunConfig
 from rl_runner.run.output.folder import open_checkpoint
 
@@ -122,9 +122,9 @@ def main() -> None:
         for name, found in results.items()
     }
     print_table(
-        ["Run", "Steps", "Largest error", "Flash, bytes", "RAM, bytes", "Instructions", "Limits"],
+        ["Run", "Steps", "Largest error", "Flash, bytes", "RAM, bytes", "Instructions", "Fits"],
         [
-            [name, steps, f"{error:.1e}", *(f"{n:,}" for n in sizes), verdict(met[name])]
+            [name, steps, f"{error:.1e}", *(f"{n:,}" for n in sizes), met[name]]
             for name, (steps, error, *sizes) in results.items()
         ],
     )

@@ -1,6 +1,6 @@
 """When does a liquid network help? Five networks on the drone, also in conditions they never met.
 
-The parts are plain, few and blind. Each finds its own learning rates, on a seed of their own.
+The parts are plain and blind. Each finds its own learning rates, on a seed of their own.
 """
 
 from functools import partial
@@ -30,13 +30,6 @@ EQUAL_WEIGHTS = {
 EQUAL_WEIGHTS_BLIND = EQUAL_WEIGHTS | {
     "mlp": "network=mlp network.hidden_sizes=[22,22]",
     "gru": "network=gru network.units=14",
-}
-FOUR_NEURONS = {
-    "mlp": "network=mlp network.hidden_sizes=[4]",
-    "ltc": f"{LTC.format(4)} network.before=[]",
-    "cfc": "network=cfc network.units=4 network.wiring=full network.motor_units=4",
-    "lstm": "network=lstm network.units=4",
-    "gru": "network=gru network.units=4",
 }
 
 
@@ -108,10 +101,10 @@ def rate_grid(overrides: str, blind: bool) -> dict[float, float]:
 
 def compare(networks: dict[str, str], keys: str, blind: bool = False) -> None:
     commands = [f"{network} {keys}" for network in networks.values()]
-    grids, columns = in_workers(partial(rate_grid, blind=blind), commands), []
+    grids, columns = list(in_workers(partial(rate_grid, blind=blind), commands)), []
     for overrides, grid in zip(commands, grids, strict=True):
         rate = max(grid, key=grid.__getitem__)
-        results = in_workers(partial(trial, overrides, blind, rate), FIVE_SEEDS)
+        results = list(in_workers(partial(trial, overrides, blind, rate), FIVE_SEEDS))
         tried = ", ".join(f"{value:.0f} at {each:g}" for each, value in grid.items())
         cells = [interval([result[name] for result in results], 0) for name in CONDITIONS]
         columns.append([results[0]["weights"], tried, rate, *cells])
@@ -119,11 +112,13 @@ def compare(networks: dict[str, str], keys: str, blind: bool = False) -> None:
     print_table(["", *(f"`{name}`" for name in networks)], zip(names, *columns, strict=True))
 
 
+def plain() -> None:
+    compare(EQUAL_WEIGHTS, f"{BARE} steps=1.5e6")
+
+
+def blind() -> None:
+    compare(EQUAL_WEIGHTS_BLIND, "steps=2.5e6", blind=True)
+
+
 if __name__ == "__main__":
-    run_parts(
-        {
-            "plain": partial(compare, EQUAL_WEIGHTS, f"{BARE} steps=1.5e6"),
-            "few": partial(compare, FOUR_NEURONS, f"{BARE} steps=1.5e6"),
-            "blind": partial(compare, EQUAL_WEIGHTS_BLIND, "steps=2.5e6", blind=True),
-        }
-    )
+    run_parts(plain, blind)

@@ -15,8 +15,7 @@ from rotorpy.vehicles.hummingbird_params import quad_params
 from rotorpy.vehicles.multirotor import Multirotor
 from scipy.spatial.transform import Rotation
 
-from benchmarks.runs import command, new_folder, print_table
-from benchmarks.tracking import trained
+from benchmarks.runs import command, new_folder, print_table, side_by_side, train
 from rl_runner.export.c.compiled import CompiledPolicy
 
 PHYSICS_RATE, SECONDS, SETTLING_SECONDS = 200, 8, 2
@@ -92,7 +91,9 @@ def compiled(run: object) -> CompiledPolicy:
 
 
 if __name__ == "__main__":
-    policies = [compiled(run) for run in sys.argv[1:] or [run.folder for run in trained("")]]
+    jobs = [f"env=drone_track threads=1 seed={seed}" for seed in (1, 2, 3)]
+    runs = sys.argv[1:] or [run.folder for run in side_by_side(train, jobs)]
+    policies = [compiled(run) for run in runs]
     rows = []
     for name, (period, wind) in FLIGHTS.items():
         ours = [fly(exported(each, period), 50, "cmd_ctbr", period, wind) for each in policies]

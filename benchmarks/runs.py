@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -19,7 +19,6 @@ from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-SEEDS = (0, 1, 2)
 FIVE_SEEDS = (0, 1, 2, 3, 4)
 
 
@@ -79,11 +78,11 @@ def side_by_side(work: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
         return list(pool.map(work, jobs))
 
 
-def in_workers(work: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
+def in_workers(work: Callable[[Any], T], jobs: Iterable[Any]) -> Iterator[T]:
     """Like `side_by_side`, for many short jobs: each core starts Python only once."""
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), context) as pool:
-        return list(pool.map(work, jobs))
+        yield from pool.map(work, jobs)
 
 
 def train_here(overrides: str) -> dict[str, Any]:
@@ -97,21 +96,8 @@ def train_here(overrides: str) -> dict[str, Any]:
     return summary | {"seconds": seconds}
 
 
-def score_here(summary: dict[str, Any], episodes: int, overrides: str = "") -> dict[str, Any]:
-    """Like `score`, for a run of `train_here`."""
-    from rl_runner import evaluate
-
-    result = evaluate(summary["out"], overrides, episodes=episodes, threads=1, baselines=False)
-    print(f"Its score is {result['score']:.4g}.", file=sys.stderr, flush=True)
-    return result | result["metrics"]
-
-
 def spread(values: Sequence[float], digits: int = 0) -> str:
     return f"{statistics.mean(values):.{digits}f} ± {statistics.stdev(values):.{digits}f}"
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -128,14 +114,17 @@ def interval(values: Sequence[float], digits: int) -> str:
     return f"{statistics.mean(values):.{digits}f} ± {half_width:.{digits}f}"
 
 
-def run_parts(parts: dict[str, Callable[[], None]]) -> None:
+def run_parts(*parts: Callable[[], None]) -> None:
     """Run the parts that the command line names, or else all of them."""
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    by_name = {part.__name__: part for part in parts}
+    if set(sys.argv[1:]) - set(by_name):
+        sys.exit(f"The parts are {', '.join(by_name)}.")
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()
 
 
-def curve(run: Finished) -> list[tuple[int, float, float]]:
+def curve(folder: Path) -> list[tuple[int, float, float]]:
     """List the step, seconds and score of each evaluation during training."""
-    with (run.folder / "metrics.csv").open() as file:
+    with (folder / "metrics.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row.get("eval/score")]
     return [(int(r["step"]), float(r["time/seconds"]), float(r["eval/score"])) for r in rows]

@@ -90,4 +90,4 @@ def budget() -> None:
 
 
 if __name__ == "__main__":
-    run_parts({"pruning": pruning, "budget": budget})
+    run_parts(pruning, budget)

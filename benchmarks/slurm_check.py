@@ -16,7 +16,7 @@ import psutil
 import torch
 from safetensors.torch import load_file
 
-from benchmarks.runs import command, new_folder, print_table, verdict
+from benchmarks.runs import command, new_folder, print_table
 
 JOB = "algo=ppo_ltc env=drone3d steps=4e5 threads=1"
 TIME_LIMIT, PRE_EMPTION = ["scancel", "--signal=USR2"], ["scontrol", "requeue"]
@@ -122,10 +122,10 @@ def main() -> None:
             same = all(torch.equal(these[name], those[name]) for name in those)
             ranks = summary(out / "0")["hardware"]["ranks"]
             met = same and not code and 0 < saved < summary(unbroken)["steps"] and ranks == tasks
-            rows.append([f"`{' '.join(fate)}`", ranks, saved, code, len(those), verdict(met)])
+            rows.append([f"`{' '.join(fate)}`", ranks, saved, code, len(those), bool(met)])
     columns = ["Sent", "Ranks", "Saved at step", "Sweep's exit code", "Tensors", "All as unbroken"]
     print_table(columns, rows)
-    sys.exit(any(row[-1] != verdict(True) for row in rows))
+    sys.exit(not all(row[-1] for row in rows))
 
 
 if __name__ == "__main__":

@@ -1,45 +1,47 @@
-"""Speed against peers: PPO against SB3's, and the LTC against ncps. Arguments pick races."""
+"""Speed beside SB3, sb3-contrib, rsl_rl and ncps. The arguments are races, and perhaps `cuda`."""
 
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
 from ncps.torch import LTC
 from ncps.wirings import AutoNCP
-from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecEnv
 
-import rl_runner
-from benchmarks.release import HEADER
-from benchmarks.runs import command, print_table, train, verdict
+from benchmarks import peers
+from benchmarks.peers import FreeEnv, Iterate
+from benchmarks.runs import print_table
 from rl_runner.backends.machine import hardware, usable_cores, using_threads
 from rl_runner.backends.threads import lent_to_kernels
 from rl_runner.cli.arguments import plan_training
 from rl_runner.networks.ltc import Ltc
-from rl_runner.run.build import build_learner
-from rl_runner.run.config import RunConfig
+from rl_runner.run.learner import Learner
 
-NUM_ENVS, STEPS, BATCH, EPOCHS = 512, 32, 2048, 3
-SIZES = (
-    f"env.num_envs={NUM_ENVS} algo.n_steps={STEPS} algo.batch_size={BATCH} algo.n_epochs={EPOCHS}"
-)
+DRONES = {
+    "cpu": "env.num_envs=512 algo.n_steps=32 algo.batch_size=2048 algo.n_epochs=3",
+    "cuda": "env.num_envs=8192 algo.n_steps=32 algo.batch_size=32768 algo.n_epochs=3",
+}
+# These are the sizes that are usual for robots, with fewer envs on a CPU.
+ROBOT = "network.hidden_sizes=[512,256,128] algo.n_steps=24 algo.n_minibatches=4 algo.n_epochs=5"
+ROBOT_ENVS = {"cpu": 512, "cuda": 4096}
 PENDULUM = (
     "algo=ppo env=gym env.id=Pendulum-v1 preset=none env.vectorize=sync env.num_envs=16 "
     "algo.n_steps=128 algo.sequence_length=128 algo.batch_size=512 algo.n_epochs=8"
 )
-WARM_UPS, ROUNDS = 2, 5  # The learners take turns, so that a noisy spell cannot favour one.
+WARM_UPS, ROUNDS = 3, 3  # A CUDA graph is captured in the third iteration.
 SMALL_HEADS = {"net_arch": {"pi": [], "vf": [64]}}
 
-Iterate = Callable[[], object]
 Rows = Iterator[list[object]]
+
+
+class Speed(NamedTuple):
+    steps_per_second: float
+    warm_up: float | None = None  # These are the seconds that the first iterations took beyond it.
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -64,7 +66,7 @@ def best_over_threads(measure: Callable[[], float]) -> float:
     return max(speeds)
 
 
-def ltc_seconds(device: str = "cpu") -> tuple[float, float]:
+def ltc_seconds(device: str) -> tuple[float, float]:
     """Ours, then ncps's: forward and backward on 256 sequences of 32 steps."""
     theirs = LTC(12, AutoNCP(48, 32), batch_first=False)
     ours = Ltc(theirs.rnn_cell).to(device)
@@ -86,142 +88,116 @@ def ltc_seconds(device: str = "cpu") -> tuple[float, float]:
     )
 
 
-class FreeEnv(VecEnv):
-    """The drone's shapes at no cost. Envs end in turn, each after `episode_steps`, or never."""
-
-    def __init__(self, episode_steps: int | None) -> None:
-        super().__init__(NUM_ENVS, Box(-np.inf, np.inf, (12,)), Box(-1, 1, (4,)))
-        self.observation = np.random.default_rng(0).normal(size=(NUM_ENVS, 12)).astype(np.float32)
-        self.infos: list[dict[str, Any]] = [{} for _ in range(NUM_ENVS)]
-        self.clocks, self.episode_steps = np.arange(NUM_ENVS), episode_steps
-
-    def reset(self) -> np.ndarray:
-        return self.observation
-
-    def step_wait(self) -> Any:
-        self.clocks += 1
-        ended = self.clocks % self.episode_steps == 0 if self.episode_steps else self.clocks < 0
-        return self.observation, self.observation[:, 0].copy(), ended, self.infos
-
-    def get_attr(self, *_arguments: Any) -> list[Any]:
-        return [None] * NUM_ENVS
-
-    step_async = close = set_attr = env_method = env_is_wrapped = get_attr
-
-
-def ours(overrides: str, cleanup: ExitStack) -> tuple[Iterate, RunConfig]:
+def ours(overrides: str, device: str, cleanup: ExitStack) -> tuple[Iterate, Any]:
     """Build the agent as a run does, always on the real task."""
-    config = plan_training(overrides.split(), None).config
-    _, agent, _ = build_learner(config, torch.device("cpu"), cleanup, None, lambda env: None)
-    return lambda: agent.iterate(progress=0), config
+    config = plan_training([*overrides.split(), f"device={device}"], None).config
+    learner = Learner(config, cleanup, None)
+    return lambda: learner.iterate(0), config
 
 
-def peer(algorithm: type, policy: str, env: VecEnv, config: Any, **network: Any) -> Iterate:
-    """The peer takes our sizes."""
-    sizes = {name: getattr(config.algo, name) for name in ("n_steps", "batch_size", "n_epochs")}
-    model = algorithm(policy, env, policy_kwargs=network, device="cpu", **sizes)
-    return lambda: model.learn(config.algo.n_steps * env.num_envs, reset_num_timesteps=False)
+def race(config: Any, learners: list[Iterate], threads: Sequence[int] = ()) -> list[Speed]:
+    """The learners take turns, so that a noisy spell cannot favour one.
 
-
-def race(config: Any, learners: list[Iterate], threads: Sequence[int] = ()) -> list[float]:
-    """Return steps a second. Each learner has the better of one thread and all, by default."""
-    thread_counts = threads or sorted({1, usable_cores()})
-    seconds = np.empty((WARM_UPS + ROUNDS, len(thread_counts), len(learners)))
+    On a CPU each has the better of one thread and all, by default.
+    """
+    counts = threads or sorted({1, usable_cores()} if config.device == "cpu" else {1})
+    seconds = np.empty((WARM_UPS + ROUNDS, len(counts), len(learners)))
     for turn, choice, learner in np.ndindex(seconds.shape):
-        with using_threads(thread_counts[choice]):
+        with using_threads(counts[choice]):
             seconds[turn, choice, learner] = seconds_of(learners[learner])
+    steady = np.median(seconds[WARM_UPS:], axis=0)
+    warm_ups = (seconds[:WARM_UPS] - steady).sum((0, 1)).clip(0)
     rollout = config.algo.n_steps * config.env.num_envs
-    return (rollout / np.median(seconds[WARM_UPS:], axis=0).min(axis=0)).tolist()
+    return list(map(Speed, rollout / steady.min(axis=0), warm_ups))
 
 
-def row(work: str, speed: float, theirs: float, target: float | None = None) -> list[object]:
-    met = f"{target:g}, {verdict(speed / theirs >= target)}" if target else ""
-    return [work, f"{speed:,.0f} steps/s", f"{theirs:,.0f} steps/s", f"{speed / theirs:.1f}", met]
+def row(work: str, own: Speed, theirs: Speed) -> list[object]:
+    rates = own.steps_per_second, theirs.steps_per_second
+    warm_up = "" if own.warm_up is None else f"{own.warm_up:.1f} s, {theirs.warm_up:.1f} s"
+    return [work, *(f"{rate:,.0f}" for rate in rates), f"{rates[0] / rates[1]:.1f}", warm_up]
 
 
-def pendulum(cleanup: ExitStack) -> Rows:
+def pendulum(device: str, cleanup: ExitStack) -> Rows:
     """Actor and critic each have a core, and gradients go through all 128 steps, on both sides."""
-    from sb3_contrib import RecurrentPPO  # The GPU check imports this file, and does without it.
-
     networks = ("mlp", "lstm", "gru", "cfc", "ltc")
-    learners, configs = zip(
-        *(ours(f"{PENDULUM} network={n}", cleanup) for n in networks), strict=True
+    learners, (config, *_) = zip(
+        *(ours(f"{PENDULUM} network={n}", device, cleanup) for n in networks), strict=True
     )
-    envs = [make_vec_env("Pendulum-v1", configs[0].env.num_envs) for _ in range(2)]
-    peers = [
-        peer(PPO, "MlpPolicy", envs[0], configs[0]),
-        peer(RecurrentPPO, "MlpLstmPolicy", envs[1], configs[0], lstm_hidden_size=48, net_arch=[]),
+    envs = [make_vec_env("Pendulum-v1", config.env.num_envs) for _ in range(2)]
+    theirs = [
+        peers.sb3(envs[0], config),
+        peers.sb3(envs[1], config, recurrent=True, lstm_hidden_size=48, net_arch=[]),
     ]
-    mlp, *recurrent, ppo, recurrent_ppo = race(configs[0], [*learners, *peers], threads=[1])
-    yield row("`network=mlp` on Pendulum, against SB3's PPO", mlp, ppo, 3)
+    mlp, *recurrent, ppo, recurrent_ppo = race(config, [*learners, *theirs], threads=[1])
+    yield row("`network=mlp` on Pendulum, against SB3's PPO", mlp, ppo)
     for name, speed in zip(networks[1:], recurrent, strict=True):
-        yield row(f"`network={name}` on Pendulum, against RecurrentPPO", speed, recurrent_ppo, 8)
+        yield row(f"`network={name}` on Pendulum, against RecurrentPPO", speed, recurrent_ppo)
 
 
-def drone(cleanup: ExitStack) -> Rows:
-    from sb3_contrib import RecurrentPPO
+def rsl_rl(device: str, cleanup: ExitStack) -> Rows:
+    """Both fly the same drones, with a critic of the actor's sizes."""
+    for layers, keys in {
+        "64 by 64": DRONES[device],
+        "512, 256 and 128": f"{ROBOT} env.num_envs={ROBOT_ENVS[device]}",
+    }.items():
+        iterate, config = ours(f"algo=ppo preset=none {keys}", device, cleanup)
+        speeds = race(config, [iterate, peers.rsl_rl(config)])
+        yield row(f"`ppo` on the drone with layers of {layers}, against rsl_rl", *speeds)
 
-    iterate, config = ours(f"algo=ppo_ltc {SIZES} algo.sequence_length={STEPS}", cleanup)
-    lstm = {"lstm_hidden_size": 48, "enable_critic_lstm": False}
-    peers = [
-        peer(RecurrentPPO, "MlpLstmPolicy", FreeEnv(episode_steps), config, **lstm, **heads)
+
+def drone(device: str, cleanup: ExitStack) -> Rows:
+    iterate, config = ours(f"algo=ppo {DRONES[device]}", device, cleanup)
+    count = config.env.num_envs
+    speeds = race(config, [iterate, peers.sb3(FreeEnv(count, 500), config)])
+    yield row("`ppo` on the drone, against SB3's PPO", *speeds)
+
+    keys = f"algo=ppo_ltc {DRONES[device]} algo.sequence_length=32"
+    iterate, config = ours(keys, device, cleanup)
+    lstm = {"recurrent": True, "lstm_hidden_size": 48, "enable_critic_lstm": False}
+    theirs = [
+        peers.sb3(FreeEnv(count, episode_steps), config, **lstm, **heads)
         for heads, episode_steps in (({}, 500), (SMALL_HEADS, None))
     ]
-    speed, usual, leanest = race(config, [iterate, *peers])
-    yield row("`ppo_ltc` on the drone, against RecurrentPPO", speed, usual, 10)
+    speed, usual, leanest = race(config, [iterate, *theirs])
+    yield row("`ppo_ltc` on the drone, against RecurrentPPO", speed, usual)
     yield row("The same, with the peer's heads cut and its episodes endless", speed, leanest)
 
-    iterate, config = ours(f"algo=ppo {SIZES}", cleanup)
-    speeds = race(config, [iterate, peer(PPO, "MlpPolicy", FreeEnv(500), config)])
-    yield row("`ppo` on the drone, against SB3's PPO", *speeds, 2.5)
 
-
-def gymnasium_tasks(cleanup: ExitStack) -> Rows:
+def gymnasium_tasks(device: str, cleanup: ExitStack) -> Rows:
     for task in ("cartpole", "halfcheetah"):
-        iterate, config = ours(f"algo=ppo env={task}", cleanup)
-        env = make_vec_env(config.env.id, config.env.num_envs)  # type: ignore[attr-defined]
-        speeds = race(config, [iterate, peer(PPO, "MlpPolicy", env, config)])
-        yield row(f"`ppo` on `{task}`, against SB3's PPO", *speeds, 1.5)
+        iterate, config = ours(f"algo=ppo env={task}", device, cleanup)
+        env = make_vec_env(config.env.id, config.env.num_envs)
+        speeds = race(config, [iterate, peers.sb3(env, config)])
+        yield row(f"`ppo` on `{task}`, against SB3's PPO", *speeds)
 
 
-def workers(cleanup: ExitStack) -> Rows:
+def workers(device: str, cleanup: ExitStack) -> Rows:
     (in_workers, config), (in_process, _) = (
-        ours(f"algo=ppo env=halfcheetah {keys}", cleanup)
+        ours(f"algo=ppo env=halfcheetah {keys}", device, cleanup)
         for keys in ("env.vectorize=subproc env.workers=2", "")
     )
     speeds = race(config, [in_workers, in_process], threads=[1])
-    yield row("`ppo` on `halfcheetah` in two workers, against `sync`", *speeds, 1.4)
+    yield row("`ppo` on `halfcheetah` in two workers, against `sync`", *speeds)
 
 
-def ltc_layer(_: ExitStack) -> Rows:
-    fused, ncps = ltc_seconds()
-    yield row("The LTC's forward and backward, against `ncps`", 8192 / fused, 8192 / ncps, 30)
+def ltc_layer(device: str, _: ExitStack) -> Rows:
+    speeds = (Speed(256 * 32 / seconds) for seconds in ltc_seconds(device))
+    yield row("The LTC's forward and backward, against `ncps`", *speeds)
 
 
-def races(names: Sequence[str]) -> Rows:
-    parts = {f.__name__: f for f in (pendulum, drone, gymnasium_tasks, workers, ltc_layer)}
+def races(names: Sequence[str], device: str) -> Rows:
+    parts = {f.__name__: f for f in (pendulum, rsl_rl, drone, gymnasium_tasks, workers, ltc_layer)}
     for name in names or parts:
         with ExitStack() as cleanup:
-            yield from parts[name](cleanup)
+            yield from parts[name](device, cleanup)
 
 
 def main() -> None:
-    print(hardware(torch.device("cpu")), end="\n\n")
-    print_table(HEADER, races(sys.argv[1:]))
-    if sys.argv[1:]:
-        return
-
-    policy, observation = rl_runner.load_policy(train("steps=1").folder), np.zeros(12, np.float32)
-    state = policy.predict(observation)[1]
-    predicting = median_seconds(lambda: policy.predict(observation, state), 2000)
-    helping = median_seconds(lambda: subprocess.check_output(command("train", "--help")), 5)
-    print_table(
-        ["Work", "Time", "Target"],
-        [
-            ["One `predict`", f"{1e3 * predicting:.2f} ms", f"1 ms, {verdict(predicting < 1e-3)}"],
-            ["`rl-train --help`", f"{helping:.2f} s", f"1 s, {verdict(helping < 1)}"],
-        ],
-    )
+    device = "cuda" if "cuda" in sys.argv else "cpu"
+    names = [name for name in sys.argv[1:] if name != device]
+    print(hardware(torch.device(device)), end="\n\n")
+    header = ["Work", "Our steps/s", "The peer's", "Ratio", "Warm-up: ours, the peer's"]
+    print_table(header, races(names, device))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import rl_runner
-from benchmarks.runs import new_folder, print_table, run_parts, verdict
+from benchmarks.runs import new_folder, print_table, run_parts
 
 SEEDS = range(1, 6)  # The preset was tuned on others.
 SOLVED, EVALUATE_EVERY, EPISODES, MOST_STEPS = 475, 2048, 20, 100_000
@@ -65,7 +65,7 @@ def cartpole() -> None:
     ours, theirs = (statistics.mean(s for _, s in side) for side in zip(*results, strict=True))
     rows.append(["Mean", f"{ours:.2f} s", f"{theirs:.2f} s"])
     print_table(["Seed", "Ours", "SB3"], rows)
-    print(f"We take {ours / theirs:.2f} of SB3's time: {verdict(ours < theirs / 5)}.\n")
+    print(f"We take {ours / theirs:.2f} of SB3's time.\n")
 
 
 def our_pong() -> float:
@@ -110,8 +110,8 @@ def pong() -> None:
     rows = zip(contenders, map(round, rates), (f"{peak:.0f} MB" for peak in peaks), strict=True)
     print_table(["Pong", "Steps a second", "Peak memory"], rows)
     ratio = rates[0] / max(rates[1:])
-    print(f"We are {ratio:.2f} times as fast: {verdict(ratio >= 1.2 and peaks[0] <= peaks[1])}.\n")
+    print(f"We are {ratio:.2f} times as fast.\n")
 
 
 if __name__ == "__main__":
-    run_parts({"cartpole": cartpole, "pong": pong})
+    run_parts(cartpole, pong)

@@ -1,3 +1,3 @@
 """Here, and not only in the package's metadata, so that a checkout runs without being installed."""
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"

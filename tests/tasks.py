@@ -178,7 +178,7 @@ class Faulty(Steady):
     def step(self, action):
         self.steps += 1
         observation, reward, legal = np.float32([0]), 1.0, [1, 1]
-        is_due = self.steps == 40 or (self.steps > 32 and self.fault in ("observation", "reward"))
+        is_due = self.steps == 40 or (self.steps > 36 and self.fault in ("observation", "reward"))
         match self.fault if is_due else None:
             case "raise":
                 raise ZeroDivisionError("the gearbox jammed")

@@ -26,7 +26,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 DASHES = ("-", "--", "-.", ":")
 ONE_COLUMN, TWO_COLUMNS, NARROWEST_PANEL, PANEL_HEIGHT = 3.3, 6.9, 2.1, 1.9  # These are inches.
 LINE_HEIGHT, LETTERS_PER_INCH, PROFILE_POINTS = 0.17, 15, 101
-STYLE = {
+STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 9,
     "axes.spines.top": False,

@@ -43,7 +43,7 @@ def test_every_ratio_is_one_before_the_first_update(network, device, monkeypatch
     def checking(minibatches):
         for others in agent.rollout.minibatches(512, length=8):
             batch = agent.batch(others)
-            distribution, value, _ = policy(batch.observation, batch.state, batch.first)
+            distribution, value, *_ = policy(batch.observation, batch.state, batch.first)
             log_prob = policy.head.log_prob(distribution, batch.extras["sample"])
             torch.testing.assert_close(log_prob, batch.extras["log_prob"], rtol=0, atol=1e-4)
             torch.testing.assert_close(value, batch.extras["value"], rtol=0, atol=1e-4)

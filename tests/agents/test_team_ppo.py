@@ -109,7 +109,7 @@ def test_an_agents_return_stops_as_it_leaves_but_runs_past_a_time_limit():
 def test_a_sequence_gives_the_probabilities_that_acting_gave_across_absences():
     agent, rollout = rollout_of_shifts("network=lstm")
     batch = agent.batch(torch.arange(128).view(16, 8))
-    distribution, value, _ = agent.policy(batch.observation, batch.state, batch.first)
+    distribution, value, *_ = agent.policy(batch.observation, batch.state, batch.first)
     torch.testing.assert_close(value, rollout["value"])
     log_prob = agent.policy.head.log_prob(distribution, rollout["sample"])
     torch.testing.assert_close(log_prob, rollout["log_prob"])

@@ -19,7 +19,7 @@ from rl_runner.cli.overrides import read_overrides
 from rl_runner.envs.spectrum import parallel_env
 from rl_runner.report.comparison import compare
 from rl_runner.report.runs import read_runs
-from tests.helpers import SMALL_PPO, assert_same_tensors, policy_of
+from tests.helpers import assert_same_tensors, policy_of
 
 HERE = __name__
 SMALL = {
@@ -264,9 +264,6 @@ def test_a_report_pools_only_the_runs_of_one_function():
         return lambda: gymnasium.make("CartPole-v1", max_episode_steps=limit)
 
     for seed, limit in enumerate([5, 5, 9]):
-        train(
-            f"algo=ppo {SMALL_PPO} steps=1 eval.episodes=1 seed={seed} out=runs/{seed}",
-            env=maker(limit),
-        )
+        train({"steps": 1, "seed": seed, "out": f"runs/{seed}"}, env=maker(limit))
     tasks = compare(read_runs([Path("runs")]))
     assert [len(task.settings[0].runs) for task in tasks] == [2, 1]

@@ -37,7 +37,8 @@ def airframe(text):
 def test_a_files_path_is_smooth_through_its_points_and_sets_the_episodes_length():
     task = path_task(written())
     np.testing.assert_allclose(task.table[::25], POINTS[:, 1:], atol=1e-9)
-    np.testing.assert_allclose(task.table[25:-25, 1], np.sin(np.arange(25, 1176) / 100), atol=1e-3)
+    # The curve stays between its points, so it cuts a peak that lies between two by 1 - cos(1 / 8).
+    np.testing.assert_allclose(task.table[25:-25, 1], np.sin(np.arange(25, 1176) / 100), atol=8e-3)
     assert task.episode_steps == 600
 
     env = gymnasium.make("rl_runner/DroneTrack-v0", trajectory="path.csv", start_distance=0)
@@ -58,7 +59,6 @@ def test_a_finely_sampled_path_is_not_refused_for_its_rounding():
 
 
 SAVED_AS = {
-    "no header": written(header=""),
     "European": written(header="\ufeffsep=;\r\nt;x;y;z\r\n", separator=";", end="\r\n").replace(
         ".", ","
     ),
@@ -87,8 +87,9 @@ BAD_PATHS = {
     "must rise, but row 3 has 0 after 0": written(POINTS[[0, 0, 1]]),
     "at 6.0 s it needs a thrust": written(POINTS + np.outer(TIMES == 6, (0, 0, 0, -1))),
     "must tilt at": written([(t, 0.04 * np.sin(13 * t), 0, -3.6 * t * t) for t in TIMES / 10]),
-    "needs the columns t, x, y and z.*has t, north, y, z": written(header="t,north,y,z\n"),
-    "needs the columns": "",
+    "the columns t, x, y and z.*has t, north, y, z": written(header="t,north,y,z\n"),
+    "needs a header": written(header=""),
+    "needs a header that names": "",
     r"x \(yd\) has an unknown unit": written(header="t,x (yd),y,z\n"),
     "several columns for x": written(header="t,x,x,z\n"),
     "row 51 of path.csv, y is blank": written() + "13,1,,1\n",

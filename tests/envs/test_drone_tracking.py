@@ -12,6 +12,7 @@ from rl_runner.envs.drone.config import DroneConfig, TrackingConfig
 from rl_runner.envs.drone.flyable import check_flyable
 from rl_runner.envs.drone.geometric import GeometricController, Tuning
 from rl_runner.envs.drone.paths import sample_path
+from rl_runner.run.checkpoints.migrations.tasks import upgrade_contents
 from rl_runner.settings import parse
 from tests.envs.test_drone_task import HOVER, batch, placed
 from tests.helpers import DATA, TINY_DRONE, assert_same_tensors, policy_of, train
@@ -211,9 +212,12 @@ def test_the_drones_of_an_older_run_carry_on(vectorize):
     env.reset(0), other.reset(1), other.step(torch.ones(2, 4))
     state = env.state_dict()
     if vectorize == "native":
-        other.load_state_dict(dict(list(state.items())[: list(state).index("generator") + 1]))
+        state = dict(list(state.items())[: list(state).index("generator") + 1])
     else:
-        other.load_state_dict({"snapshots": state["snapshots"].view(2, -1)[:, :664]})
+        state = {"snapshots": state["snapshots"].view(2, -1)[:, :664]}
+    collector = {"simulator": state, "first": torch.ones(2)}
+    upgrade_contents({"env": {"kind": "drone3d"}}, env.spec, {"agent": {"collector": collector}})
+    other.load_state_dict(state)
     torch.testing.assert_close(*(e.step(torch.ones(2, 4))[:4] for e in (env, other)))
 
 

@@ -98,7 +98,7 @@ def test_a_shared_encoder_runs_once_and_learns_from_the_critic(shared, passes):
             layer.register_forward_hook(lambda *_: calls.append(1))
     seen = Observation(torch.randint(256, (1, 3, 147), dtype=torch.uint8))
     given = seen, torch.zeros(3, 0), torch.zeros(1, 3, dtype=torch.bool)
-    _, values, _ = policy(*given)
+    values = policy(*given).value
     assert len(calls) == passes
     assert torch.equal(policy.values(*given), values)
     values.sum().backward()

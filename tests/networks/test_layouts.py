@@ -89,7 +89,7 @@ def test_learning_sees_the_log_probs_and_values_that_acting_did(layout):
     rollout = collect(agent)
     batch = rollout.batch(next(iter(rollout.minibatches(2048, length=8))))
     samples = batch.extras["sample"]
-    distribution, value, _ = agent.policy(batch.observation, batch.state, batch.first, samples)
+    distribution, value, *_ = agent.policy(batch.observation, batch.state, batch.first, samples)
     log_prob = agent.policy.head.log_prob(distribution, samples)
     assert batch.first[1:].any()
     torch.testing.assert_close(log_prob, batch.extras["log_prob"], rtol=0, atol=1e-4)

@@ -48,7 +48,7 @@ def two_tasks(copy):
                     curve=[0, final / 2, final],
                     seed=seed,
                     algo={"gamma": gamma, "n_epochs": scale},
-                    env={"name": name},
+                    env={"name": name, "wind_scale": scale},
                 )
 
 

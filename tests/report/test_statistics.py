@@ -1,7 +1,9 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from rl_runner.report.charts import on_one_grid
+from rl_runner.report.curves import curve_of
 from rl_runner.report.statistics import (
     bootstrap_interval,
     interquartile_mean,
@@ -32,5 +34,7 @@ def test_the_probability_of_beating_counts_pairs():
 
 
 def test_curves_meet_on_one_grid():
-    x, y = on_one_grid([np.array([[0, 0], [10, 10]]), np.array([[1, 5], [4, 8]])])
+    logs = np.array([[0, 0, 0], [10, 0, 10]]), np.array([[1, 0, 5], [4, 0, 8]])
+    runs = [SimpleNamespace(logged={"score": log}) for log in logs]
+    x, y = curve_of(SimpleNamespace(shown=runs), "score")
     assert (x[0], x[-1], y[0].tolist(), y[-1].tolist()) == (1, 10, [1, 5], [10, 8])

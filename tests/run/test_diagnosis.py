@@ -42,7 +42,7 @@ class Guess(gymnasium.Env):
         ({"pays": "nothing"}, "", ["constant_reward"]),
         ({"shows": "zero"}, "", ["constant_observation"]),
         ({"shows": "noise"}, "", ["unexplained_variance"]),
-        ({"pays": "coin", "continuous": True}, "algo.log_std_init=4", ["actions_at_bounds"]),
+        ({"pays": "coin", "continuous": True}, "algo.log_std_init=3", ["actions_at_bounds"]),
         (
             {"pays": "coin", "continuous": True},
             "algo.log_std_init=-5 algo.learning_rate=1e-4",

@@ -11,6 +11,7 @@ from rl_runner.envs.drone.state import DRONE
 from rl_runner.envs.execution.config import ANY_DATE
 from rl_runner.envs.records import to_state
 from rl_runner.interfaces import State, TaskSpec
+from rl_runner.spaces import DISCRETE_SPACES
 
 
 def upgrade_config(config: dict[str, Any]) -> None:
@@ -27,7 +28,8 @@ def upgrade_contents(config: dict[str, Any], spec: TaskSpec, state: State) -> No
     """A policy keeps reading what it was trained to read."""
     env, space = config["env"], spec.observation_space
     if env.get("kind") in ("gym", "vector", "envpool"):
-        env["action_mask"] = spec.masked
+        if isinstance(spec.action_space, DISCRETE_SPACES):  # More forms of mask are now found.
+            env["action_mask"] = spec.masked
         if isinstance(space, Dict) and space.keys() & PRIVILEGED_NAMES:
             env["groups"] = {"actor": list(space)}
     if env.get("kind") in ("drone3d", "drone_track") and "agent" in state:

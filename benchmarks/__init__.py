@@ -1,1 +1,0 @@
-"""Long learning runs and timings. docs/results.md has their figures."""
