@@ -1,3 +1,4 @@
+import os
 import sys
 from importlib import import_module
 from typing import NamedTuple
@@ -8,11 +9,16 @@ import torch
 from rl_runner.backends import machine
 from tests.helpers import TINY_DRONE, train
 
+# These name Unix's signals as they are imported.
+collect_ignore = ["run/test_ranks.py", "run/test_signals.py"] if os.name == "nt" else []
+
 
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("cuda") and not torch.cuda.is_available():
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+        if item.get_closest_marker("posix") and os.name == "nt":
+            item.add_marker(pytest.mark.skip(reason="needs Unix"))
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 from docs import generate_keys
 from tests.helpers import REPOSITORY, summary_of
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
 def test_the_page_of_keys_is_current():

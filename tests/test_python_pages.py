@@ -1,11 +1,12 @@
-"""The examples of "Coming from SB3" and of "Python" run as they are written."""
+"""The examples of "Coming from SB3", "Python" and "Extending PPO" run as they are written."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.helpers import REPOSITORY, rows_of, summary_of
+from tests.helpers import REPOSITORY, config_of, rows_of, summary_of, train
 
 
 def blocks_of(page):
@@ -44,3 +45,24 @@ def test_the_python_page():
     for block in blocks_of("python.md"):
         exec(block, names)
     assert rows_of(names["summary"]["out"])[-1]["task/length"] == pytest.approx(0.7)
+
+
+@pytest.mark.slow
+def test_the_subclass_of_ppo_learns_its_auxiliary_loss_on_the_fast_path(command, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())  # The current folder is about to join it.
+    page = (REPOSITORY / "docs/extending-ppo.md").read_text("utf-8")
+    source, settings, commands = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    Path("reward_ppo.py").write_text(source)
+    Path("my_conf/algo").mkdir(parents=True)
+    Path("my_conf/algo/reward_ppo.yaml").write_text(settings)
+    training, scoring = commands.splitlines()
+    for line in (f"{training} steps=3e4", scoring, "rl-export checkpoint=runs/aux trust=true"):
+        ending = command(*line.split())
+        assert ending.code == 0, ending.err
+    first, *_, last = (row["train/reward_error"] for row in rows_of("runs/aux"))
+    assert last < first / 2
+    assert summary_of("runs/aux")["backend"]["plain"] == {}
+    stock = train("algo=ppo env=pendulum steps=1 eval.episodes=0")["out"]
+    own, usual = (config_of(run)["algo"] for run in ("runs/aux", stock))
+    assert (own["gamma"], own["n_steps"]) == (usual["gamma"], usual["n_steps"])
+    assert own["gamma"] != 0.99  # So the preset was applied.

@@ -1,3 +1,3 @@
-# Q-learning on rollouts, with no replay and no target network: Discrete actions
+# Q-learning on rollouts, with no replay buffer or target network: Discrete actions
 defaults:
   - /schema/algo/pqn@_here_

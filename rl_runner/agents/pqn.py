@@ -1,4 +1,4 @@
-"""PQN (Gallici et al., 2024): Q-learning on rollouts, with no replay and no target network.
+"""PQN (Gallici et al., 2024): Q-learning on rollouts, with no replay buffer or target network.
 
 It uses only public names, so a copy of this file works as an algorithm of your own.
 """

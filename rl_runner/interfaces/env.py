@@ -67,7 +67,7 @@ class TaskSpec:
     encoder: EncoderConfig | None = None  # A run puts its choice here as it builds a policy.
 
     def pack(self, features: Tensor) -> Tensor:
-        """Return features[N, D] in the form that a replay stores, which may be smaller."""
+        """Return features[N, D] in the form that a replay buffer stores, which may be smaller."""
         return features
 
     def unpack(self, packed: Tensor) -> Tensor:

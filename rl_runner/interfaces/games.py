@@ -38,7 +38,7 @@ class BoardSpec(TaskSpec):
         return self.positions.compact(features)
 
     def unpack(self, packed: Tensor) -> Tensor:
-        """A replay of sequences gives packed[T, B, P], which a game sees as one batch."""
+        """A minibatch of sequences gives packed[T, B, P], which a game sees as one batch."""
         features = self.positions.expand(packed.flatten(0, -2))
         return features.unflatten(0, packed.shape[:-1])
 

@@ -1,4 +1,4 @@
-"""A tower for a learner with a replay, which must rebuild its memory of each step that it draws."""
+"""A tower for an off-policy learner, which rebuilds the recurrent state of each sampled step."""
 
 from typing import Any, NamedTuple
 
@@ -61,7 +61,7 @@ class RecallingTower(Tower):
         return torch.cat([state, self.action_features(action)], dim=-1)
 
     def recall(self, observation: Observation, past: Past | None = None) -> Tensor:
-        """Return y[B, output_size] for observations that a replay drew."""
+        """Return y[B, output_size] for observations sampled from a replay buffer."""
         if past is None:
             return self.core.feed_forward(self.read(observation))
         previous = None

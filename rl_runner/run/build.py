@@ -52,7 +52,7 @@ def build_learner(
     if env.objections and from_step is None:
         raise UserError(env.objections[0])
     check_pairing(config, env.spec)
-    # A task that cannot be saved restarts on resuming, and should not replay its first episodes.
+    # A task that cannot be saved restarts on resuming, and should not repeat its first episodes.
     seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0, ranks.index())
     cleanup.enter_context(forked_generators(seed))
     torch.manual_seed(derive_seed(config.seed, Stream.AGENT))

@@ -18,7 +18,7 @@ VERSION_2 = "0::/jobs/7\n"
 
 @pytest.fixture(autouse=True)
 def _large_machine(monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=256 * GIB))
     monkeypatch.setattr(machine, "OWN_CGROUPS", Path("own"))
     monkeypatch.setattr(machine, "CGROUPS", Path("cgroup"))

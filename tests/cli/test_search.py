@@ -139,6 +139,7 @@ def test_weak_trials_are_pruned_and_a_paused_one_ends_as_if_unbroken(sweep, scor
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 def test_a_killed_search_finishes_its_own_budget_under_joblib():
     keys = "hydra.sweeper.n_trials=4 hydra.sweeper.pruner=halving hydra.launcher.n_jobs=2"
     line = f"--multirun {UNCONFIRMED} hydra/launcher=joblib {keys} {MATCH} {RATES} steps=4608"

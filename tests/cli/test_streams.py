@@ -1,7 +1,6 @@
 """Whatever becomes of the terminal, the run goes on."""
 
 import os
-import pty
 import sys
 
 import pytest
@@ -19,10 +18,10 @@ def run_with(stream, monkeypatch, out):
     assert summary_of(out)["status"] == "finished"
 
 
-@pytest.mark.parametrize("connect", [os.pipe, pty.openpty])
+@pytest.mark.parametrize("connect", ["pipe", pytest.param("openpty", marks=pytest.mark.posix)])
 def test_a_run_outlives_its_reader(monkeypatch, connect):
     monkeypatch.setenv("FORCE_COLOR", "1")
-    reader, writer = connect()
+    reader, writer = getattr(os, connect)()
     os.close(reader)
     run_with(os.fdopen(writer, "w"), monkeypatch, "run")
 

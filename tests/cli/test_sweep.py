@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ from hydra.errors import MissingConfigException
 from rl_runner.cli import compose
 from rl_runner.cli.compose import _unknown_choice
 from rl_runner.run.config import changed
+from rl_runner.run.output.folder import open_checkpoint
 from rl_runner.run.training import Run
 from tests.helpers import (
     SMALL_PPO,
@@ -190,6 +192,7 @@ def start_long_job(overrides):
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 @pytest.mark.parametrize("launcher", ["", "hydra/launcher=joblib hydra.launcher.n_jobs=2"])
 def test_a_killed_job_does_not_stop_the_rest(launcher):
     process, job = start_long_job(launcher)
@@ -200,15 +203,28 @@ def test_a_killed_job_does_not_stop_the_rest(launcher):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("send", "number"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)]
-)
+@pytest.mark.posix
+@pytest.mark.parametrize(("send", "number"), [("kill", signal.SIGTERM), ("killpg", signal.SIGINT)])
 def test_a_signal_to_a_sweep_saves_its_job_and_stops_it(send, number):
     process, job = start_long_job("")
-    send(process.pid, number)
+    getattr(os, send)(process.pid, number)
     _, err = process.communicate()
     assert (process.returncode, summary_of("s/0")["status"]) == (128 + number, "interrupted")
     assert ("Traceback" in err, Path("s/1").exists(), job.is_running()) == (False, False, False)
+
+
+@pytest.mark.slow
+def test_ctrl_c_saves_a_sweeps_job_with_no_signal_between_processes(command):
+    def press_ctrl_c():
+        log = Path("s/0/metrics.csv")
+        wait_until(lambda: log.exists() and log.read_text().count("\n") > 2, seconds=300)
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Thread(target=press_ctrl_c, daemon=True).start()
+    ending = command("rl-train", "--multirun", *MATCH.split(), "steps=1e9,128", "out=s")
+    summary = summary_of("s/0")
+    assert (ending.code, summary["status"], Path("s/1").exists()) == (130, "interrupted", False)
+    assert open_checkpoint("s/0", "last")[1].steps == summary["steps"] > 0
 
 
 def test_a_missing_plug_in_gives_the_install_command():

@@ -37,7 +37,7 @@ def assert_failed(ending, words, saved_steps):
         ("raise", WORKERS, "Worker 0 raised ZeroDivisionError: the gearbox jammed"),
         ("raise", "", "The environment raised ZeroDivisionError: the gearbox jammed"),
         ("exit", WORKERS, "exited with code 7"),
-        ("kill", WORKERS, "was killed by SIGKILL"),
+        pytest.param("kill", WORKERS, "was killed by SIGKILL", marks=pytest.mark.posix),
         pytest.param(
             "hang",
             f"{WORKERS} env.timeout=2",

@@ -1,7 +1,6 @@
 """What a run records of its scores and times, and what it keeps when things go wrong."""
 
 import errno
-import fcntl
 import os
 import pickle
 import signal
@@ -106,6 +105,7 @@ def test_every_path_holds_when_a_task_changes_folder(monkeypatch, tmp_path):
     assert not [path for path in Path().glob("tmp*/**/*") if path.is_file()]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("handler", [signal.SIG_DFL, signal.SIG_IGN])
 def test_a_hangup_stops_a_run_unless_it_is_under_nohup(monkeypatch, handler):
     monkeypatch.setenv("ODD_MODE", "SIGHUP")
@@ -124,25 +124,28 @@ def test_interrupted_crosses_between_processes():
     assert (str(stop), stop.exit_code, stop.folder) == ("Stopped by SIGTERM.", 143, Path("run"))
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
 def test_a_run_goes_on_where_files_cannot_be_locked(monkeypatch, caplog, code):
     def refuse(*_arguments):
         raise OSError(code, os.strerror(code))
 
-    monkeypatch.setattr(fcntl, "flock", refuse)
+    monkeypatch.setattr("fcntl.flock", refuse)
     train(f"{ODD} out=run")
     assert train("resume=run steps=640 trust=true")["status"] == "finished"
     assert "has no locks" in caplog.text
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 def test_the_package_imports_lightly_and_without_unix_only_names():
     program = """
 import os, signal, sys
 from rl_runner import Interrupted
 assert "torch" not in sys.modules
 import psutil, torch
-del signal.SIGUSR2, signal.SIGHUP, os.sysconf, os.sched_getaffinity
+del signal.SIGUSR2, signal.SIGHUP, os.sysconf
+vars(os).pop("sched_getaffinity", None)
 import rl_runner
 rl_runner.train("algo=a2c env=cartpole steps=1 eval.episodes=1")
 """

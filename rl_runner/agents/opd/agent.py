@@ -110,7 +110,7 @@ class Opd(Agent):
         return parts | {"phase": self.phase, "steps": self.steps, "seed": self.seed}
 
     def load_state_dict(self, state: State) -> None:
-        if state["learner"]["collector"]:  # A task that restarts should not replay its episodes.
+        if state["learner"]["collector"]:  # A task that restarts should not repeat its episodes.
             self.seed = state["seed"]
         if state["phase"] == "student":
             trained = copy.deepcopy(self.policy.state_dict())

@@ -241,7 +241,7 @@ class Sb3Agent(Agent):
         return {name: torch.from_numpy(getattr(self.replay, name)) for name in REPLAY_ARRAYS}
 
     def _train_if_filled(self, **sizes: int) -> None:
-        """SB3 goes by its count of steps, which says nothing of a replay that was not saved."""
+        """SB3 goes by its count of steps, which is wrong if the buffer was not saved."""
         model, replay = self.model, self.model.replay_buffer
         if replay.full or replay.pos * replay.n_envs >= model.learning_starts:
             type(model).train(model, **sizes)
