@@ -83,8 +83,10 @@ def rows(table: Table) -> Iterator[list[str]]:
         row = [f"`{run}`", *cost, *(cell(list(values), table.digits) for values in columns)]
         if table.learnt is not None:
             row.append(", ".join(learnt_at(each, table.learnt) for each in seeds))
-        # A run that learns should have no diagnosis, so this checks the presets too.
-        yield [*row, ", ".join({cause for each in seeds for cause in each["diagnosis"]})]
+        # A run that learns should have no diagnosis and no spikes, so this checks the presets too.
+        causes = {cause for each in seeds for cause in each["diagnosis"]}
+        spikes = sum(each["spikes"] for each in seeds)
+        yield [*row, ", ".join([*causes, *[f"{spikes} spikes"] * bool(spikes)])]
     for name, numbers in baselines.items():
         yield [f"`{name}`", "", "", *(cell([number], table.digits) for number in numbers)]
 
@@ -101,7 +103,7 @@ def main() -> None:
         print(f"{name}: seeds {table.seeds}, {table.episodes} episodes each\n")
         learnt = [] if table.learnt is None else [f"Steps to {table.learnt:g}"]
         title = f"`rl-train {table.keys}`"
-        print_table([title, "Steps", "Time", *table.columns, *learnt, "Diagnosis"], rows(table))
+        print_table([title, "Steps", "Time", *table.columns, *learnt, "Warnings"], rows(table))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ install_python() {
         --prefix "$home/python" --platform win-64 --override-channels --channel conda-forge python=3.12
     # Windows cannot tell lib from Lib, and Python's WMI module crashes Wine 8.
     rm -rf "$home"/python/{lib,bin,DLLs/_wmi.pyd}
+    # Wine 8 also lacks this function, and shutil can do without it.
+    echo "import _winapi; del _winapi.CopyFile2" >"$home/python/Lib/sitecustomize.py"
 }
 
 install_packages() {

@@ -33,11 +33,11 @@ def quote_for_cmd(word: str) -> str:
     """`subprocess.list2cmdline` would leave bare the signs that cmd.exe acts on, such as &."""
     if re.fullmatch(r"[\w./:=+\\-]+", word):
         return word
-    # Even between quotes, cmd.exe would replace %NAME%.
+    # Even between quotes, cmd.exe would replace %NAME%. No variable is called "NAME" with quotes.
     parts = word.split("%") if word.count("%") > 1 else [word]
     # Backslashes are doubled before a quote, and a quote is doubled.
     parts = [re.sub(r'(\\+)(?="|$)', r"\1\1", part).replace('"', '""') for part in parts]
-    return "^%".join(f'"{part}"' for part in parts)
+    return "%".join(f'"{part}"' for part in parts)
 
 
 def expand_wildcards(words: Iterable[str]) -> list[str]:

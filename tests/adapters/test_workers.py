@@ -51,6 +51,7 @@ def test_workers_know_what_only_the_script_has_defined(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 def test_workers_outlast_signals_and_their_simulators_end_with_them():
     def processes(kind):
         return [psutil.Process(int(path.stem)) for path in Path().glob(f"*.{kind}")]

@@ -1,7 +1,6 @@
 """What rl-train and rl-eval print, and the files that they leave."""
 
 import json
-import shlex
 import shutil
 
 import pytest
@@ -9,11 +8,12 @@ import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rl_runner
+from rl_runner.cli import shell
 from tests.helpers import SMALL_PPO, TINY_DRONE, rows_of, summary_of, toy, train
 
 
 def test_a_run_folder_holds_everything(drone_run):
-    names = {str(path.relative_to(drone_run)) for path in drone_run.rglob("*")}
+    names = {path.relative_to(drone_run).as_posix() for path in drone_run.rglob("*")}
     assert {"train.log", "checkpoints/last.safetensors", "checkpoints/best.safetensors"} <= names
     assert yaml.safe_load((drone_run / "config.yaml").read_text())["algo"]["n_steps"] == 16
 
@@ -39,7 +39,7 @@ def test_the_last_lines_give_the_score_and_a_command_that_works(command, out):
     assert "with deterministic actions: score" in score
     assert all(words in ending.out for words in ("s of start-up", "s of training at"))
     assert "success_rate" in score
-    table = command(*shlex.split(following), "episodes=3", "deterministic=false")
+    table = command(*shell.split(following), "episodes=3", "deterministic=false")
     assert table.code == 0
     assert all(words in table.out for words in ("crash_rate", "with sampled actions"))
 

@@ -40,7 +40,7 @@ def test_a_printed_command_can_be_pasted_into_this_systems_shell():
 
 def test_words_are_quoted_for_cmd():
     quoted = list(map(shell.quote_for_cmd, [r"out=runs\a", "a b", "a&b", "%X%", "a b\\"]))
-    assert quoted == [r"out=runs\a", '"a b"', '"a&b"', '""^%"X"^%""', '"a b\\\\"']
+    assert quoted == [r"out=runs\a", '"a b"', '"a&b"', '""%"X"%""', '"a b\\\\"']
 
 
 def test_wildcards_are_expanded_where_the_shell_has_not(command, drone_run):

@@ -59,8 +59,8 @@ def test_a_grid_can_come_from_the_sweepers_params(sweep):
 def test_a_failed_job_is_listed_and_the_rest_go_on(sweep):
     ending = sweep(f"{MATCH} +env.kwargs.worth=nan,1 env.id=tests.tasks:Match-v0,Nowhere-v0 out=s")
     assert ending.code == 1
-    assert "/s/0 (failed). The run failed after step 0. The reward" in ending.err
-    assert "/s/2 (failed). Unknown env.id=Nowhere-v0" in ending.err
+    assert f"{Path('s/0')} (failed). The run failed after step 0. The reward" in ending.err
+    assert f"{Path('s/2')} (failed). Unknown env.id=Nowhere-v0" in ending.err
     assert ending.err.endswith("error: 3 of 4 jobs failed.\n")
     assert summary_of("s/1")["status"] == "finished"
 
@@ -85,7 +85,7 @@ def test_the_same_sweep_again_skips_and_resumes_but_overwrites_nothing(sweep, mo
 
     refused = sweep(f"{jobs} algo.gamma=0.5 hydra.sweep.dir=moved")
     assert (refused.code, Path("moved/2").exists()) == (2, False)
-    assert "moved/0 already holds a run with algo.gamma=" in refused.err
+    assert f"{Path('moved/0')} already holds a run with algo.gamma=" in refused.err
     assert sweep(f"{jobs} hydra.sweep.dir=moved").code == 0
     assert Path("moved/0/summary.json").stat().st_mtime_ns == untouched
     assert "Resuming from step 256" in Path("moved/1/train.log").read_text()
@@ -93,6 +93,7 @@ def test_the_same_sweep_again_skips_and_resumes_but_overwrites_nothing(sweep, mo
         assert_same_tensors(policy_of(f"moved/{job}"), policy_of(f"whole/{job}"))
 
 
+@pytest.mark.posix
 def test_a_job_is_saved_before_the_launcher_requeues_it(sweep, monkeypatch):
     seen, count = [], Run.count_episodes
 
@@ -148,7 +149,7 @@ def test_a_pruned_or_damaged_job_does_not_stop_the_rest(sweep):
         Path(f"s/{job}/summary.json").write_text(json.dumps(summary))
     ending = sweep(f"{MATCH} seed=0,1,2,3 out=s")
     assert (ending.code, summary_of("s/3")["status"]) == (1, "finished")
-    assert "s/0 has already finished" in ending.out
+    assert f"{Path('s/0')} has already finished" in ending.out
     assert all(words in ending.err for words in ("is damaged", "cannot be resumed", "2 of 4 jobs"))
 
 

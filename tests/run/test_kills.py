@@ -1,4 +1,4 @@
-"""A run is killed again and again, in half the cases during a save. It must end as an unbroken one."""
+"""A run that is killed again and again, often during a save, must end as an unbroken one."""
 
 import random
 import time

@@ -1,0 +1,106 @@
+algo:
+  kind: opd
+  learning_rate: 0.002
+  lr_schedule: linear
+  gamma: 1.0
+  max_grad_norm: 0.5
+  normalize_observation: false
+  fused: true
+  n_steps: 4
+  batch_size: 8
+  n_minibatches: 1
+  n_epochs: 3
+  sequence_length: null
+  preferred_length: 32
+  gae_lambda: 0.9
+  clip_range: 0.3
+  clip_schedule: constant
+  target_kl: null
+  ent_coef: 0.01
+  vf_coef: 1.0
+  log_std_init: -0.5
+  normalize_advantage: true
+  normalize_reward: true
+  clip_reward: 10.0
+  critic: same
+  privileged_critic: false
+  distillation_weight: 0.01
+  teacher_share: 0.3
+  teacher: null
+network:
+  kind: opd
+  channels: 1
+  kernel_size: 3
+  market_units: 2
+  private_units: 2
+  trunk_sizes:
+  - 4
+env:
+  kind: execution
+  name: execution
+  num_envs: 2
+  vectorize: native
+  data: null
+  session: null
+  zone: null
+  source_zone: null
+  stamp: null
+  columns: {}
+  one_instrument: false
+  skip_impossible: false
+  date_order: null
+  decimal: null
+  encoding: utf-8-sig
+  side: sell
+  impact: 100.0
+  volume_limit: null
+  size_log_mean: -3.28
+  size_log_std: 1.14
+  urgency: 2.0
+  predictability: 0.01
+  volatility: 0.0006
+  training_days: null
+  market_seed: 0
+  validation_share: 0.15
+  test_share: 0.15
+  split: test
+  statistics:
+  - 1.0000789165496826
+  - 0.0036639021992683407
+  - 0.6017511487007141
+  - 0.27342624619603156
+  fingerprint: null
+  trained_until: null
+encoder:
+  kind: auto
+  shared: true
+eval:
+  every: 0
+  budget: 0.2
+  fused: true
+  episodes: 1
+  deterministic: true
+  max_steps: 10000
+  video: false
+  video_format: gif
+stop:
+  score: null
+  seconds: null
+  episodes: null
+curriculum: {}
+checkpoint:
+  every: null
+  keep: 0
+  replay: true
+log_episodes: false
+writer: null
+device: cpu
+precision: auto
+preset: tuned
+seed: 0
+steps: 32
+threads: 1
+rank_timeout: 600.0
+out: opd
+init_from: null
+trust: false

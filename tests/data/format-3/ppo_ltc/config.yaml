@@ -1,0 +1,115 @@
+algo:
+  kind: ppo
+  learning_rate: 0.01
+  lr_schedule: linear
+  gamma: 0.97
+  max_grad_norm: 0.5
+  normalize_observation: true
+  fused: true
+  n_steps: 4
+  batch_size: 8
+  n_minibatches: 4
+  n_epochs: 4
+  sequence_length: 4
+  preferred_length: 8
+  gae_lambda: 0.95
+  clip_range: 0.2
+  clip_schedule: constant
+  target_kl: null
+  ent_coef: 0.01
+  vf_coef: 2.0
+  log_std_init: -0.7
+  normalize_advantage: true
+  normalize_reward: true
+  clip_reward: 10.0
+  critic: same
+  privileged_critic: true
+  team_critic: null
+  share_weights: null
+network:
+  kind: ltc
+  before: []
+  after: []
+  previous_action: false
+  shared: false
+  units: 8
+  motor_units: 2
+  sparsity: 0.5
+  wiring_seed: 22222
+  wiring: auto_ncp
+  command_units: 6
+  command_synapses: 6
+  fanout: 3
+  mixed_memory: false
+  ode_unfolds: 4
+  slowest: 1.0
+env:
+  kind: drone3d
+  name: drone3d
+  num_envs: 2
+  vectorize: native
+  workers: null
+  timeout: 60.0
+  airframe: hummingbird
+  control: rates
+  control_rate: 50
+  trajectory: point
+  period: 5.5
+  preview: 0
+  action_history: 0
+  start_distance: 3.0
+  crash_distance: 10.0
+  wind_scale: 10.0
+  wind_speed: 5.0
+  interval_jitter: 0.0
+  hide_velocity: false
+  sensor_noise: 0.0
+  mass_spread: 0.0
+  thrust_spread: 0.0
+  inertia_spread: 0.0
+  lag_spread: 0.0
+  delay: 0.0
+  delay_spread: 0.0
+  target_speed: 0.0
+  reward:
+    distance: 0.5
+    closeness: 0.5
+    sharpness: 2.0
+    spin: 0.002
+    action_change: 0.0
+  decimal: null
+  encoding: utf-8-sig
+  files: {}
+encoder:
+  kind: auto
+  shared: true
+eval:
+  every: 0
+  budget: 0.2
+  fused: true
+  episodes: 1
+  deterministic: true
+  max_steps: 10000
+  video: false
+  video_format: gif
+stop:
+  score: null
+  seconds: null
+  episodes: null
+curriculum: {}
+checkpoint:
+  every: null
+  keep: 0
+  replay: true
+log_episodes: false
+writer: null
+device: cpu
+precision: auto
+preset: tuned
+seed: 0
+steps: 32
+threads: 1
+rank_timeout: 600.0
+out: ppo_ltc
+init_from: null
+trust: false

@@ -1,0 +1,109 @@
+algo:
+  kind: reppo
+  learning_rate: 0.003
+  lr_schedule: linear
+  gamma: 0.98
+  max_grad_norm: 0.5
+  normalize_observation: true
+  fused: true
+  n_steps: 4
+  batch_size: 2
+  n_minibatches: 8
+  n_epochs: 1
+  gae_lambda: 0.95
+  min_std: 0.1
+  ent_coef: 0.01
+  target_entropy: -0.5
+  kl_coef: 0.01
+  target_kl: 0.1
+  kl_form: clipped
+  kl_samples: 16
+  critic: hl_gauss
+  bins: 9
+  vmin: null
+  vmax: null
+  reward_scale: null
+  aux_coef: 1.0
+  privileged_critic: true
+network:
+  kind: normed_mlp
+  before: []
+  after: []
+  previous_action: false
+  shared: false
+  width: 4
+  depth: 2
+  encoder_depth: 1
+  head_depth: 1
+  activation: silu
+  norm: rms
+env:
+  kind: drone3d
+  name: drone3d
+  num_envs: 2
+  vectorize: native
+  workers: null
+  timeout: 60.0
+  airframe: hummingbird
+  control: rates
+  control_rate: 50
+  trajectory: point
+  period: 5.5
+  preview: 0
+  action_history: 0
+  start_distance: 3.0
+  crash_distance: 10.0
+  wind_scale: 10.0
+  wind_speed: 5.0
+  interval_jitter: 0.0
+  hide_velocity: false
+  sensor_noise: 0.0
+  mass_spread: 0.0
+  thrust_spread: 0.0
+  inertia_spread: 0.0
+  lag_spread: 0.0
+  delay: 0.0
+  delay_spread: 0.0
+  target_speed: 0.0
+  reward:
+    distance: 0.5
+    closeness: 0.5
+    sharpness: 2.0
+    spin: 0.002
+    action_change: 0.0
+  decimal: null
+  encoding: utf-8-sig
+  files: {}
+encoder:
+  kind: auto
+  shared: true
+eval:
+  every: 0
+  budget: null
+  fused: true
+  episodes: 1
+  deterministic: true
+  max_steps: 10000
+  video: false
+  video_format: gif
+stop:
+  score: null
+  seconds: null
+  episodes: null
+curriculum: {}
+checkpoint:
+  every: null
+  keep: 0
+  replay: true
+log_episodes: false
+writer: null
+device: cpu
+precision: auto
+preset: tuned
+seed: 0
+steps: 16
+threads: 1
+rank_timeout: 600.0
+out: reppo
+init_from: null
+trust: false
