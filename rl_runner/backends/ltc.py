@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl_runner.backends.cpu import precompile
 from rl_runner.backends.cuda import ltc as ltc_cuda
 from rl_runner.backends.kernels import ltc_cpu
 from rl_runner.backends.kernels.simd import LANES
@@ -65,6 +66,7 @@ class _OnCpu(torch.autograd.Function):
         tables, shards = (neurons, sensory, recurrent), len(_shards(*d_voltages.shape[:2]))
         by_shard = [torch.empty(shards, table.numel()) for table in tables]
         d_inputs, d_state = (torch.empty(shape) for shape in ctx.shapes)
+        precompile.wait(ltc_cpu.backward)
         bind = partial(_bind, ltc_cpu.backward, ctx.unfolds)
         run_kernel(bind, [d_voltages, *saved], [d_inputs, d_state, *by_shard])
         d_neurons, d_sensory, d_recurrent = (

@@ -9,11 +9,13 @@ import torch
 from rl_runner.adapters.seeding import forked_generators
 from rl_runner.backends import ranks
 from rl_runner.backends.cpu import precompile
-from rl_runner.backends.machine import using_threads
+from rl_runner.backends.kernels import interpreter, ltc_cpu
+from rl_runner.backends.machine import usable_cores, using_threads
 from rl_runner.backends.runtime import Runtime
 from rl_runner.errors import UserError
 from rl_runner.interfaces import Agent, BatchedEnv, Policy, TaskSpec
 from rl_runner.networks.afterstate import AfterstateScores
+from rl_runner.networks.ltc import LtcConfig
 from rl_runner.run.checkpoints.weights import load_weights
 from rl_runner.run.config import RunConfig
 from rl_runner.run.memory import check_memory
@@ -42,8 +44,10 @@ def build_learner(
 
     `adjust` is given the task before its first episodes begin.
     """
-    if device.type == "cpu" and getattr(config.algo, "fused", False):
-        precompile.start()
+    if device.type == "cpu" and getattr(config.algo, "fused", False) and usable_cores() > 1:
+        precompile.start(interpreter.run)
+        if isinstance(config.network, LtcConfig):
+            precompile.start(ltc_cpu.backward)
     config.env.prepare()
     num_envs = config.env.num_envs // ranks.count()
     is_probed = num_envs > MOST_UNCHECKED_ENVS and not config.env.is_costly

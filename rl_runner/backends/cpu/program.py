@@ -42,7 +42,7 @@ class Program:
 
     def finish(self) -> list[Callable[[], Any]]:
         """Return the functions to call in turn. They are valid as long as this object lives."""
-        precompile.wait()
+        precompile.wait(vm.run)
         self.kept += share_memory(self.uses, self.pinned)
         calls: list[Any] = []
         for are_calls, group in groupby(self.steps, callable):

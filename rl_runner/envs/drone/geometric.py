@@ -42,10 +42,7 @@ MOST_INTEGRAL = 8.0  # m/s²
 
 
 class Tuning(NamedTuple):
-    """Gains in units of the inner loop's lag, so that one set suits any airframe and delay.
-
-    `make bench-tracking ARGS=tune` searches for them.
-    """
+    """Gains in units of the inner loop's lag, so that one set suits any airframe and delay."""
 
     attitude: float = 2.3
     velocity: float = 0.575
