@@ -15,7 +15,7 @@ import yaml
 
 from benchmarks.runs import command, new_folder, print_table, run_parts, score, train
 
-FRESH_SEEDS, EPISODES = range(30, 40), 200  # The main job's preset was tuned on lower seeds.
+FRESH_SEEDS, EPISODES = range(40, 50), 200  # The main job's preset was tuned on lower seeds.
 DATES, SESSION = 250, 390
 LOAD_BARS = """
 import resource, sys, time

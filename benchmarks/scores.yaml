@@ -10,7 +10,7 @@
 #   learnt     Add the steps and seconds until an evaluation first reached this score.
 
 variants:
-  seeds: [30, 31, 32]
+  seeds: [40, 41, 42]
   episodes: 200
   digits: 3
   columns: {Success: success_rate, Final distance: final_distance}

@@ -13,7 +13,7 @@ from rl_runner.run.config import changed
 from rl_runner.yaml_files import checked_yaml
 
 OPTIONAL = ("tuned", "none")  # Any other preset was asked for by name, so it has to fit.
-OVER_TUNED = ("shared",)  # These change a few keys, and take the rest from `tuned`.
+OVER_TUNED = ("shared", "gpu")  # These change a few keys, and take the rest from `tuned`.
 TASKS_BY_ID = {
     "Acrobot-v1": "acrobot",
     "CartPole-v1": "cartpole",

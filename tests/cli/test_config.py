@@ -152,7 +152,9 @@ def test_help_lists_every_choice(command):
 
 def test_on_a_gpu_the_main_job_takes_the_sizes_of_preset_gpu(monkeypatch):
     usual, large = (config(f"preset={name}").env.num_envs for name in ("tuned", "gpu"))
+    named = config("preset=gpu")
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    assert (config("").algo, config("").network) == (named.algo, named.network)
     assert config("").env.num_envs == config("device=cuda").env.num_envs == large > usual
     assert config("env.num_envs=64").env.num_envs == 64
     for on_cpu in ("device=cpu", "env.vectorize=subproc", "algo.fused=false"):

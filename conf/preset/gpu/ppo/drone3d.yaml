@@ -1,29 +1,17 @@
-# A step of the drones is some hundreds of small kernels, so it costs the same for thousands.
-steps: 2.5e7
+# A GPU takes about as long over thousands of drones as over one, so its time goes by the number of
+# rollout steps and updates. These were tuned on a CPU, on seeds 0 to 3, to need few of either.
+steps: 5e6
 env:
-  num_envs: 8192
-eval:
-  episodes: 100
-  every: 1e7
-checkpoint:
-  every: 1e7
+  num_envs: 2048
 algo:
-  n_steps: 32
-  preferred_length: 8
-  n_minibatches: 8
-  n_epochs: 3
-  gamma: 0.98
-  gae_lambda: 0.97
-  ent_coef: 0.003
-  learning_rate: 1e-2
-  log_std_init: -0.7
-  critic: mlp
+  n_steps: 16
+  n_minibatches: 4
+  n_epochs: 5
+  gamma: 0.97
+  gae_lambda: 0.95
+  ent_coef: 0.01
 
 by_network:
   ltc:
-    network:
-      slowest: 1
     algo:
-      gamma: 0.97
-      gae_lambda: 0.95
-      ent_coef: 0.01
+      learning_rate: 1.5e-2

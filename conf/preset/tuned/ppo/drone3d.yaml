@@ -16,12 +16,13 @@ algo:
   critic: mlp # The critic needs no memory, because the privileged view shows it everything.
 
 by_network:
-  ltc: # These were tuned on seeds 0 to 27, to make every one of them hover soon.
-    steps: 1.2e6 # At 1.1e6, an unlucky seed is still on its way.
+  ltc: # These were tuned on seeds 0 to 39, to make every one of them hover soon.
+    steps: 1.4e6 # At 1.2e6, an unlucky seed is still on its way.
     env:
       num_envs: 256
     network:
       slowest: 1 # Slower neurons would remember for longer, but delay the drone's reactions.
+      sparsity: 0.3 # With fewer synapses, about one seed in twenty is slow to find the target.
       ode_unfolds: 4 # Three carry an input to the motor neurons, and each one more costs time.
     algo:
       gamma: 0.97
