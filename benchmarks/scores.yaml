@@ -20,6 +20,7 @@ variants:
     - env.sensor_noise=0.05
     - env.mass_spread=0.2 env.thrust_spread=0.2
     - env.target_speed=0.5
+    - preset=gpu
 
 tracking:
   keys: env=drone_track

@@ -1,6 +1,6 @@
 # A GPU takes about as long over thousands of drones as over one, so its time goes by the number of
 # rollout steps and updates. These were tuned on a CPU, on seeds 0 to 3, to need few of either.
-steps: 5e6
+steps: 8e6
 env:
   num_envs: 2048
 algo:
@@ -13,5 +13,6 @@ algo:
 
 by_network:
   ltc:
+    steps: 6e6
     algo:
       learning_rate: 1.5e-2
