@@ -133,12 +133,12 @@ def forced(override: Override) -> str:
 
 
 def _steps_on_gpu(composed: DictConfig) -> bool:
-    """Whether a task that is able to step on a GPU would do so in this run."""
-    device, vectorize, fused = (
-        OmegaConf.select(composed, key) for key in ("device", "env.vectorize", "algo.fused")
-    )
-    may = device != "cpu" and vectorize in (None, "native") and fused is not False
-    return may and torch.cuda.is_available()
+    """Whether a task that is able to step on a GPU may do so in this run.
+
+    algo.fused plays no part, since turning it off must not change what is trained.
+    """
+    device, vectorize = (OmegaConf.select(composed, key) for key in ("device", "env.vectorize"))
+    return device != "cpu" and vectorize in (None, "native") and torch.cuda.is_available()
 
 
 def _sweep_folder(out: str | None) -> str:

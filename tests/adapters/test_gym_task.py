@@ -27,6 +27,7 @@ def test_workers_change_nothing_and_evaluation_sees_the_wrappers():
     assert 110 < rl_runner.evaluate(there["out"], trust=True)["return_mean"] < 111
 
 
+@pytest.mark.slow
 def test_a_module_in_the_current_folder_is_found_by_workers_too(monkeypatch):
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
     Path("local_task.py").write_text(

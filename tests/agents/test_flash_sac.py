@@ -113,6 +113,7 @@ def test_only_a_large_task_that_never_terminates_has_targets_of_one_step(actions
 
 
 @pytest.mark.parametrize("network", ["mlp", "gru"])
+@pytest.mark.slow
 def test_the_first_termination_lengthens_the_targets_also_after_a_resume(network):
     task = toy("Steady", continuous=True, actions=10, falls_at=100)
     agent, resumed = (build(f"{TINY_FLASH_SAC} {task} network={network}") for _ in range(2))

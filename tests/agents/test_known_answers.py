@@ -32,6 +32,7 @@ def first_value(summary, **parts):
     "kind",
     "huge tiny scalar grid picture discrete multi_discrete multi_binary nested".split(),  # noqa: SIM905
 )
+@pytest.mark.slow
 def test_ppo_reads_each_kind_of_observation(kind):
     assert learnt(f"algo=ppo {toy('Match', observation=kind)} {QUICK} steps=2048") == 1
 

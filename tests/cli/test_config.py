@@ -73,6 +73,7 @@ def test_sizes_left_unsaid_are_chosen_to_fit(overrides, batch_size, sequence_len
 
 
 @pytest.mark.parametrize("path", PRESETS, ids=lambda path: "/".join(path.parts[-3:]))
+@pytest.mark.slow
 def test_every_preset_passes_the_schemas(path):
     preset, algo = path.parts[-3:-1]
     settings = OmegaConf.to_container(OmegaConf.load(path))
@@ -157,5 +158,6 @@ def test_on_a_gpu_the_main_job_takes_the_sizes_of_preset_gpu(monkeypatch):
     assert (config("").algo, config("").network) == (named.algo, named.network)
     assert config("").env.num_envs == config("device=cuda").env.num_envs == large > usual
     assert config("env.num_envs=64").env.num_envs == 64
-    for on_cpu in ("device=cpu", "env.vectorize=subproc", "algo.fused=false"):
+    assert config("algo.fused=false").env.num_envs == large
+    for on_cpu in ("device=cpu", "env.vectorize=subproc"):
         assert config(on_cpu).env.num_envs == usual

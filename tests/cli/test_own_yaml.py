@@ -61,6 +61,7 @@ def test_a_file_with_a_built_in_name_is_laid_over_ours(text):
         ("preset/tuned/ppo/any_task", "steps: 77", "", "steps=77"),
     ],
 )
+@pytest.mark.slow
 def test_every_kind_of_file_wins_over_ours(name, text, choice, said):
     write({name: text})
     assert config(choice) == config(f"{choice} {said}", None) != config(choice, None)

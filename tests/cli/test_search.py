@@ -202,6 +202,7 @@ def test_the_keys_of_hydras_own_sweeper_work(sweep, keys):
 
 
 @pytest.mark.parametrize("algo", SCHEMAS["algo"])
+@pytest.mark.slow
 def test_every_algorithm_has_a_ready_space_whose_ends_it_accepts(command, algo):
     space = yaml.safe_load((CONF / "search" / f"{algo}.yaml").read_text())
     overrides = read_overrides([f"{key}={values}" for key, values in space.items()], sweeping=True)

@@ -151,6 +151,7 @@ def test_the_picture_follows_the_flight():
 
 
 @pytest.mark.parametrize("vectorize", ["sync", "subproc"])
+@pytest.mark.slow
 def test_gymnasium_copies_fly_the_native_episodes(vectorize):
     def fly(way):
         config = DroneConfig(vectorize=way, workers=2, interval_jitter=0.3, sensor_noise=0.01)

@@ -44,6 +44,7 @@ def worth(observation, action, value):
     return expected_returns(features, torch.tensor([action]), values, POINTS_ALONE).item()
 
 
+@pytest.mark.slow
 def test_a_play_costs_what_he_marks_over_all_36_throws_and_the_value_of_his_turn():
     costs, goes = [], 0
     for observation, action, may_go in decisions(16):

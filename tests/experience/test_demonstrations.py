@@ -122,6 +122,7 @@ def test_demonstrations_fill_their_share_of_each_minibatch():
     assert agent.policy.reward_scaler.greatest == pytest.approx(100 * (1 - 0.5**8))
 
 
+@pytest.mark.slow
 def test_a_resume_finds_the_folder_again_and_notices_another_dataset(monkeypatch):
     folder, start = expert().absolute(), Path.cwd()
     train(f"{TINY_FLASH_SAC} {REACH} algo.demonstrations=datasets/expert-v0 steps=512 out=run")

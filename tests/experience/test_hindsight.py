@@ -142,6 +142,7 @@ def test_steps_keep_their_real_goals_and_rewards_if_the_rewards_cannot_be_reprod
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_run_says_what_it_does_with_goals_and_resumes(settings, words):
     train(f"{TINY_FLASH_SAC} {settings} steps=512 out=run")
     assert words in Path("run/train.log").read_text()
@@ -172,6 +173,7 @@ def test_hindsight_learns_what_is_not_learnt_without_it(settings):
     ("task", "metric"),
     [("env=point_maze", "success"), ("env=gym env.id=FetchReach-v4", "success_rate")],
 )
+@pytest.mark.slow
 def test_a_robotics_task_needs_only_its_id(task, metric):
     pytest.importorskip("gymnasium_robotics")
     train(f"{TINY_FLASH_SAC} {task} steps=512 eval.episodes=1 out=run")

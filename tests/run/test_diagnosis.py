@@ -56,6 +56,7 @@ class Guess(gymnasium.Env):
         ),
     ],
 )
+@pytest.mark.slow
 def test_each_cause_is_named_once(task, settings, expected):
     summary = train(f"{SHORT} {settings}", env=lambda: Guess(**task))
     assert set(expected) <= summary["diagnosis"].keys()

@@ -37,6 +37,7 @@ TENTHS = list(range(32, 321, 32))
         ("eval.budget=0.01 eval.every=128", [128, 256, 320], 2),
     ],
 )
+@pytest.mark.slow
 def test_a_short_run_plays_fewer_episodes_but_still_has_a_curve(settings, expected, episodes):
     summary = train(f"{SHORT} {settings}")
     assert [row["step"] for row in rows_of(summary["out"]) if "eval/score" in row] == expected

@@ -67,6 +67,7 @@ def test_self_play_keeps_the_newest_frozen_copies():
         assert torch.equal(saved[name.replace("policy", frozen, 1)], values)
 
 
+@pytest.mark.slow
 def test_a_loaded_policy_plays_the_gymnasium_game_given_its_masks(strong):
     policy = rl_runner.load_policy(strong)
     env = gymnasium.make(

@@ -37,6 +37,7 @@ def names_in(path):
     return {name for table in tables for name in table.values()}
 
 
+@pytest.mark.slow
 def test_every_kept_checkpoint_resumes_exactly_and_no_other_file_stays():
     train(f"{RUN} checkpoint.keep=3")
     kept = sorted(Path("run/checkpoints").glob("step-*"))
@@ -56,6 +57,7 @@ def test_a_save_writes_little_more_than_the_new_steps(monkeypatch):
     assert len(files()) < len(written) < 1.6 * len(files())
 
 
+@pytest.mark.slow
 def test_a_save_that_dies_between_its_blocks_and_its_checkpoint_loses_nothing(monkeypatch):
     train(RUN.replace("out=run", "out=whole"))
     write = checkpoint_format.write_atomically
@@ -76,6 +78,7 @@ def test_a_save_that_dies_between_its_blocks_and_its_checkpoint_loses_nothing(mo
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut", "flipped"])
+@pytest.mark.slow
 def test_a_damaged_block_stops_only_an_exact_resume(damage):
     train(f"{RUN} steps=1024 checkpoint.keep=0")
     path, content = files()[0], files()[0].read_bytes()

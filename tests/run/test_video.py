@@ -30,6 +30,7 @@ from tests.helpers import (
         f"algo=sac_discrete {TINY_TRICTRAC}",
     ],
 )
+@pytest.mark.slow
 def test_a_gif_shows_an_episode_and_leaves_the_score_alone(overrides):
     folder = train(f"{overrides} eval.episodes=0")["out"]
     filmed = rl_runner.evaluate(folder, episodes=2, video="films/one.gif")
