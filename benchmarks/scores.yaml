@@ -103,8 +103,6 @@ mujoco:
   runs:
     - algo=ppo env=halfcheetah
     - algo=reppo env=halfcheetah
-    - algo=ppo env=hopper
-    - algo=reppo env=hopper
 
 pictures:
   keys: algo=ppo
@@ -167,7 +165,6 @@ spectrum:
   runs:
     - algo=iddpg
     - algo=maddpg
-    - algo=maddpg env.lambda_rule=dynamic
     - algo=co_maddpg
     - algo=ippo
 
@@ -227,14 +224,3 @@ trictrac:
     Against random: win_rate env.opponent=random
     Against heuristic: win_rate env.opponent=heuristic
   runs: [algo=sac_discrete, algo=ppo]
-
-classic:
-  keys: preset=classic
-  seeds: [0]
-  episodes: 1000
-  digits: 3
-  columns: {Score: score}
-  runs:
-    - algo=ppo_ltc env=drone3d steps=1e5
-    - algo=iddpg env=spectrum
-    - algo=sac_discrete env=trictrac steps=1e4

@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,8 @@ class UserSource(FileConfigSource):
         if group == "preset":
             header["package"] = "_global_"
         if "_target_" in config:
-            if group == "algo":
+            # A subclass that builds on one of our files keeps its kind, and so its presets.
+            if group == "algo" and not _has_base(config.get("defaults"), group):
                 config.setdefault("kind", name)
         elif (CONF / file).is_file():
             config.defaults = _with_ours(config.get("defaults", []), group, name)
@@ -104,16 +106,20 @@ class UserSource(FileConfigSource):
         return ConfigResult(self.provider, f"user://{self.path}", config, header)
 
 
+def _has_base(defaults: Any, group: str) -> bool:
+    """Whether a defaults list names a schema, or one of our files in the group."""
+    items = defaults if isinstance(defaults, Iterable) else []
+    names = [item for item in items if isinstance(item, str)]
+    return any("schema/" in name or (CONF / group / f"{name}.yaml").is_file() for name in names)
+
+
 def _with_ours(defaults: Any, group: str, name: str) -> list[Any]:
     """Make a defaults list build on our file of the same name, unless it names another base."""
     if not OmegaConf.is_list(defaults) and defaults != []:
         return defaults  # Hydra refuses it with a message of its own.
     own_names = (name, f"{name}.yaml", f"/{group}/{name}", f"/{group}/{name}@_here_")
     items = [item for item in defaults if item not in own_names]
-    bases = [item for item in items if isinstance(item, str) and item != "_self_"]
-    if len(items) == len(defaults) and any(
-        "schema/" in base or (CONF / group / f"{base}.yaml").is_file() for base in bases
-    ):
+    if len(items) == len(defaults) and _has_base(items, group):
         return items
     ours = f"{BUILT_IN}{name}{f'@_global_.{group}' * (group in SCHEMAS)}"
     return [ours, *items] if items else [ours, "_self_"]

@@ -149,7 +149,7 @@ class Sacrifice(Pair):
 
     def rule(self, actions):
         if self.time < 3:
-            return {}, "a" * (self.time == 1 and actions["a"] == 1), ""
+            return {}, "a" * bool(self.time == 1 and actions["a"] == 1), ""
         return dict.fromkeys("ab", 1.0 if "a" in actions else 10.0), "ab", ""
 
 

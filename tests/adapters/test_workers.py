@@ -62,7 +62,7 @@ def test_workers_outlast_signals_and_their_simulators_end_with_them():
         except psutil.NoSuchProcess:
             return True
 
-    with closing(task("Simulated", vectorize="subproc").build(2, training=True)) as env:
+    with closing(task("Simulated", vectorize="subproc", workers=2).build(2, training=True)) as env:
         env.reset(0)
         workers, simulators = processes("worker"), processes("simulator")
         assert len(workers) == len(simulators) == 2

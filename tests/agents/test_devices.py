@@ -115,7 +115,7 @@ def on_meta(nested, monkeypatch):
         return torch.nn.Parameter(values, tensor.requires_grad) if is_parameter else values
 
     copiers = {torch.Tensor: blank, torch.nn.Parameter: blank, torch.device: lambda *_: META}
-    for kind, copier in (copiers | {Guard: lambda guard, _: guard}).items():
+    for kind, copier in (copiers | dict.fromkeys((Guard, torch.Generator), lambda x, _: x)).items():
         monkeypatch.setitem(copy._deepcopy_dispatch, kind, copier)
     return copy.deepcopy(nested)
 

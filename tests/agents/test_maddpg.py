@@ -100,8 +100,12 @@ def test_three_agents_with_different_spaces_learn_and_then_act_alone(algo):
     # A constant action earns at most 0.7.
     for agent in ("left", "right", "third"):
         assert summary["eval"]["metrics"][f"return_{agent}"] > 0.9
-    sigmas = [row["train/noise_sigma"] for row in rows_of("run")]
-    assert (sigmas[0], sigmas[4], sigmas[-1]) == pytest.approx((0.2, 0.2 - 0.15 * 0.625, 0.05))
+    steps, sigmas = zip(
+        *((row["step"], row["train/noise_sigma"]) for row in rows_of("run")), strict=True
+    )
+    # It falls from 0.2 to 0.05 over 80% of the run, by the step at which each iteration begins.
+    expected = [max(0.2 - 0.15 * step / (0.8 * 4096), 0.05) for step in (0, *steps[:-1])]
+    assert sigmas == pytest.approx(expected)
 
     with pytest.raises(UserError, match=r"env\.id=tests\.teams.*trust=true"):
         rl_runner.evaluate("run")

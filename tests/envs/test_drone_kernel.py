@@ -68,7 +68,7 @@ def test_the_kernel_as_it_is_launched_flies_the_cpus_episodes(settings, compiled
         for name in ("ctaid", "ntid", "tid")
     )
     ntid.value, ends = ptx.BLOCK_SIZE, np.zeros(2)
-    for _ in range(80):
+    for _ in range(250):
         action = 0.8 * torch.randn(40, 4) - torch.tensor([0.7, 0, 0, 0])
         arrays = other.state, other.record, other.table
         outputs = step_op.allocate(*arrays, other.feature_count, action)

@@ -240,6 +240,7 @@ def test_demonstrations_teach_a_task_whose_reward_is_never_found():
     expert()
     quick = "algo.gamma=0.8 algo.learning_starts=200 algo.critic_width=64 eval.every=0 steps=5000"
     summary = train(
-        f"algo=flash_sac {REACH} algo.hindsight=false algo.demonstrations=expert-v0 {quick}"
+        f"algo=flash_sac {REACH} algo.hindsight=false algo.demonstrations=expert-v0 {quick} "
+        "eval.episodes=100"
     )
     assert summary["eval"]["metrics"]["success_rate"] > 0.7

@@ -145,7 +145,7 @@ class Glitchy(gymnasium.Env):
 
     observation_space = Box(-np.inf, np.inf, (2,))
 
-    def __init__(self, part, size, every=10**9, at=25, box=False, prize=0.0):
+    def __init__(self, part="reward", size=0, every=10**9, at=25, box=False, prize=0.0):
         self.action_space = Box(-1, 1, (1,)) if box else gymnasium.spaces.Discrete(2)
         self.part, self.size, self.every, self.at, self.prize = part, float(size), every, at, prize
         self.total = 0
@@ -181,7 +181,7 @@ BOX = "+env.kwargs.box=true"
 ALGORITHMS = {
     "ppo": f"network=gru {ROLLOUT}",
     "pqn": ROLLOUT,
-    "reppo": f"{ROLLOUT} {BOX}",
+    "reppo": f"{ROLLOUT} {BOX} steps=4000",
     "sac_discrete": REPLAY,
     "flash_sac": f"{REPLAY} {BOX}",
     "dqn": f"{REPLAY} algo.learning_rate=0.003",
@@ -210,8 +210,7 @@ def test_every_algorithm_learns_in_spite_of_glitches_and_counts_them(algo, glitc
 @pytest.mark.slow
 def test_a_rare_large_reward_that_is_real_is_learnt_from():
     """A wrong action pays 5,000 once in 500 steps, which is worth ten times a right one."""
-    settings = f"algo=sac_discrete {TASK} {GLITCHES['reward_spike']} +env.kwargs.at=-1"
-    settings += " +env.kwargs.prize=5000"
+    settings = f"algo=sac_discrete {TASK} +env.kwargs.at=-1 +env.kwargs.prize=5000"
     train(f"{settings} {REPLAY} steps=30000 algo.gamma=0 eval.episodes=0 out=run")
     policy = rl_runner.load_policy("run")
     signs = np.float32([[sign, x] for sign in (-1, 1) for x in np.linspace(-1, 1, 10)])

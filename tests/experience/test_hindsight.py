@@ -155,7 +155,7 @@ def test_a_run_says_what_it_does_with_goals_and_resumes(settings, words):
     "settings",
     [
         f"algo=flash_sac {goal_task('Reach')} algo.critic_width=64 steps=6000",
-        f"algo=sac_discrete {goal_task('Bits')} algo.gradient_steps=4 steps=12000",
+        f"algo=sac_discrete {goal_task('Bits')} algo.gradient_steps=4 steps=8000",
     ],
     ids=["reach", "bits"],
 )

@@ -32,7 +32,10 @@ def check(overrides, group):
     grads = first_grads(shared)
     both = ranks.exchange(shared.agent.rollout.columns)
 
-    def joined(rollout, _player):
+    collect = Rollout.collect
+
+    def joined(rollout, player):
+        collect(rollout, player)
         rollout.columns = {name: torch.cat([own[name] for own in both], dim=1) for name in both[0]}
 
     ranks.group = None

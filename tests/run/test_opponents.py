@@ -9,7 +9,7 @@ import torch
 
 import rl_runner
 from rl_runner.run.checkpoints.format import Checkpoint
-from tests.helpers import SMALL_PPO, TINY_TRICTRAC, policy_of, tensors_of, train
+from tests.helpers import SMALL_PPO, TINY_TRICTRAC, policy_of, rows_of, tensors_of, train
 
 SAC = f"algo=sac_discrete {TINY_TRICTRAC}"
 
@@ -58,12 +58,16 @@ def test_masked_ppo_learns_from_afterstates():
 
 @pytest.mark.slow
 def test_self_play_keeps_the_newest_frozen_copies():
-    settings = "env.opponent=self env.pool_every=512 env.pool_size=2 checkpoint.every=1"
+    settings = (
+        "env.opponent=self env.pool_every=512 env.pool_size=2 checkpoint.every=1 checkpoint.keep=20"
+    )
     train(f"{SAC} {settings} steps=2048 out=run")
     saved = tensors_of("run")
-    assert {name.split("/")[5] for name in saved if "/pool/" in name} == {"1024", "1536"}
-    frozen = "agent/collector/simulator/rival/pool/1536"
-    for name, values in policy_of("run", f"step-{1536:012d}").items():
+    ends = [int(row["step"]) for row in rows_of("run")]
+    older, newest = (min(end for end in ends if end >= due) for due in (1024, 1536))
+    assert {int(name.split("/")[5]) for name in saved if "/pool/" in name} == {older, newest}
+    frozen = f"agent/collector/simulator/rival/pool/{newest}"
+    for name, values in policy_of("run", f"step-{newest:012d}").items():
         assert torch.equal(saved[name.replace("policy", frozen, 1)], values)
 
 
