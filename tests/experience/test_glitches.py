@@ -210,8 +210,9 @@ def test_every_algorithm_learns_in_spite_of_glitches_and_counts_them(algo, glitc
 @pytest.mark.slow
 def test_a_rare_large_reward_that_is_real_is_learnt_from():
     """A wrong action pays 5,000 once in 500 steps, which is worth ten times a right one."""
-    settings = f"algo=sac_discrete {TASK} +env.kwargs.at=-1 +env.kwargs.prize=5000"
-    train(f"{settings} {REPLAY} steps=30000 algo.gamma=0 eval.episodes=0 out=run")
+    settings = f"algo=ppo {TASK} +env.kwargs.at=-1 +env.kwargs.prize=5000 algo.gamma=0 steps=1e5"
+    sizes = "algo.n_steps=512 algo.n_minibatches=1 algo.n_epochs=10 algo.learning_rate=0.01"
+    train(f"{settings} {sizes} eval.episodes=0 out=run")
     policy = rl_runner.load_policy("run")
     signs = np.float32([[sign, x] for sign in (-1, 1) for x in np.linspace(-1, 1, 10)])
     assert (policy.predict(signs)[0] != (signs[:, 0] > 0)).mean() > 0.7
