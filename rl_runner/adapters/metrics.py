@@ -29,10 +29,8 @@ class InfoMetrics:
         """Name each key that never comes. Every task is asked for is_success, and may lack it."""
         values = self.with_blanks(values)
         self.episodes += max(map(len, values.values()), default=0)
-        is_default = self.keys.keys() == {"success_rate"}
-        for name in (
-            sorted(self.unseen) if self.episodes >= self.patience and not is_default else ()
-        ):
+        missing = self.unseen - {"success_rate"} if self.episodes >= self.patience else set()
+        for name in sorted(missing):
             warn(
                 f"metric {name}",
                 f"env.info_metrics holds {self.keys[name]}, but none of {self.episodes} episodes "

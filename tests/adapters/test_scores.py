@@ -158,6 +158,16 @@ class Early(Pair):
         return dict.fromkeys(actions, 1.0), "b" * (self.time == 4), "a" * (self.time == 2)
 
 
+def test_rivals_that_never_tell_of_success_get_no_warning(caplog):
+    class Silent(Rivals):
+        def step(self, actions):
+            *outcome, infos = super().step(actions)
+            return *outcome, {agent: {} for agent in infos}
+
+    train(f"{LEARN} steps=1 eval.episodes=30", env=Silent)
+    assert "is_success" not in caplog.text
+
+
 def test_rivals_are_scored_against_random_play_and_report_their_metrics():
     result = train(f"{LEARN} steps=1500 eval.episodes=200", env=Rivals)["eval"]
     assert result["score"] == result["metrics"]["return_against_random"]
