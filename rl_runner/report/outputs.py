@@ -108,7 +108,7 @@ def tex_table(tasks: Sequence[Task], overall: Sequence[Aggregate]) -> bytes:
     """Write the ranking, and then any aggregate scores, each as a `tabular` of booktabs."""
     groups = []
     for task in tasks:
-        rows: list[list[Any]] = []
+        rows: list[tuple[list[str], list[str]]] = []
         for setting in (own for own in task.settings if own.scored):
             ends = ", ".join(map(number, setting.interval or ()))
             figures = [number(setting.iqm), ends and f"[{ends}]", number(setting.last_iqm)]
