@@ -2,7 +2,7 @@
 #
 #   runs       The keys of rl-train for each row. SEED stands for the run's seed.
 #   keys       The keys that all rows share.
-#   seeds      Each row is trained once on each. None of them tuned its preset.
+#   seeds      Each row is trained once on each. None of them tuned its settings.
 #   episodes   The best checkpoint is scored on this many fresh episodes.
 #   columns    Each is a metric of rl-eval, followed by any keys for it. A dot reaches into a
 #              dictionary, such as the run's `summary`. It may also name a function in tasks.py.
