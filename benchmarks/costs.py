@@ -60,13 +60,6 @@ def main_job() -> None:
     print(f"The first run, which compiles the kernels, takes {cold.seconds:.1f} s.\n")
 
 
-def long_run() -> None:
-    usual = train("")
-    runs = usual, train(f"steps={10 * usual.summary['steps']}")
-    rows = ([f"{run.summary['steps']:,}", f"{run.peak_megabytes:.0f} MB"] for run in runs)
-    print_table(["Steps of the main job", "Peak memory"], rows)
-
-
 def large_buffer() -> None:
     def row(keys: str) -> list[str]:
         before = psutil.Process().io_counters().write_chars  # Finished children count too.
@@ -76,13 +69,6 @@ def large_buffer() -> None:
 
     rows = map(row, ("checkpoint.replay=false", "checkpoint.replay=true"))
     print_table(["Ten saves of 2 GB", "Peak memory", "Written", "Whole command"], rows)
-
-
-def sweep() -> None:
-    jobs = "--multirun seed=0,1 threads=1 device=cpu"
-    in_turn = timed("train", f"{jobs} out={new_folder()}")
-    together = timed("train", f"{jobs} hydra/launcher=joblib out={new_folder()}")
-    print_table(["Two jobs in turn", "Side by side"], [[f"{in_turn:.0f} s", f"{together:.0f} s"]])
 
 
 def report() -> None:
@@ -124,4 +110,4 @@ def bars() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(main_job, long_run, large_buffer, sweep, report, bars)
+    run_parts(main_job, large_buffer, report, bars)
