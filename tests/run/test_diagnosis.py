@@ -77,3 +77,20 @@ def test_a_solved_task_whose_reward_is_always_one_is_left_alone_when_resumed():
     first = train("algo=ppo env=cartpole_native")
     longer = train(f"resume={first['out']} steps={2 * first['steps']}")
     assert (longer["eval"]["score"], first["diagnosis"], longer["diagnosis"]) == (500, {}, {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "algo=ppo_ltc env=drone3d",
+        "algo=ppo env=pendulum",
+        "algo=pqn env=cartpole",
+        "algo=reppo env=pendulum",
+        "algo=co_maddpg env=spectrum",
+    ],
+)
+def test_a_whole_run_of_a_preset_has_no_diagnosis_and_no_spike(pair):
+    """These are the quickest presets. `make scores` shows the same for the longer ones."""
+    summary = train(f"{pair} eval.episodes=0")
+    assert (summary["diagnosis"], summary["spikes"]) == ({}, 0)
