@@ -22,7 +22,7 @@ by_network:
       num_envs: 256
     network:
       slowest: 1 # Slower neurons would remember for longer, but delay the drone's reactions.
-      sparsity: 0.3 # With fewer synapses, about one seed in twenty is slow to find the target.
+      sparsity: 0.3 # With fewer synapses, an occasional seed is slow to find the target.
       ode_unfolds: 4 # Three carry an input to the motor neurons, and each one more costs time.
     algo:
       gamma: 0.97
