@@ -63,14 +63,21 @@ def find_maker(env_id: str) -> Callable[..., Any]:
                 "rl_runner.evaluate, or give rl-eval env.id=MODULE:NAME."
             )
         return maker
-    module, _, name = env_id.rpartition(":")
+    return find_callable("env.id", env_id)
+
+
+def find_callable(key: str, value: str) -> Callable[..., Any]:
+    """Return the class or function that a key names as MODULE:NAME."""
+    module, _, name = value.rpartition(":")
+    if not module:
+        raise UserError(f"{key}={value} must have the form MODULE:NAME.")
     import_user_module(module)
     found: Any = sys.modules[module]
     for part in name.split("."):
         found = getattr(found, part, None)
     if not callable(found):
         hint = suggest(name, dir(sys.modules[module])) if found is None else ""
-        raise UserError(f"env.id={env_id}, but {module} has no class or function {name}.{hint}")
+        raise UserError(f"{key}={value}, but {module} has no class or function {name}.{hint}")
     return found
 
 

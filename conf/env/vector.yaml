@@ -1,4 +1,4 @@
-# Any Gymnasium VectorEnv or SB3 VecEnv: give env.id=MODULE:FUNCTION
+# Any Gymnasium VectorEnv, VecEnv of SB3 or rsl_rl, or Isaac Lab env: give env.id=MODULE:FUNCTION
 defaults:
   - /schema/env/vector@_here_
 

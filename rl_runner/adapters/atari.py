@@ -103,7 +103,5 @@ class AtariBatch(SimulatorBatch):
 
     def render(self) -> np.ndarray:
         """Draw the newest frame as the policy sees it, since ale-py's vector form has no screen."""
-        frame = (
-            self.observation.features[0].view(self.spec.observation_space.shape or ())[-1].numpy()
-        )
+        frame = self.observation.features[0].view(self.spec.frame_space.shape or ())[-1].numpy()
         return frame if frame.ndim == 3 else np.dstack([frame] * 3)

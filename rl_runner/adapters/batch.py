@@ -5,7 +5,7 @@ two `single_` spaces, `reset` and `step`. Anything else needs only a shim that g
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -17,15 +17,29 @@ from torch import Tensor
 
 from rl_runner import spaces
 from rl_runner.adapters import forms, saving, wrappers
+from rl_runner.adapters.action_bounds import bounded
 from rl_runner.adapters.checks import check_task
 from rl_runner.adapters.config import OutsideTaskConfig
 from rl_runner.adapters.groups import GroupsConfig, choose_views
+from rl_runner.adapters.history import History
+from rl_runner.adapters.jax_arrays import FromJax, holds_jax_arrays, to_torch
 from rl_runner.adapters.metrics import InfoMetrics
 from rl_runner.adapters.reader import INFO_PARTS, Info, Reader, choose
+from rl_runner.adapters.robots.counters import CurriculumClock, EpisodeAges
 from rl_runner.adapters.seeding import env_seeds, forked_generators
+from rl_runner.adapters.task_log import TaskLog
 from rl_runner.adapters.watch import FEWEST_SAMPLES, PrecisionWatch, check_bounds
 from rl_runner.errors import RunError, UserError
-from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, State, Step, TaskSpec
+from rl_runner.interfaces import (
+    BatchedEnv,
+    Episodes,
+    Metrics,
+    Observation,
+    State,
+    Stateful,
+    Step,
+    TaskSpec,
+)
 from rl_runner.interfaces.actions import typed_parts
 from rl_runner.user_code import blaming
 
@@ -62,7 +76,13 @@ class SimulatorBatch(BatchedEnv):
         # Gymnasium's vector recorder miscounts unless the simulator resets on the next step.
         miscounts = not self.has_idle_steps and any(map(wrappers.is_vector_recorder, layers))
         keys = getattr(simulator, "metric_keys", None) or getattr(config, "metric_keys", {})
-        self.metrics = InfoMetrics(keys, not miscounts, training)
+        self.metrics, self.log = InfoMetrics(keys, not miscounts, training), TaskLog()
+        self.ages = EpisodeAges(simulator, getattr(config, "stagger", False))
+        self.clock, self.history = (
+            CurriculumClock(simulator),
+            History(getattr(config, "history", 1)),
+        )
+        self.may_stagger &= self.ages.holder is None
         notes, objections = wrappers.check_wrappers(simulator)
         self.notes, self.objections = [*self.notes, *notes], [*self.objections, *objections]
         with forked_generators(0), blaming(f"Cannot play {self.name}"):
@@ -76,6 +96,8 @@ class SimulatorBatch(BatchedEnv):
         simulator = self.simulator
         forms.check_reset_arguments(simulator, seed=0)
         obs, info = forms.check_reset_result(simulator, simulator.reset())
+        if holds_jax_arrays(obs):
+            self.simulator, (obs, info) = FromJax(simulator), to_torch((obs, info))
         space, agents = simulator.single_observation_space, getattr(simulator, "agents", ())
         actor, privileged, notes = choose_views(
             space, getattr(config, "groups", GroupsConfig()), getattr(config, "for_teacher", False)
@@ -86,15 +108,19 @@ class SimulatorBatch(BatchedEnv):
             found = self.read.find_mask(simulator, obs, info, self._mask_method())
             self.objections = [*self.objections, *found]
         first = self._begin(obs, info)
-        self.spec = TaskSpec(
+        spec = TaskSpec(
             simulator.team_space if agents else actor.space,
-            simulator.single_action_space,
+            bounded(simulator.single_action_space, getattr(config, "action_bounds", None)),
             privileged_size=0 if first.privileged is None else first.privileged.shape[1],
             masked=first.mask is not None,
             agents=agents,
-            time_limit=_time_limit(simulator),
+            # Some such simulators take one step more than they declare.
+            time_limit=_time_limit(simulator) or (self.ages.holder and self.ages.longest + 1),
             score=getattr(simulator, "score", "return_mean"),
+            groups=actor.groups,
+            privileged_groups=privileged.groups if privileged else {},
         )
+        self.spec = self.history.extend(spec)
         unused = {"privileged": first.privileged, "elapsed": first.elapsed}
         unused |= {"mask": first.mask} if getattr(config, "action_mask", True) else {}
         self.late_keys = {k for k, part in INFO_PARTS.items() if unused.get(part, 0) is None}
@@ -108,7 +134,11 @@ class SimulatorBatch(BatchedEnv):
     def reset(self, seed: int) -> Observation:
         # A reset may seed PyTorch's global generator, which belongs to the agent.
         with torch.random.fork_rng(devices=[]):
-            return self._begin(*self.simulator.reset(seed=self._own_seed(seed)))
+            self.clock.begin(self.training)
+            first = self._begin(*self.simulator.reset(seed=self._own_seed(seed)))
+            torch.default_generator.manual_seed(seed)
+            self.ages.begin(self.training)
+        return self.history.begin(first)
 
     def _own_seed(self, seed: int) -> int:
         """Many simulators add each env's number to the seed, and need the sum to fit a C int."""
@@ -122,22 +152,39 @@ class SimulatorBatch(BatchedEnv):
         reward = self.read.column("The reward", given_reward, torch.float32, *self.reward_shape)
         terminated = self.read.column("terminated", terminated, torch.bool)
         truncated = self.read.column("truncated", truncated, torch.bool) > terminated
-        ended = terminated | truncated
+        ended, self.has_final = terminated | truncated, True
+        if self.training:
+            self.log.add(info)
         if self.device.type != "cpu" or ended.any():
             following, final, metrics, partial = self._endings(obs, info, ended, truncated)
         else:
             following = final = self.read.observation(obs, info)
             # An evaluation may cut an episode anywhere.
             metrics, partial = {} if self.training else self.metrics.read(self.read, info), None
+        if self.ages.is_finite:
+            terminated, truncated = ended, torch.zeros_like(ended)
         step = Step(following, reward, terminated, truncated, final, metrics, partial)
         if self.has_idle_steps:
             step = self._mark_idle(step, ended)
         self._watch(obs, given_reward, info)
         self._check_mask(step.observation)
         self.observation = step.observation
-        return step
+        return self.history.follow(step, self.has_final)
 
     def before_iteration(self, steps: int) -> None:
+        self.log.means.clear()  # Only the first of several ranks is asked for its log.
+        self._check_resets()
+
+    def take_log(self) -> dict[str, float]:
+        return self.log.take()
+
+    def users_simulator(self) -> Any:
+        return getattr(self.simulator, "users_env", self.simulator)
+
+    def lasting_parts(self) -> Mapping[str, Stateful]:
+        return {} if self.clock.holder is None else {"curriculum_clock": self.clock}
+
+    def _check_resets(self) -> None:
         if self.is_stuck.any():
             raise UserError(
                 "An env was still at its episode's end after the step that should have reset it. "
@@ -178,12 +225,14 @@ class SimulatorBatch(BatchedEnv):
     def state_dict(self) -> State:
         if (own := saving.state_of(self.simulator)) is None:
             return {}
-        return {"envs": saving.to_tensor([own, self.resetting, list(self.observation)])}
+        envs = saving.to_tensor([own, self.resetting, list(self.observation)])
+        return {"envs": envs, "began_late": self.ages.began_late} | self.history.state_dict()
 
     def load_state_dict(self, state: State) -> None:
         own, self.resetting, observation = saving.from_tensor(state["envs"], self.device)
         saving.restore(self.simulator, own)
-        self.observation = Observation(*observation)
+        self.observation, self.ages.began_late = Observation(*observation), state.get("began_late")
+        self.history.load_state_dict(state)
 
     def close(self) -> None:
         self.cleanup.close()
@@ -206,10 +255,10 @@ class SimulatorBatch(BatchedEnv):
         last_info, given = info, info.get("final_obs", info.get("final_observation"))
         if self.mode is AutoresetMode.SAME_STEP:
             last_info, following = info.get("final_info", info), self.read.observation(obs, info)
-            final = self.observation
+            final, self.has_final = self.observation, given is not None
             if given is not None:
                 final = self.read.final(given, last_info, ended, previous=final)
-            elif truncated.is_cpu and truncated.any():
+            elif self.training and self.ages.holder is None and ended.is_cpu and truncated.any():
                 self.warn_once(
                     "final",
                     "The simulator gives no final observation at a time limit, so the one before "
@@ -223,7 +272,8 @@ class SimulatorBatch(BatchedEnv):
             )
         else:  # Nothing follows a termination, so a task need not give more than the features.
             following = final = self.read.observation(obs, info, otherwise=self.observation)
-        metrics, partial = self.metrics.read(self.read, last_info), None
+        metrics = self.metrics.read(self.read, last_info)
+        partial = self.ages.cut_short(ended, truncated)
         if "partial_episode" in last_info:
             partial = self.read.column("partial_episode", last_info["partial_episode"], torch.bool)
         if self.mode is AutoresetMode.DISABLED and ended.any():
@@ -237,7 +287,7 @@ class SimulatorBatch(BatchedEnv):
         following, idle, self.resetting = step.observation, self.resetting, ended
         self.is_stuck = self.is_stuck | (ended & idle)
         if ended.is_cpu:
-            self.before_iteration(0)
+            self._check_resets()
         if following.mask is not None:  # The action after an ending is ignored, so any is legal.
             following = following._replace(mask=following.mask | ended[:, None])
         return step._replace(

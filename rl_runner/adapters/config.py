@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rl_runner.adapters.action_bounds import parse_bounds
 from rl_runner.adapters.groups import GroupsConfig
 from rl_runner.errors import UserError
 from rl_runner.interfaces import TaskConfig
@@ -48,9 +49,16 @@ class SingleAgentConfig(OutsideTaskConfig):
     action_mask: bool = setting(
         True, "Use the task's action mask, if it has one. If false, any action may be taken."
     )
+    action_bounds: Any = setting(
+        None, "Bounds for Box actions that have none or wider ones: B for ±B, or [LOW,HIGH]."
+    )
+    history: int = setting(
+        1, "The actor reads this many of its latest observations at once.", low=1, high=100
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        parse_bounds(self.action_bounds)
         for wrapper in self.wrapper_arguments():
             if not isinstance(wrapper.get("_target_"), str):
                 raise UserError(

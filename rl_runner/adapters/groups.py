@@ -33,6 +33,12 @@ class View(NamedTuple):
     keys: tuple[str, ...] | None
     space: Space[Any]
 
+    @property
+    def groups(self) -> dict[str, Space[Any]]:
+        whole: Any = self.space
+        keys = self.keys or ()
+        return {key: whole if len(keys) == 1 else whole[key] for key in keys}
+
     def pick(self, observation: Any) -> Any:
         if self.keys is None or len(self.keys) > 1:
             return observation
@@ -64,7 +70,8 @@ def choose_views(
     note = f"The actor reads {', '.join(actor)}."
     if privileged:
         note += f" The {role}'s privileged view is {', '.join(privileged)}."
-    actors = View(None, space) if set(actor) == set(keys) else _view(space, actor)
+    # A lone key stays nested, as it is where no groups are chosen.
+    actors = View(None, space) if len(keys) == 1 else _view(space, actor)
     return actors, _view(space, privileged) if privileged else None, [note]
 
 

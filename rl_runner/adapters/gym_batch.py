@@ -74,10 +74,11 @@ class GymBatch(HostedEnvs, SimulatorBatch):
 
     def state_dict(self) -> State:
         states = self.from_each_env("save")
-        return {"envs": saving.to_tensor(states)} if all(states) else {}
+        return {"envs": saving.to_tensor(states)} | self.history.state_dict() if all(states) else {}
 
     def load_state_dict(self, state: State) -> None:
         self.call_groups("restore", saving.from_tensor(state["envs"]))
+        self.history.load_state_dict(state)
 
     def lasting_parts(self) -> Mapping[str, Stateful]:
         return {"wrappers": WrapperStatistics(self)} if self.simulator.has_statistics else {}

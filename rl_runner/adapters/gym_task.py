@@ -19,7 +19,7 @@ from rl_runner.adapters.hosted import VectorizedConfig
 from rl_runner.adapters.script import registered_specs, script_definitions
 from rl_runner.adapters.unregistered import make_unregistered
 from rl_runner.adapters.vector_task import native_batch
-from rl_runner.adapters.wrappers import Scorekeeper
+from rl_runner.adapters.wrappers import Scorekeeper, Unhidden
 from rl_runner.errors import UserError, missing_extra, suggest
 from rl_runner.interfaces import BatchedEnv
 from rl_runner.settings import setting
@@ -53,7 +53,9 @@ class GymConfig(SingleAgentConfig, VectorizedConfig):
         incidental=True,
     )
     hidden_entries: list[int] = setting(
-        [], "These entries of a vector observation are set to zero.", low=0
+        [],
+        "These entries of a vector observation are set to zero. A teacher still sees them.",
+        low=0,
     )
     stagger: bool = setting(
         False,
@@ -104,7 +106,7 @@ class GymConfig(SingleAgentConfig, VectorizedConfig):
     def make_one(self, training: bool = True) -> gymnasium.Env[Any, Any]:
         env = self._make_task()
         if self.hidden_entries:
-            env = _hide(env, self.hidden_entries)
+            env = _hide(Unhidden(env) if self.for_teacher else env, self.hidden_entries)
         return without_text(self.wrapped(env, training))
 
     def wrap_for_training(self, env: Any, arguments: dict[str, Any]) -> Any:

@@ -1,6 +1,6 @@
 """Training and evaluation on a simulator of which a process may hold only one."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rl_runner.adapters.batch import SimulatorBatch
-from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, Step
+from rl_runner.interfaces import BatchedEnv, Episodes, Metrics, Observation, Stateful, Step
 
 
 @dataclass
@@ -25,9 +25,9 @@ _open: dict[Hashable, _Instance] = {}
 class SharedBatch(BatchedEnv):
     """One user's view of the simulator. After another has played, its next step is idle."""
 
-    has_idle_steps = may_stagger = is_shared = True
+    has_idle_steps = is_shared = True
 
-    def __init__(self, key: Hashable, make: Callable[[], SimulatorBatch]) -> None:
+    def __init__(self, key: Hashable, make: Callable[[], SimulatorBatch], training: bool) -> None:
         if key not in _open:
             _open[key] = _Instance(make())
         self.key, self.instance, self.batch = key, _open[key], _open[key].batch
@@ -36,10 +36,15 @@ class SharedBatch(BatchedEnv):
         self.device, self.notes = self.batch.device, self.batch.notes
         self.frames_per_second = self.batch.frames_per_second
         self.none = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
-        self.objections = self.batch.objections
+        self.objections, self.may_stagger = self.batch.objections, self.batch.may_stagger
+        self.training = training
+
+    @staticmethod
+    def is_open(key: Hashable) -> bool:
+        return key in _open
 
     def reset(self, seed: int) -> Observation:
-        self.seed, self.instance.player = seed, self
+        self.seed, self.instance.player, self.batch.training = seed, self, self.training
         return self.batch.reset(seed)
 
     def step(self, action: Tensor) -> Step:
@@ -51,6 +56,15 @@ class SharedBatch(BatchedEnv):
 
     def before_iteration(self, steps: int) -> None:
         self.batch.before_iteration(steps)
+
+    def take_log(self) -> dict[str, float]:
+        return self.batch.take_log()
+
+    def users_simulator(self) -> Any:
+        return self.batch.users_simulator()
+
+    def lasting_parts(self) -> Mapping[str, Stateful]:
+        return self.batch.lasting_parts()
 
     def summarize(self, values: Episodes) -> Metrics:
         return self.batch.summarize(values)

@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode
 
 from rl_runner.adapters.batch import SimulatorBatch
 from rl_runner.adapters.config import SingleAgentConfig
+from rl_runner.adapters.robots.rsl_rl_env import RslRlSimulator, has_rsl_rl_interface
 from rl_runner.adapters.vector_shared import SharedBatch
 from rl_runner.errors import UserError, suggest
 from rl_runner.interfaces import BatchedEnv, TaskConfig
@@ -38,11 +39,23 @@ class SimulatorConfig(SingleAgentConfig):
 
 
 @dataclass
-class VectorConfig(SimulatorConfig):
+class LockstepConfig(SimulatorConfig):
+    is_lockstep = True
+
+    stagger: bool | None = setting(
+        None,
+        "Start the first training episodes at random ages. Null does so if the simulator has "
+        "episode_length_buf and max_episode_length.",
+        training_only=True,
+    )
+
+
+@dataclass
+class VectorConfig(LockstepConfig):
     id: str = setting(
         "",
         "MODULE:NAME of a function or class that takes num_envs and env.kwargs, and gives a "
-        "Gymnasium VectorEnv or an SB3 VecEnv.",
+        "Gymnasium VectorEnv, an SB3 VecEnv, an rsl_rl VecEnv or an Isaac Lab env.",
     )
     autoreset: str | None = setting(
         None,
@@ -50,9 +63,10 @@ class VectorConfig(SimulatorConfig):
         "metadata['autoreset_mode'] says.",
         choices=tuple(MODES),
     )
-    single_instance: bool = setting(
-        False,
-        "Make only one simulator. Evaluation borrows it, and the training episodes then restart.",
+    single_instance: bool | None = setting(
+        None,
+        "Make only one simulator. Evaluation borrows it, and the training episodes then restart. "
+        "Null does so for an rsl_rl VecEnv or an Isaac Lab env.",
         training_only=True,
     )
 
@@ -67,10 +81,14 @@ class VectorConfig(SimulatorConfig):
 
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         maker = find_maker(self.id)
-        if self.single_instance or isinstance(maker, Lent):
-            key = id(maker.simulator) if isinstance(maker, Lent) else (id(maker), repr(self.kwargs))
-            return SharedBatch(key, lambda: self._make(maker, num_envs, training))
-        return self._make(maker, num_envs, training)
+        arguments = {name: value for name, value in self.kwargs.items() if name != "render_mode"}
+        key = id(maker.simulator) if isinstance(maker, Lent) else (id(maker), repr(arguments))
+        if self.single_instance or isinstance(maker, Lent) or SharedBatch.is_open(key):
+            return SharedBatch(key, lambda: self._make(maker, num_envs, training), training)
+        batch = self._make(maker, num_envs, training)
+        if self.single_instance is None and _is_robot_simulator(batch.inner):
+            return SharedBatch(key, lambda: batch, training)
+        return batch
 
     def evaluation_envs(self, episodes: int) -> int:
         return self.num_envs if self.single_instance else super().evaluation_envs(episodes)
@@ -87,6 +105,9 @@ class VectorConfig(SimulatorConfig):
             made = maker(**size, **built(self.kwargs))
         from rl_runner.adapters.vector_sb3 import Sb3Simulator, VecEnv  # SB3 loads slowly.
 
+        if has_rsl_rl_interface(made):
+            with blaming(f"Cannot play {name}"):
+                made = RslRlSimulator(made)
         made = self.wrapped(made, training)
         simulator = Sb3Simulator(made, self.info_metrics) if isinstance(made, VecEnv) else made
         if not hasattr(simulator, "num_envs"):  # `gymnasium.make` hides it behind its wrappers.
@@ -112,6 +133,11 @@ class Lent:
 
     def __call__(self) -> Any:
         return self.simulator
+
+
+def _is_robot_simulator(inner: Any) -> bool:
+    """An Isaac Lab env is a single Gymnasium env whose values are batches."""
+    return isinstance(inner, RslRlSimulator | gymnasium.Env)
 
 
 def without_checkers(made: Any) -> Any:
@@ -154,6 +180,8 @@ def _declared_mode(simulator: Any, mend: str = f"or {NAME_A_MODE}") -> Autoreset
     metadata = getattr(simulator, "metadata", {})
     if declared is None and metadata is not gymnasium.vector.VectorEnv.metadata:
         declared = metadata.get("autoreset_mode")
+    if declared is None and _is_robot_simulator(getattr(simulator, "unwrapped", simulator)):
+        declared = AutoresetMode.SAME_STEP
     try:
         return AutoresetMode(declared)
     except ValueError:
@@ -166,7 +194,7 @@ def _declared_mode(simulator: Any, mend: str = f"or {NAME_A_MODE}") -> Autoreset
 
 def _check_interface(name: str, made: Any) -> None:
     if missing := [part for part in INTERFACE if not hasattr(made, part)]:
-        mend = "Make it return a gymnasium.vector.VectorEnv or an SB3 VecEnv."
+        mend = "Make it return a gymnasium.vector.VectorEnv, or a VecEnv of SB3 or of rsl_rl."
         if isinstance(made, gymnasium.Env) and "num_envs" in missing:
             mend = "For a single env, use env=gym."
         raise UserError(

@@ -97,6 +97,18 @@ class Scorekeeper(gymnasium.Wrapper[Any, Any, Any, Any]):
         return result
 
 
+class Unhidden(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Gives the observation as the privileged view too, unless the task has one of its own."""
+
+    def reset(self, **arguments: Any) -> Any:
+        obs, info = self.env.reset(**arguments)
+        return obs, {"privileged": obs} | info
+
+    def step(self, action: Any) -> Any:
+        obs, *outcome, info = self.env.step(action)
+        return obs, *outcome, {"privileged": obs} | info
+
+
 def keep_score(env: gymnasium.Env[Any, Any]) -> Scorekeeper | None:
     """Put a scorekeeper beneath the innermost training aid or recorder, if there is one."""
     for layer in reversed(list(layers(env))):

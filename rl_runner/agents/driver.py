@@ -19,6 +19,11 @@ from rl_runner.interfaces import Agent, AgentConfig, BatchedEnv, Iteration, Obse
 from rl_runner.networks.tower import update_statistics
 from rl_runner.settings import setting
 
+CRITIC_WARMUP = (
+    "If init_from gives only an actor, that stays as it is while the critic learns from this many "
+    "minibatches."
+)
+
 
 @dataclass
 class DriverConfig(AgentConfig):
@@ -33,6 +38,7 @@ class DriverConfig(AgentConfig):
     normalize_observation: bool = setting(
         True, "Standardise observations by their running mean and std.", fixed=True
     )
+    critic_warmup: int = setting(200, CRITIC_WARMUP, low=0)
     fused: bool = setting(
         True,
         "Use the fast paths that pass their checks. False runs only plain PyTorch.",
@@ -54,6 +60,7 @@ class Driver(Agent):
         self, config: DriverConfig, policy: Any, env: BatchedEnv, runtime: Runtime
     ) -> None:
         self.config, self.policy, self.runtime = config, policy.eval(), runtime
+        self.held: list[Tensor] = []  # These parameters are frozen while the critic warms up.
         runtime.fused = config.fused
         runtime.adopt(policy.named_modules())
         self.collector = Collector(env, runtime, self.state_size())
@@ -96,6 +103,9 @@ class Driver(Agent):
         """
         return False
 
+    def adapt(self, metrics: Metrics) -> None:
+        """Before each step but an update's first, this may change the tensors of `scheduled`."""
+
     def after_update(self) -> None:
         """This follows each minibatch's optimiser steps."""
 
@@ -115,7 +125,17 @@ class Driver(Agent):
     def batch(self, drawn: Any) -> Batch:
         """Make a minibatch from one of the items that were given to the updater."""
 
+    def warm_up_critic(self) -> None:
+        for name, part in self.policy.named_parameters():
+            if part.requires_grad and not self.policy.belongs_to_critic(name):
+                self.held.append(part.requires_grad_(False))
+
     def iterate(self, progress: float) -> Iteration:
+        if self.held and self.updater.count >= self.config.critic_warmup:
+            while self.held:
+                self.held.pop().requires_grad_(True)
+            for optimizer in self.updater.optimizers.values():
+                optimizer.restart()
         scheduled = self.schedule(progress)
         for name, value in scheduled.items():
             self.scheduled[name].fill_(value)
@@ -132,6 +152,7 @@ class Driver(Agent):
             "spike_limits": self.collector.checker.state_dict(),
             "optimizers": {name: optimizer.state_dict() for name, optimizer in optimizers},
             "minibatches": self.updater.count,
+            "critic_warms_up": bool(self.held),
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -140,3 +161,5 @@ class Driver(Agent):
         for name, optimizer in self.updater.optimizers.items():
             optimizer.load_state_dict(state["optimizers"][name])
         self.updater.count = state["minibatches"]
+        if state["critic_warms_up"]:
+            self.warm_up_critic()

@@ -10,7 +10,7 @@ from typing import Any
 from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
-from rl_runner.agents.driver import Driver, DriverConfig
+from rl_runner.agents.driver import CRITIC_WARMUP, Driver, DriverConfig
 from rl_runner.agents.optimizers import Polyak
 from rl_runner.backends.runtime import Runtime
 from rl_runner.backends.stopwatch import Stopwatch
@@ -60,6 +60,7 @@ class OffPolicyConfig(DriverConfig):
     train_freq: int = setting(1, TRAIN_FREQ, low=1)
     gradient_steps: int | None = setting(1, GRADIENT_STEPS, low=1, high=MOST_GRADIENT_STEPS)
     n_steps: int | None = setting(1, N_STEPS, low=1, high=1000)
+    critic_warmup: int = setting(5000, CRITIC_WARMUP, low=0)
     replay_on_host: bool = setting(
         False,
         "Keep the replay buffer in RAM beside a GPU, which is slower but spares its memory.",
@@ -104,7 +105,7 @@ class OffPolicyAgent(Driver):
     def build_replay(self, env: BatchedEnv, usage: Usage) -> Replay:
         return Replay(env.spec, self.config.buffer_size, env.num_envs, env.has_idle_steps, usage)
 
-    def observe_rewards(self, reward: Tensor, terminated: Tensor, counted: Tensor | None) -> None:
+    def observe_rewards(self, steps: Columns, counted: Tensor | None) -> None:
         """Take in the newest steps[T, N]. Given `counted`, only those steps are true ones."""
 
     def after_update(self) -> None:
@@ -140,10 +141,10 @@ class OffPolicyAgent(Driver):
     def _take_in(self, steps: Columns) -> None:
         replay = self.replay
         replay.add(steps)
-        observation, reward, terminated, counted = self.collector.true_parts(steps)
+        observation, terminated, counted = self.collector.true_parts(steps)
         if self.config.normalize_observation and len(observation.features):
             self.observe(observation)
-        self.observe_rewards(reward, terminated, counted)
+        self.observe_rewards(steps, counted)
         if replay.n_steps < replay.usage.n_steps and terminated.any():
             replay.n_steps = replay.usage.n_steps
 

@@ -82,6 +82,11 @@ class Adam:
             found_inf=skip,
         )
 
+    def restart(self) -> None:
+        """Forget the moments, whose bias correction would be wrong for a newly trained part."""
+        for moments in self.state_dict().values():
+            moments.zero_()
+
     def state_dict(self) -> State:
         return {"steps": self.steps, "means": self.means, "squares": self.squares}
 
@@ -93,14 +98,19 @@ class Adam:
 class UnitAdam(Adam):
     """After each step, every row of some matrices is rescaled to unit length.
 
-    Before a norm, a row that grew would change nothing but slow its own learning.
+    Before a norm, a row that grew would change nothing but slow its own learning. Each of `norms`
+    is a norm's scale[D] and any shift[D], which together are rescaled to a length of √D.
     """
 
     def __init__(
-        self, parameters: Iterable[Tensor], matrices: Iterable[Tensor], max_norm: float | None
+        self,
+        parameters: Iterable[Tensor],
+        matrices: Iterable[Tensor],
+        max_norm: float | None,
+        norms: Iterable[list[Tensor]] = (),
     ) -> None:
         super().__init__(parameters, max_norm=max_norm)
-        self.matrices = list(matrices)
+        self.matrices, self.norms = list(matrices), list(norms)
 
     @torch.no_grad()
     def step(self, grads: list[Tensor], learning_rate: Tensor, skip: Tensor | None = None) -> None:
@@ -108,6 +118,10 @@ class UnitAdam(Adam):
         for matrix in self.matrices:
             if matrix.requires_grad:
                 matrix.div_(torch.linalg.vector_norm(matrix, dim=1, keepdim=True))
+        for parts in self.norms:
+            if parts[0].requires_grad:
+                length = torch.linalg.vector_norm(torch.cat(parts))
+                torch._foreach_div_(parts, length / len(parts[0]) ** 0.5)
 
 
 class Polyak:

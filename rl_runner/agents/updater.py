@@ -48,6 +48,8 @@ class Learner(Protocol):
 
     def should_stop(self, metrics: Metrics) -> bool | Tensor: ...
 
+    def adapt(self, metrics: Metrics) -> None: ...
+
     def after_update(self) -> None: ...
 
     def kept_in_eval_mode(self) -> list[nn.Module]: ...
@@ -86,7 +88,7 @@ class Updater:
         self.not_skipped = torch.zeros((), device=runtime.device)
         self.update = self._update
         if ranks.count() == 1:  # A graph cannot hold the exchange between ranks.
-            own_guard = Guard(agent, agent.should_stop, agent.after_update)
+            own_guard = Guard(agent, agent.should_stop, agent.adapt, agent.after_update)
             self.update = runtime.capture("update", self._update, guard, own_guard)
 
     def learn(self, minibatches: Iterable[Any]) -> None:
@@ -136,11 +138,14 @@ class Updater:
                 all_grads, metrics = compute_grads(drawn)
                 if self.shares_minibatches:
                     all_grads, metrics = self._clip(optimizers, *ranks.mean((all_grads, metrics)))
-                stop = (index > 0 or not is_first) and agent.should_stop(metrics)
+                has_moved = index > 0 or not is_first  # Until then, a KL is only rounding.
+                stop = has_moved and agent.should_stop(metrics)
                 if isinstance(stop, Tensor):
                     skip = stop.float() if skip is None else skip.maximum(stop.float())
                 elif stop:
                     return _stacked(rows), skip, True
+                if has_moved:
+                    agent.adapt(metrics)
                 for optimizer, grads in zip(optimizers, all_grads, strict=True):
                     optimizer.step(grads, learning_rate, skip)
                 skipped = self.not_skipped if skip is None else skip

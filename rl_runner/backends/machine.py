@@ -21,12 +21,12 @@ CORE_VARIABLES = ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"
 OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
-def choose_device(name: str) -> torch.device:
+def choose_device(name: str, key: str = "device") -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         cause = (
             "finds no GPU" if torch.version.cuda else "was built without CUDA, so it sees no GPU"
         )
-        raise UserError(f"device=cuda, but torch {torch.__version__} {cause}. Use device=cpu.")
+        raise UserError(f"{key}=cuda, but torch {torch.__version__} {cause}. Use {key}=cpu.")
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import MISSING as NO_DEFAULT
 from dataclasses import asdict, fields, is_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from rl_runner.cli.loader import Loader
 from rl_runner.cli.locations import GROUPS
 from rl_runner.cli.presets import encoder_settings, preset_settings, tuned_task
 from rl_runner.errors import UserError, missing_extra, suggest
+from rl_runner.interfaces import TaskConfig
 from rl_runner.run.config import SCHEMAS, RunConfig, changed
 from rl_runner.run.output.folder import new_folder_name
 from rl_runner.search.settings import SearchConfig
@@ -73,11 +75,12 @@ def complete(loader: Loader, composed: DictConfig, hydra: DictConfig) -> dict[st
         preset, algo, task, task_kind, own_core, network = (
             OmegaConf.select(composed, key) for key in keys
         )
-        tasks = [*tuned_task(task, task_kind, OmegaConf.select(composed, "env.id")), str(task)]
-        network = "custom" if own_core else network
-        tuned = preset_settings(
-            loader.folders, str(preset), str(algo), tasks, network, _steps_on_gpu(composed)
-        )
+        task_id = OmegaConf.select(composed, "env.id")
+        tasks = [*tuned_task(task, task_kind, task_id), str(task)]
+        network, on_gpu = "custom" if own_core else network, _steps_on_gpu(composed)
+        schema: Any = SCHEMAS["env"].get(task_kind, TaskConfig) if task_id else TaskConfig
+        own = partial(schema.own_preset, str(task_id))
+        tuned = preset_settings(loader.folders, str(preset), str(algo), tasks, network, on_gpu, own)
         tuned["encoder"] = encoder_settings(tuned.get("encoder"), said.get("encoder"))
         # An algorithm's file may ask something of one kind of task, and of no other.
         by_task = said["algo"].pop("by_task", {}) if isinstance(said.get("algo"), dict) else {}

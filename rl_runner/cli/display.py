@@ -24,6 +24,16 @@ from rl_runner.run.training import run_training
 
 T = TypeVar("T")
 
+# These have a place of their own on the display, or serve only the diagnosis.
+UNSHOWN = (
+    "episodes",
+    "invalid_steps",
+    "spikes",
+    "reward_min",
+    "reward_max",
+    "observation_std",
+    "at_bounds",
+)
 SECONDS_BETWEEN_LINES = 5.0
 
 
@@ -144,8 +154,8 @@ class PlainDisplay:
     def training(self) -> dict[str, float | None]:
         """Return the rollout's metrics, or only the return in a phase such as a teacher's."""
         own = {name: v for name, v in self.section(self.phase).items() if name == "return_mean"}
-        rollout, counts = self.section("rollout").items(), ("episodes", "invalid_steps", "spikes")
-        return own or {name: v for name, v in rollout if not name.endswith(counts)}
+        rollout = self.section("rollout").items()
+        return own or {name: v for name, v in rollout if not name.endswith(UNSHOWN)}
 
     def section(self, name: str) -> dict[str, float | None]:
         keys = [key for key in self.latest if key.startswith(f"{name}/")]

@@ -17,6 +17,7 @@ from gymnasium.vector import VectorEnv
 from pettingzoo import AECEnv, ParallelEnv
 from stable_baselines3.common.vec_env import VecEnv
 
+from rl_runner.adapters.robots.rsl_rl_env import has_rsl_rl_interface
 from rl_runner.adapters.seeding import forked_generators
 from rl_runner.adapters.unregistered import NO_ID, OF_MAKE, KeptOpen, call_maker, not_an_env
 from rl_runner.adapters.vector_task import Lent
@@ -38,7 +39,7 @@ def maker_of(env: Any) -> Callable[..., Any] | None:
     """Return a function that makes `env`, which may be such a function already, or None."""
     if isinstance(env, BatchedEnv) or (isinstance(env, type) and issubclass(env, BatchedEnv)):
         raise UserError("env= takes no BatchedEnv. Name its class with a _target_ in a YAML file.")
-    if isinstance(env, VectorEnv | VecEnv):
+    if _is_simulator(env):
         return Lent(env)
     if isinstance(env, ENVS):
         return Copier(env)
@@ -56,8 +57,15 @@ def task_keys(env: Any, kwargs: Mapping[str, Any], kind: str | None = None) -> d
 
     A function is called once to see what it makes, unless its `kind` is known or is plain to see.
     """
-    if isinstance(env, ENVS) and kwargs.keys() - OF_MAKE:
+    if (isinstance(env, ENVS) or _is_simulator(env)) and kwargs.keys() - OF_MAKE:
         raise UserError("This env is made already, so leave out env.kwargs, or pass its class.")
+    if _is_simulator(env):
+        keys = {
+            "kind": kind or "vector",
+            "id": HANDED + _name_of(env),
+            "fingerprint": _identity(env),
+        }
+        return keys | {"num_envs": getattr(env, "num_envs", None) or env.unwrapped.num_envs}
     if not isinstance(env, (type, *ENVS)) and not kind:
         if "num_envs" in signature(env).parameters:
             kind = "vector"
@@ -70,8 +78,14 @@ def task_keys(env: Any, kwargs: Mapping[str, Any], kind: str | None = None) -> d
                 return task_keys(made, {}) | {"fingerprint": _identity(env)}
     own_class = env if isinstance(env, type) else type(env)
     kind = kind or next((KINDS[base] for base in KINDS if issubclass(own_class, base)), "gym")
-    keys = {"kind": kind, "id": HANDED + _name_of(env), "fingerprint": _identity(env)}
-    return keys | ({"num_envs": env.num_envs} if isinstance(env, VectorEnv | VecEnv) else {})
+    return {"kind": kind, "id": HANDED + _name_of(env), "fingerprint": _identity(env)}
+
+
+def _is_simulator(env: Any) -> bool:
+    """Whether it is a made simulator that steps many envs at once."""
+    is_isaac_lab = isinstance(env, gymnasium.Env) and hasattr(env.unwrapped, "single_action_space")
+    is_rsl_rl = has_rsl_rl_interface(env) and not isinstance(env, type)
+    return isinstance(env, VectorEnv | VecEnv) or is_isaac_lab or is_rsl_rl
 
 
 class Copier:

@@ -1,8 +1,9 @@
 """Presets: settings by algorithm, task and network, in preset/PRESET/KIND/TASK.yaml."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from functools import reduce
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from rl_runner.yaml_files import checked_yaml
 
 OPTIONAL = ("tuned", "none")  # Any other preset was asked for by name, so it has to fit.
 OVER_TUNED = ("shared", "gpu")  # These change a few keys, and take the rest from `tuned`.
+BUILDS_ON = {"opd": ["ppo"]}  # Its files lie over those of these algorithms.
 TASKS_BY_ID = {
     "Acrobot-v1": "acrobot",
     "CartPole-v1": "cartpole",
@@ -61,18 +63,26 @@ def preset_settings(
     tasks: Sequence[str],
     network: str | None,
     on_gpu: bool,
+    own_preset: Callable[[str], dict[str, Any]] = lambda algo: {},
 ) -> dict[str, Any]:
     """Lay the tasks' files in turn over any_task.yaml, and each one's `by_network` over it.
 
     The files of a later folder lie over those of an earlier one. If no network was chosen, it is
-    the files' `default_network`, or else an MLP. On a GPU, `gpu` lies over `tuned`.
+    the files' `default_network`, or else an MLP. On a GPU, `gpu` lies over `tuned`. The settings
+    that a task's own library has for it lie over ours for its kind, but under a user's files.
     """
 
     def files_of(*names: str) -> list[Any]:
-        homes = [folder / "preset" / name for folder in folders for name in names]
-        paths = [home / algo / f"{name}.yaml" for home in homes for name in ("any_task", *tasks)]
-        return [_read(path) for path in paths if path.is_file()]
+        files = []
+        for kind, folder in product(kinds, folders):
+            homes = [folder / "preset" / name / kind for name in names]
+            paths = [home / f"{name}.yaml" for home in homes for name in ("any_task", *tasks)]
+            files += [_read(path) for path in paths if path.is_file()]
+            if folder == folders[0] and "tuned" in names:
+                files.append(own_preset(kind))
+        return files
 
+    kinds = [*BUILDS_ON.get(algo, ()), algo]
     tuned = ("tuned", "gpu") if on_gpu else ("tuned",)
     files = files_of(*tuned) if preset == "tuned" else files_of(preset)
     if not files and preset not in OPTIONAL:
@@ -81,11 +91,14 @@ def preset_settings(
         files = files_of(*tuned) + files
     usual = ["mlp", *(file.pop("default_network") for file in files if "default_network" in file)]
     network = network or usual[-1]
-    layers = [{"network": {"kind": network}}]
+    layers: list[Any] = [{"network": {"kind": network}}]
     for settings in files:
         by_network = settings.pop("by_network", {})
         layers += [settings, by_network.get(network, {})]
-    return reduce(changed, layers)
+    settings = reduce(changed, layers)
+    if iterations := settings.pop("iterations", None):  # rsl_rl counts a run's length in these.
+        settings["steps"] = iterations * settings["algo"]["n_steps"] * settings["env"]["num_envs"]
+    return settings
 
 
 def _read(path: Path) -> Any:

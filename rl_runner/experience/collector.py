@@ -132,10 +132,10 @@ class Collector:
         measures |= {f"rollout/{name}": value for name, value in rollout.items()}
         return Iteration(total["steps"], joined_episodes(episodes), statistics, measures=measures)
 
-    def true_parts(self, steps: Columns) -> tuple[Observation, Tensor, Tensor, Tensor | None]:
+    def true_parts(self, steps: Columns) -> tuple[Observation, Tensor, Tensor | None]:
         """From reviewed steps, return the observations[B] of those that may be learnt from.
 
-        Also return reward[T, N], terminated[T, N], and which steps[T, N] those are, unless all are.
+        Also return terminated[T, N], and which steps[T, N] those are, unless all are.
         """
         observation = batch.observation_in(steps).map(lambda part: part.flatten(0, 1))
         terminated, counted = steps["terminated"], None
@@ -143,7 +143,7 @@ class Collector:
             counted = ~steps["idle"]
             observation, terminated = observation.at(counted.flatten()), terminated & counted
         observation = observation._replace(features=self.packer.unpack(observation.features))
-        return observation, steps["reward"], terminated, counted
+        return observation, terminated, counted
 
     def _play(
         self, act: Callable[..., tuple[Decision, Tensor, Tensor]], playing: Playing, count: int

@@ -55,7 +55,8 @@ def export(request: ExportConfig) -> str:
     check_trust(path, checkpoint.config, request.trust, unused=UNUSED_IN_PLAY)
     check_not_input("out", out, checkpoint.config | {"checkpoint": str(path)})
     config = RunConfig.from_dict(checkpoint.config, trusted=True)
-    deployed = Deployed(restore_policy(config, checkpoint, path), checkpoint.spec).eval()
+    policy = restore_policy(config, checkpoint, path)
+    deployed = Deployed(policy, checkpoint.spec, by_name=not is_c).eval()
     task = config.env.for_selection()
     with using_threads(1), torch.no_grad():
         was_object = is_handed(getattr(task, "id", None))
@@ -64,7 +65,7 @@ def export(request: ExportConfig) -> str:
             for note in env.notes:
                 logging.getLogger(__name__).warning("%s", note)
             check_same_task(checkpoint, env.spec, path)
-            seat_opponent(env, deployed.policy, request.trust)
+            seat_opponent(env, policy, request.trust)
             inputs, outputs = play_episode(deployed, env)
         if not is_c:
             return write_onnx(deployed, inputs, outputs, out, checkpoint.spec)

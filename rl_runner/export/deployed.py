@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, flatdim
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
@@ -15,6 +15,7 @@ from rl_runner import spaces
 from rl_runner.errors import RunError
 from rl_runner.interfaces import BatchedEnv, Core, Observation, Policy, TaskSpec
 from rl_runner.interfaces.actions import typed_parts
+from rl_runner.interfaces.history import WithHistory
 from rl_runner.run.evaluation.episodes import SCORING_SEED
 
 TOLERANCE = 1e-4  # It is relative to an output's largest value, where that is above 1.
@@ -28,17 +29,25 @@ Tensors = dict[str, Tensor]
 class Deployed(nn.Module):
     """A policy's deterministic step, with only the inputs and outputs that it needs."""
 
-    def __init__(self, policy: Policy, spec: TaskSpec) -> None:
+    def __init__(self, policy: Policy, spec: TaskSpec, by_name: bool = False) -> None:
+        """With `by_name`, each observation group that the actor reads is an input of its own."""
         super().__init__()
-        self.policy, self.view = policy, spec.observation_space
-        self.action_space = spec.action_space
+        self.policy, self.view = WithHistory.if_needed(policy, spec), spec.frame_space
+        self.action_space, self.groups = spec.action_space, spec.groups
+        named = {f"observation.{name}": own for name, own in spec.groups.items() if by_name}
+        self.views = named or {"observation": self.view}
         self.in_parts = isinstance(spec.action_space, spaces.COMPOSITE_SPACES) and not spec.agents
         cores = [core for core in policy.modules() if isinstance(core, Core) and core.state_size]
         self.timed = any(core.uses_elapsed for core in cores)
 
     def inputs(self, seen: Observation, state: Tensor) -> Tensors:
-        shape = self.view.shape if isinstance(self.view, Box) else (-1,)
-        inputs = {"observation": seen.features.float().view(len(state), *shape)}
+        """Any history in what the task shows is left out, since the state keeps its own."""
+        newest = seen.features.float()[:, -flatdim(self.view) :]
+        parts = newest.split([flatdim(space) for space in self.views.values()], dim=1)
+        inputs = {
+            name: part.reshape(len(part), *(space.shape if isinstance(space, Box) else (-1,)))
+            for (name, space), part in zip(self.views.items(), parts, strict=True)
+        }
         if self.policy.state_size:
             inputs["state"] = state
         if seen.mask is not None:
@@ -52,8 +61,9 @@ class Deployed(nn.Module):
 
     def step(self, inputs: Tensors) -> tuple[Tensor, Tensor]:
         """Return the action and the next state."""
-        count = inputs["observation"].shape[0]
-        features = inputs["observation"].reshape(count, -1)
+        count = inputs[next(iter(self.views))].shape[0]
+        features, *more = (inputs[name].reshape(count, -1) for name in self.views)
+        features = torch.cat([features, *more], dim=1) if more else features
         seen = Observation(features, inputs.get("action_mask"), None, inputs.get("elapsed"))
         state = inputs.get("state", features[:, :0])
         return self.policy.act(seen, state, torch.zeros(count, dtype=torch.bool), True)
@@ -79,15 +89,16 @@ class Deployed(nn.Module):
 
 
 def play_episode(deployed: Deployed, env: BatchedEnv) -> tuple[Tensors, Tensors]:
-    """Return the policy's inputs and outputs on the CPU, with a row for each step."""
+    """Return the policy's inputs and outputs on the CPU, with a row for each step of env 0."""
     seen, state = env.reset(SCORING_SEED), torch.zeros(1, deployed.policy.state_size)
     given, taken = [], []
     for _ in range(MOST_CHECKED_STEPS):
-        given.append(deployed.inputs(seen.map(Tensor.cpu), state))
+        given.append(deployed.inputs(seen.at(slice(1)).map(Tensor.cpu), state))
         taken.append(deployed(given[-1]))
-        step = env.step(deployed.joined(taken[-1]).to(env.device))
+        action = deployed.joined(taken[-1]).repeat_interleave(env.num_envs, dim=0)
+        step = env.step(action.to(env.device))
         seen, state = step.observation, taken[-1].get("next_state", state)
-        if step.terminated or step.truncated:
+        if step.terminated[0] or step.truncated[0]:
             break
     inputs, outputs = (
         {name: torch.cat([row[name] for row in rows]) for name in rows[0]}

@@ -31,9 +31,13 @@ def write_onnx(
 
     return (
         f"Wrote {path}. In ONNX Runtime it is within {error:.1e} of the policy at each of "
-        f"an episode's {len(inputs['observation'])} steps.\n"
+        f"an episode's {_count_steps(inputs)} steps.\n"
         f"inputs:  {listed(inputs)}\noutputs: {listed(outputs)}"
     )
+
+
+def _count_steps(inputs: Tensors) -> int:
+    return len(next(iter(inputs.values())))
 
 
 def _convert(deployed: Deployed, inputs: Tensors, outputs: list[str], spec: TaskSpec) -> bytes:
@@ -64,8 +68,8 @@ def _convert(deployed: Deployed, inputs: Tensors, outputs: list[str], spec: Task
             "This policy cannot be exported: its network makes the batch size a constant. "
             "Where it has len(x) or int(x.shape[0]), write x.shape[0]."
         )
-    for name in ("observation_space", "action_space"):
-        program.model.metadata_props[name] = _describe_space(getattr(spec, name))
+    program.model.metadata_props["observation_space"] = _describe_space(spec.frame_space)
+    program.model.metadata_props["action_space"] = _describe_space(spec.action_space)
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # These hold tracebacks, with this machine's paths.
     return program.model_proto.SerializeToString()
@@ -84,7 +88,7 @@ def _check(content: bytes, deployed: Deployed, inputs: Tensors, expected: Tensor
     arrays = {name: values.numpy() for name, values in inputs.items()}
     together, steps = session.run(None, arrays), []
     carried: dict[str, np.ndarray] = {}
-    for t in range(len(inputs["observation"])):
+    for t in range(_count_steps(inputs)):
         steps.append(session.run(None, {k: v[t : t + 1] for k, v in arrays.items()} | carried))
         carried = {"state": steps[-1][-1]} if "state" in arrays else {}
     errors = []

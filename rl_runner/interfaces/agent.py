@@ -1,5 +1,6 @@
 """An algorithm, as the training loop sees it. `rl_runner.agents` has drivers that fill it in."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,6 +26,15 @@ class Policy(nn.Module, ABC):
     ) -> tuple[Tensor, Tensor]:
         """Return the action[N, ...] in the task's own units, and the next state[N, state_size]."""
 
+    def remember(self, state: Tensor, action: Tensor) -> Tensor:
+        """Put action[N, ...] in a state from `act`, if the policy reads its previous action."""
+        return state
+
+    @staticmethod
+    def belongs_to_critic(name: str) -> bool:
+        """Whether the parameter or the buffer with this name serves only to estimate values."""
+        return bool(re.search(r"(^|\.)(critic|targets|value_head|reward_scale)|^privileged", name))
+
 
 class Iteration(NamedTuple):
     steps: int  # This counts the steps of all envs.
@@ -35,6 +45,18 @@ class Iteration(NamedTuple):
     measures: Mapping[str, float] = {}  # These are logged under their own full names.
 
 
+class OtherRuns(Protocol):
+    """An agent's way to stored runs, such as a teacher's."""
+
+    config: Any  # This is the present run's whole config.
+
+    def read(self, source: str, prefer: str) -> tuple[State, State]:
+        """Return a description of a run, in plain values, and its "best" or "last" state."""
+
+    def rebuild(self, description: State) -> tuple[Any, TaskSpec]:
+        """Return the described run's whole config, and its task's spec."""
+
+
 class Agent(Stateful, Protocol):
     """A learner. Its state holds all that it changes, apart from its policy."""
 
@@ -43,8 +65,12 @@ class Agent(Stateful, Protocol):
     def iterate(self, progress: float) -> Iteration:
         """Collect experience, then learn from it. `progress` runs from 0 to 1 over the run."""
 
-    def begin(self, agent_state_of: Callable[[str], State]) -> None:
-        """Start a new run, as opposed to a resumed one. The function reads another run's agent."""
+    def meet(self, runs: OtherRuns, is_new: bool) -> None:
+        """This comes before the first iteration, and before a resumed run's state is loaded."""
+        return None
+
+    def warm_up_critic(self) -> None:
+        """The actor has trained weights and the critic has not, so let the critic learn first."""
         return None
 
     def results(self, score: Callable[[Policy], Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +65,17 @@ class TaskSpec:
     time_limit: int | None = None  # The task is known to end within this many steps.
     score: str = "return_mean"  # This may name one of its metrics instead. Higher is better.
     encoder: EncoderConfig | None = None  # A run puts its choice here as it builds a policy.
+    # If the task has observation groups, these have the names and spaces of those that the actor
+    # reads, and of those in the privileged view, in the order in which they are flattened.
+    groups: Mapping[str, Space[Any]] = field(default_factory=dict)
+    privileged_groups: Mapping[str, Space[Any]] = field(default_factory=dict)
+    history: int = 1  # Above 1, the observation space is a Tuple of this many, the oldest first.
+
+    @property
+    def frame_space(self) -> Space[Any]:
+        """The space of one step's observation, without its history."""
+        space: Any = self.observation_space
+        return space[0] if self.history > 1 else space
 
     def pack(self, features: Tensor) -> Tensor:
         """Return features[N, D] in the form that a replay buffer stores, which may be smaller."""
@@ -109,6 +120,14 @@ class BatchedEnv(ABC):
 
     def before_iteration(self, steps: int) -> None:  # noqa: B027 (optional)
         """Training calls this with the steps that it has taken so far."""
+
+    def users_simulator(self) -> Any:
+        """Return the object that a user's own code knows as the task."""
+        return self
+
+    def take_log(self) -> dict[str, float]:
+        """Return the means of what the task has logged itself since the last call, by name."""
+        return {}
 
     def call(self, name: str, /, *args: Any) -> list[Any]:
         """Call a method of the task, or read an attribute. Separate envs give a result each."""
@@ -189,6 +208,7 @@ class BatchedEnv(ABC):
 @dataclass
 class TaskConfig(ABC):
     is_costly = False  # If so, a large batch is made without first trying a single env.
+    is_lockstep = False  # If so, a step of a few envs takes about as long as a step of many.
 
     kind: str = setting("", "This names the schema that the section follows.")
     name: str = setting(
@@ -197,6 +217,11 @@ class TaskConfig(ABC):
     num_envs: int = setting(
         16, "The number of envs that train side by side.", low=1, training_only=True
     )
+
+    @classmethod
+    def own_preset(cls, task_id: str, algo: str) -> dict[str, Any]:
+        """Return the settings that a task's library has for it, in the form of a preset's file."""
+        return {}
 
     def prepare(self) -> None:  # noqa: B027 (optional)
         """Before training, fill in whatever a run must record about its data."""
@@ -207,6 +232,13 @@ class TaskConfig(ABC):
     @abstractmethod
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         """Make `num_envs` envs, for training or for evaluation."""
+
+    def inputs_for(self, trained_on: "TaskConfig") -> list[int] | None:
+        """Say where a policy of another task finds its inputs here, if this task knows.
+
+        The places count the features, and then the privileged view.
+        """
+        return None
 
     def for_drawing(self) -> "TaskConfig":
         """Return the task, set up so that its `render` gives pictures."""

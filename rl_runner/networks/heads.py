@@ -14,10 +14,12 @@ from gymnasium.spaces import Box, Space
 from torch import Tensor, nn
 
 from rl_runner import spaces
+from rl_runner.interfaces.actions import typed_parts
 from rl_runner.networks.layers import orthogonal_linear
 
 INITIAL_GAIN = 0.01  # so that a new policy barely depends on what it sees
 ILLEGAL_LOGIT = -1e9  # finite, because 0 x -inf is NaN in the entropy
+LEAST_STD = 1e-6
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -41,12 +43,22 @@ class Head(nn.Module, ABC):
     def to_action(self, sample: Tensor) -> Tensor:
         """Map sample[N, K] to action[N, *action_space.shape]."""
 
+    @abstractmethod
+    def to_sample(self, action: Tensor) -> Tensor:
+        """Undo `to_action`."""
 
-def build_head(input_size: int, space: Space[Any], log_std_init: float) -> Head:
+    def distance(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        """Return [...]: a mean's squared distance from a sample, or a choice's cross-entropy."""
+        return -self.log_prob(parameters, sample)
+
+
+def build_head(
+    input_size: int, space: Space[Any], log_std_init: float, std_type: str = "log"
+) -> Head:
     if isinstance(space, spaces.COMPOSITE_SPACES):
-        return MixedHead(input_size, space, log_std_init)
+        return MixedHead(input_size, space, log_std_init, std_type)
     if isinstance(space, Box):
-        return GaussianHead(input_size, space, log_std_init)
+        return GaussianHead(input_size, space, log_std_init, std_type)
     return CategoricalHead(input_size, space)
 
 
@@ -77,34 +89,57 @@ class Bounds(nn.Module):
             return action.maximum(self.low).minimum(self.high)
         return self.middle + self.half_range * unit.clamp(-1, 1).view(-1, *self.middle.shape)
 
+    def to_unit(self, action: Tensor) -> Tensor:
+        """Map action[N, ...] back to [N, size]. An entry with only one value gives 0."""
+        return ((action - self.middle) / self.half_range).nan_to_num().float().flatten(1)
+
 
 class GaussianHead(Head):
-    """The parameters are the means; the deviations are learnt apart from the observation."""
+    """The parameters are the means. The stds are learnt apart from the observation.
 
-    def __init__(self, input_size: int, space: Box, log_std_init: float) -> None:
+    What is learnt is their logs or, if `std_type` is "scalar", the stds themselves.
+    """
+
+    def __init__(
+        self, input_size: int, space: Box, log_std_init: float, std_type: str = "log"
+    ) -> None:
         super().__init__()
         self.mean = orthogonal_linear(input_size, space.low.size, INITIAL_GAIN)
-        self.log_std = nn.Parameter(torch.full((space.low.size,), log_std_init))
+        self.learns_logs, first = std_type == "log", torch.full((space.low.size,), log_std_init)
+        if self.learns_logs:
+            self.log_std = nn.Parameter(first)
+        else:
+            self.std = nn.Parameter(first.exp())
         self.bounds = Bounds(space)
 
     def forward(self, y: Tensor, mask: Tensor | None) -> Tensor:
         return self.mean(y)
 
+    def log_stds(self) -> Tensor:
+        return self.log_std if self.learns_logs else self.std.clamp_min(LEAST_STD).log()
+
     def sample(self, parameters: Tensor, deterministic: bool = False) -> Tensor:
         if deterministic:
             return parameters
-        return parameters + self.log_std.exp() * torch.randn_like(parameters)
+        return parameters + self.log_stds().exp() * torch.randn_like(parameters)
 
     def log_prob(self, parameters: Tensor, sample: Tensor) -> Tensor:
-        deviations = (sample - parameters) * (-self.log_std).exp()
-        return -0.5 * deviations.square().sum(-1) - (self.log_std + HALF_LOG_TWO_PI).sum()
+        log_std = self.log_stds()
+        deviations = (sample - parameters) * (-log_std).exp()
+        return -0.5 * deviations.square().sum(-1) - (log_std + HALF_LOG_TWO_PI).sum()
 
     def entropy(self, parameters: Tensor, weights: Tensor | None = None) -> Tensor:
-        entropy = (self.log_std + (0.5 + HALF_LOG_TWO_PI)).sum()
+        entropy = (self.log_stds() + (0.5 + HALF_LOG_TWO_PI)).sum()
         return entropy if weights is None else entropy * weights.mean()
 
     def to_action(self, sample: Tensor) -> Tensor:
         return self.bounds(sample)
+
+    def to_sample(self, action: Tensor) -> Tensor:
+        return self.bounds.to_unit(action)
+
+    def distance(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        return (parameters - sample).square().sum(-1)
 
 
 def choose_option(log_probs: Tensor, deterministic: bool) -> Tensor:
@@ -158,6 +193,9 @@ class CategoricalHead(Head):
     def to_action(self, sample: Tensor) -> Tensor:
         return (sample + self.starts).view(-1, *self.shape)
 
+    def to_sample(self, action: Tensor) -> Tensor:
+        return action.reshape(len(action), -1).long() - self.starts
+
     def _by_choice(self, flat: Tensor) -> Tensor:
         return flat.index_select(-1, self.columns.flatten()).unflatten(-1, self.columns.shape)
 
@@ -168,10 +206,11 @@ class MixedHead(Head):
     Parameters, samples and actions are each one row of floats, which joins those of the parts.
     """
 
-    def __init__(self, input_size: int, space: Space[Any], log_std_init: float) -> None:
+    def __init__(self, input_size: int, space: Space[Any], *std: Any) -> None:
+        """`std` holds the last arguments of `build_head`."""
         super().__init__()
-        leaves = [leaf for _, leaf in spaces.leaves(space)]
-        self.heads: Any = nn.ModuleList(build_head(input_size, s, log_std_init) for s in leaves)
+        self.space, leaves = space, [leaf for _, leaf in spaces.leaves(space)]
+        self.heads: Any = nn.ModuleList(build_head(input_size, s, *std) for s in leaves)
         self.sample_sizes = [math.prod(leaf.shape) for leaf in leaves]
         self.shapes = [head(torch.zeros(1, input_size), None).shape[1:] for head in self.heads]
 
@@ -195,6 +234,15 @@ class MixedHead(Head):
         parts = zip(self.heads, self._samples_by_part(sample), self.sample_sizes, strict=True)
         rows = [head.to_action(own).reshape(-1, size).float() for head, own, size in parts]
         return torch.cat(rows, dim=-1)
+
+    def to_sample(self, action: Tensor) -> Tensor:
+        parts = zip(self.heads, typed_parts(self.space, action), strict=True)
+        return torch.cat([head.to_sample(own).float() for head, own in parts], dim=-1)
+
+    def distance(self, parameters: Tensor, sample: Tensor) -> Tensor:
+        own = self._parameters_by_part(parameters), self._samples_by_part(sample)
+        parts = zip(self.heads, *own, strict=True)
+        return torch.stack([head.distance(*given) for head, *given in parts]).sum(0)
 
     def _parameters_by_part(self, parameters: Tensor) -> list[Tensor]:
         pieces = parameters.split([math.prod(shape) for shape in self.shapes], dim=-1)

@@ -58,7 +58,7 @@ class RecallingTower(Tower):
     def remember(self, state: Tensor, action: Tensor) -> Tensor:
         if self.action_features is None:
             return state
-        return torch.cat([state, self.action_features(action)], dim=-1)
+        return torch.cat([state[:, : self.core.state_size], self.action_features(action)], dim=-1)
 
     def recall(self, observation: Observation, past: Past | None = None) -> Tensor:
         """Return y[B, output_size] for observations sampled from a replay buffer."""

@@ -19,6 +19,15 @@ class AlreadyEncoded(Encoder):
         return features
 
 
+class NoFeatures(Encoder):
+    """The encoder of a tower that reads only the privileged view."""
+
+    output_size = 0
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features[..., :0].float()
+
+
 class Tower(nn.Module):
     """With a `privileged_size`, the core reads that view as well.
 

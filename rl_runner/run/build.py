@@ -20,6 +20,7 @@ from rl_runner.run.checkpoints.weights import load_weights
 from rl_runner.run.config import RunConfig
 from rl_runner.run.memory import check_memory
 from rl_runner.run.opponents import seat_opponent
+from rl_runner.run.other_runs import StoredRuns
 from rl_runner.run.output.folder import open_checkpoint
 from rl_runner.run.pairing import check_pairing
 from rl_runner.run.policies import build_policy, check_core
@@ -51,7 +52,8 @@ def build_learner(
     config.env.prepare()
     num_envs = config.env.num_envs // ranks.count()
     is_probed = num_envs > MOST_UNCHECKED_ENVS and not config.env.is_costly
-    env = config.env.build(1 if is_probed else num_envs, training=True)
+    with forked_generators(derive_seed(config.seed, Stream.TRAINING, 0, ranks.index())):
+        env = config.env.build(1 if is_probed else num_envs, training=True)  # It may draw on them.
     cleanup.callback(env.close)
     if env.objections and from_step is None:
         raise UserError(env.objections[0])
@@ -79,10 +81,9 @@ def build_learner(
     adjust(env)
     seat_opponent(env, policy, config.trust)
     agent = config.algo.build_agent(policy.to(device), env, runtime)
-    if from_step is None:
-        if config.init_from:
-            _take_weights(policy, config.init_from, config, env.spec)
-        agent.begin(lambda source: open_checkpoint(source, prefer="last")[1].state.get("agent", {}))
+    if from_step is None and config.init_from:
+        _take_weights(agent, config.init_from, config, env.spec)
+    agent.meet(StoredRuns(config), is_new=from_step is None)
     return env, agent, runtime
 
 
@@ -106,8 +107,10 @@ def _suits_cpu(policy: Policy, env: BatchedEnv) -> bool:
     return largest <= LARGEST_SMALL_LAYER and not has_convolution and not policy.state_size
 
 
-def _take_weights(policy: Policy, source: str, config: RunConfig, spec: TaskSpec) -> None:
+def _take_weights(agent: Agent, source: str, config: RunConfig, spec: TaskSpec) -> None:
     path, checkpoint = open_checkpoint(source, prefer="best")
-    load_weights(policy, checkpoint, path, spec)
+    if not load_weights(agent.policy, checkpoint, path, spec, needs_critic=False):
+        log.warning("The critic in %s does not fit, so only its actor is taken.", path)
+        agent.warm_up_critic()
     if checkpoint.config["network"] != config.to_dict()["network"]:
         log.warning("%s was trained with other settings: %s", path, checkpoint.config["network"])

@@ -7,6 +7,7 @@ from rl_runner.interfaces import Iteration, State
 SAVED = (
     "steps",
     "episodes",
+    "evaluation_steps",
     "seconds",
     "training_seconds",
     "startup_seconds",
@@ -20,7 +21,7 @@ class Clock:
     """`seconds` is start-up, plus training, plus the time spent evaluating, logging and saving."""
 
     def __init__(self) -> None:
-        self.steps = self.episodes = self.iterations = 0
+        self.steps = self.episodes = self.evaluation_steps = self.iterations = 0
         self.created = self.started = time.monotonic()
         self.training_seconds = self.startup_seconds = 0.0
         self.timed_steps, self.timed_seconds = 0, 0.0  # These leave out each first iteration.

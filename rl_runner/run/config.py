@@ -122,7 +122,7 @@ class RunConfig:
         if isinstance(self.algo, UnloadedAlgorithm):
             return
         if isinstance(self.env, SingleAgentConfig):
-            self.env.for_teacher = self.algo.accepts.needs_privileged
+            self.env.for_teacher = type(self.algo).accepts.needs_privileged
         if not getattr(self.algo, "fused", False):
             self.eval = replace(self.eval, fused=False)
         if self.network.recurrent and not self.algo.accepts.recurrent:

@@ -10,6 +10,8 @@ from rl_runner.interfaces import Accepts, TaskSpec
 from rl_runner.run.config import RunConfig
 from rl_runner.run.schemas import SCHEMAS
 
+NO_BOUNDS = "has no finite bounds"
+
 
 def _action_spaces(spec: TaskSpec) -> list[Any]:
     joint: Any = spec.action_space
@@ -24,7 +26,7 @@ def _objection(accepts: Accepts, spec: TaskSpec) -> str | None:
             return f"it cannot act in {space}"
         boxes = [leaf for _, leaf in spaces.leaves(space) if isinstance(leaf, Box)]
         if not accepts.unbounded and not all(box.is_bounded() for box in boxes):
-            return f"the action space {space} has no finite bounds"
+            return f"the action space {space} {NO_BOUNDS}"
     if spec.masked and not accepts.masks:
         return "it would ignore the task's action mask"
     if accepts.needs_privileged and not spec.privileged_size:
@@ -52,4 +54,7 @@ def _advice(spec: TaskSpec) -> str:
 def check_pairing(config: RunConfig, spec: TaskSpec) -> None:
     algo = config.algo
     if objection := _objection(algo.accepts, spec):
-        raise UserError(f"algo={algo.kind} does not fit the task: {objection}. {_advice(spec)}.")
+        advice = _advice(spec)
+        if objection.endswith(NO_BOUNDS) and hasattr(config.env, "action_bounds"):
+            advice += ", or give the range that good actions lie in, as in env.action_bounds=1"
+        raise UserError(f"algo={algo.kind} does not fit the task: {objection}. {advice}.")

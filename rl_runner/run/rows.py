@@ -22,11 +22,11 @@ def iteration_row(
     if played["episodes"]:
         played |= {f"{name}_mean": float(episodes[name].mean()) for name in ("return", "length")}
         played |= task_metrics(env, episodes)
-    row = _section("time", timing) | dict(iteration.measures)
+    row, own = _section("time", timing) | dict(iteration.measures), env.take_log()
     if not iteration.trains_policy:  # The policy's curves must be its own.
-        return row | _section(iteration.label, played | iteration.statistics)
+        return row | _section(iteration.label, played | iteration.statistics | own)
     row |= _section("rollout", played) | _section("train", iteration.statistics)
-    return row | _section("curriculum", curriculum)
+    return row | _section("curriculum", curriculum) | own
 
 
 def evaluation_row(result: Mapping[str, Any]) -> dict[str, float]:

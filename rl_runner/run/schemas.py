@@ -7,6 +7,8 @@ from rl_runner.adapters.atari import AtariConfig
 from rl_runner.adapters.envpool_task import EnvPoolConfig
 from rl_runner.adapters.gym_task import GymConfig
 from rl_runner.adapters.pettingzoo_task import PettingZooConfig
+from rl_runner.adapters.robots.mjlab_task import MjlabConfig
+from rl_runner.adapters.robots.playground_task import PlaygroundConfig
 from rl_runner.adapters.vector_task import VectorConfig
 from rl_runner.agents.flash_sac.config import FlashSacConfig
 from rl_runner.agents.maddpg.config import MaddpgConfig
@@ -17,18 +19,14 @@ from rl_runner.agents.pqn import PqnConfig
 from rl_runner.agents.reppo.config import ReppoConfig
 from rl_runner.agents.sac_discrete.config import SacDiscreteConfig
 from rl_runner.agents.sb3 import config as sb3
-from rl_runner.envs.drone.config import DroneConfig, TrackingConfig
+from rl_runner.envs.drone.config import AnyDroneConfig, DroneConfig, TrackingConfig
 from rl_runner.envs.execution.config import ExecutionConfig
 from rl_runner.envs.spectrum.config import SpectrumConfig
 from rl_runner.envs.trictrac.config import TrictracConfig
 from rl_runner.errors import UserError
 from rl_runner.networks import encoder as encoders
 from rl_runner.networks.afterstate import AfterstateConfig
-from rl_runner.networks.cfc import CfcConfig
-from rl_runner.networks.ltc import LtcConfig
-from rl_runner.networks.mlp import MlpConfig
-from rl_runner.networks.normed_mlp import NormedMlpConfig
-from rl_runner.networks.recurrent import GruConfig, LstmConfig
+from rl_runner.networks.cores import CORES
 from rl_runner.run.custom import (
     CustomCoreConfig,
     CustomEncoderConfig,
@@ -54,12 +52,7 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "sb3_ppo": sb3.Sb3PpoConfig,
     },
     "network": {
-        "mlp": MlpConfig,
-        "normed_mlp": NormedMlpConfig,
-        "ltc": LtcConfig,
-        "cfc": CfcConfig,
-        "lstm": LstmConfig,
-        "gru": GruConfig,
+        **CORES,
         "opd": OpdNetworkConfig,
         "afterstate": AfterstateConfig,
     },
@@ -73,6 +66,7 @@ SCHEMAS: dict[str, dict[str, type]] = {
     "env": {
         "drone3d": DroneConfig,
         "drone_track": TrackingConfig,
+        "drone_any": AnyDroneConfig,
         "trictrac": TrictracConfig,
         "spectrum": SpectrumConfig,
         "execution": ExecutionConfig,
@@ -81,6 +75,8 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "vector": VectorConfig,
         "envpool": EnvPoolConfig,
         "atari": AtariConfig,
+        "mjlab": MjlabConfig,
+        "playground": PlaygroundConfig,
     },
 }
 CUSTOM_SCHEMAS: dict[str, type[Target]] = {

@@ -204,9 +204,12 @@ class Run:
             return {}
         if not self.is_due(self.selection.interval, before):
             return {}
+        if not (self.is_halted or self.selection.can_afford(self.clock)):
+            return {}
         candidate = self.checkpoint({"policy": self.agent.policy.state_dict()})
         with self.evaluating():
             result = self.selection.consider(self.agent.policy, candidate)
+            self.clock.evaluation_steps += self.selection.last_cost
             if self.videos:
                 self.videos.film(self.clock.steps)
         log.info("Step %d: %s", self.clock.steps, json.dumps(result))

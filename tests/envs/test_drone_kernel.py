@@ -71,7 +71,7 @@ def test_the_kernel_as_it_is_launched_flies_the_cpus_episodes(settings, compiled
     for _ in range(250):
         action = 0.8 * torch.randn(40, 4) - torch.tensor([0.7, 0, 0, 0])
         arrays = other.state, other.record, other.table
-        outputs = step_op.allocate(*arrays, other.feature_count, action)
+        outputs = step_op.allocate(*arrays, other.sizes, action)
         words = ptx.argument_words(compiled, 40, [task.STEP, *arrays, action, *outputs])
         entry = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(words))
         for thread in range(2 * ptx.BLOCK_SIZE):

@@ -13,7 +13,7 @@ from rl_runner.agents.optimizers import Adam, UnitAdam
 from rl_runner.agents.soft import SoftAgent
 from rl_runner.agents.updater import Loss, Objective, in_mode
 from rl_runner.backends.runtime import Runtime
-from rl_runner.experience.batch import Batch
+from rl_runner.experience.batch import Batch, Columns
 from rl_runner.experience.collector import Decision
 from rl_runner.interfaces import BatchedEnv, Observation, State
 from rl_runner.networks.recall import RecallingTower
@@ -117,7 +117,7 @@ class FlashSac(SoftAgent):
         temperature_loss = temperature * (entropy.detach() - wanted)
         scale = policy.reward_scaler.scale
         metrics = {"actor_loss": loss, "entropy": entropy, "ent_coef": temperature}
-        metrics |= {"q": q / scale, "reward_scale": scale}
+        metrics |= {"q": q / scale, "reward_scale": scale, "action_std": gaussian.std}
         return loss + temperature_loss, metrics
 
     def objectives(self) -> dict[str, Objective]:
@@ -129,8 +129,11 @@ class FlashSac(SoftAgent):
         }
 
     def _adam(self, network: nn.Module) -> Adam:
-        matrices = [layer.weight for layer in network.modules() if isinstance(layer, UnitLinear)]
-        return UnitAdam(network.parameters(), matrices, self.config.max_grad_norm)
+        layers = list(network.modules())
+        matrices = [layer.weight for layer in layers if isinstance(layer, UnitLinear)]
+        kinds = (BatchNorm, nn.RMSNorm) if self.config.rescale_norms else ()
+        norms: Any = [list(layer.parameters()) for layer in layers if isinstance(layer, kinds)]
+        return UnitAdam(network.parameters(), matrices, self.config.max_grad_norm, norms)
 
     def target_networks(self) -> tuple[nn.Module, nn.Module]:
         return self.policy.targets, self.policy.critics
@@ -140,15 +143,17 @@ class FlashSac(SoftAgent):
         falling = super().schedule(progress)["learning_rate"]
         return {"learning_rate": floor * self.config.learning_rate + (1 - floor) * falling}
 
-    def observe_rewards(self, reward: Tensor, terminated: Tensor, counted: Tensor | None) -> None:
-        """The sums run on past a time limit, as the critics' values do."""
-        scaler, gamma = self.policy.reward_scaler, self.config.gamma
-        self.reward_sums.copy_(scaler.update(reward, terminated, self.reward_sums, gamma, counted))
+    def observe_rewards(self, steps: Columns, counted: Tensor | None) -> None:
+        """By default the sums run on past a time limit, as the critics' values do."""
+        ended, scaler = steps["terminated"], self.policy.reward_scaler
+        if self.config.restart_sums:
+            ended = ended | steps["truncated"]
+        ended = ended if counted is None else ended & counted
+        sums = scaler.update(steps["reward"], ended, self.reward_sums, self.config.gamma, counted)
+        self.reward_sums.copy_(sums)
 
     def to_stored(self, action: Tensor) -> Tensor:
-        bounds = self.policy.bounds
-        unit = (action - bounds.middle) / bounds.half_range
-        return unit.nan_to_num().clamp(-1, 1).float().flatten(1)
+        return self.policy.bounds.to_unit(action).clamp(-1, 1)
 
     def state_size(self) -> int:
         return self.policy.state_size + self.action_size + 1

@@ -66,6 +66,17 @@ class FlashSacConfig(SoftConfig):
         "Present and next steps pass through the critics as one batch, which doubles their cost. "
         "If false, the targets use running statistics.",
     )
+    rescale_norms: bool = setting(
+        False,
+        "After each step, rescale each norm's scale and shift to a length of √width.",
+        fixed=True,
+    )
+    least_log_std: float = setting(
+        -5.0, "The log of the actor's least std.", low=-20, high=0, fixed=True
+    )
+    restart_sums: bool = setting(
+        False, "The sums that scale rewards restart at a time limit, and not only at a termination."
+    )
     norm_momentum: float = setting(
         0.01, "The share of a batch's statistics that the running ones take.", above=0, high=1
     )
@@ -74,7 +85,7 @@ class FlashSacConfig(SoftConfig):
         is_small = shared.task_size(spec) <= shared.FEW_INPUTS
         critic_width = self.critic_width or (64 if is_small else 128)
         trunk = partial(Trunk, depth=self.blocks, residual=self.residual)
-        actor = Actor(spec, network, partial(trunk, width=self.actor_width))
+        actor = Actor(spec, network, partial(trunk, width=self.actor_width), self.least_log_std)
         twin = partial(trunk, outputs=self.bins, width=critic_width)
         critics = Critics(spec, network, twin, self.privileged_critic)
         return FlashPolicy(spec, actor, critics, self.ent_coef)

@@ -20,7 +20,7 @@ from rl_runner.networks.recall import RecallingTower
 from rl_runner.networks.squashed import Gaussian
 
 VALUE_LIMIT = 5.0  # Rewards are scaled so that values lie between this and its negative.
-LEAST_LOG_STD, LARGEST_LOG_STD = -5.0, 2.0
+LARGEST_LOG_STD = 2.0
 
 
 def _tower(spec: TaskSpec, core: CoreConfig, privileged: bool) -> RecallingTower:
@@ -29,15 +29,18 @@ def _tower(spec: TaskSpec, core: CoreConfig, privileged: bool) -> RecallingTower
 
 
 class Actor(nn.Module):
-    def __init__(self, spec: TaskSpec, core: CoreConfig, trunk: Callable[..., Trunk]) -> None:
+    def __init__(
+        self, spec: TaskSpec, core: CoreConfig, trunk: Callable[..., Trunk], least_log_std: float
+    ) -> None:
         super().__init__()
+        self.least_log_std = least_log_std
         self.tower = _tower(spec, core, privileged=False)
         self.trunk = trunk(self.tower.output_size, 2 * flatdim(spec.action_space))
 
     def forward(self, y: Tensor) -> Gaussian:
         """Map the tower's y[B, H] to a distribution."""
         mean, spread = self.trunk(y).chunk(2, dim=-1)
-        log_std = LEAST_LOG_STD + (LARGEST_LOG_STD - LEAST_LOG_STD) * spread.sigmoid()
+        log_std = self.least_log_std + (LARGEST_LOG_STD - self.least_log_std) * spread.sigmoid()
         return Gaussian(mean, log_std.exp())
 
 
@@ -91,3 +94,6 @@ class FlashPolicy(Policy):
         noise = None if deterministic else torch.randn(shape, device=first.device)
         action, state = self.choose(observation, state, first, noise)
         return self.bounds(action), state
+
+    def remember(self, state: Tensor, action: Tensor) -> Tensor:
+        return self.actor.tower.remember(state, self.bounds.to_unit(action))

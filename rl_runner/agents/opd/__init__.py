@@ -1,5 +1,4 @@
-"""Oracle policy distillation (Fang et al., 2021), which is two runs of the one PPO.
+"""Policy distillation, after Fang et al. (2021): a frozen teacher labels a PPO student's steps.
 
-A teacher learns from the task's privileged view. It is then frozen, and labels the steps of a
-student that never sees that view.
+The teacher is another run's policy, or is first trained by PPO on the task's privileged view.
 """

@@ -6,80 +6,61 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from rl_runner.agents.on_policy import Targets
-from rl_runner.agents.opd.oracle import OracleView, Teacher, oracle_view
+from rl_runner.agents.opd.oracle import OracleView, oracle_spec
+from rl_runner.agents.opd.student import Student
+from rl_runner.agents.opd.teacher import Teacher, check_actions, find_inputs, views_of
 from rl_runner.agents.ppo.agent import Ppo
 from rl_runner.agents.ppo.policy import ActorCritic
-from rl_runner.agents.updater import Loss
 from rl_runner.backends.runtime import Runtime
 from rl_runner.errors import UserError
-from rl_runner.experience.batch import Batch
-from rl_runner.experience.rollout import Rollout
-from rl_runner.interfaces import Agent, Iteration, Policy, State
+from rl_runner.interfaces import Agent, BatchedEnv, Iteration, Policy, State
+from rl_runner.interfaces.agent import OtherRuns
 
 log = logging.getLogger(__name__)
 
-
-class Student(Ppo):
-    teacher: ActorCritic
-
-    def targets(self, rollout: Rollout) -> Targets:
-        """The teacher labels the student's own path, one step at a time to bound the memory."""
-        seen, state, first = oracle_view(rollout.observation), rollout["state"], rollout["first"]
-        labels = [
-            self.teacher.choose(seen.at(t), state[t], first[t], deterministic=True)[0]
-            for t in range(len(first))
-        ]
-        targets, metrics = super().targets(rollout)
-        return targets | {"label": torch.stack(labels)}, metrics
-
-    def actor_loss(self, distribution: Tensor, batch: Batch) -> Loss:
-        loss, metrics = super().actor_loss(distribution, batch)
-        head, label = self.policy.head, batch.extras["label"]
-        metrics["distillation_loss"] = distillation = -head.log_prob(distribution, label).mean()
-        if not label.is_floating_point():
-            agrees = head.sample(distribution, deterministic=True) == label
-            metrics["teacher_agreement"] = agrees.float().mean()
-        return loss + self.config.distillation_weight * distillation, metrics
+SAVED = ("steps", "teacher_run", "critic_warms_up")
 
 
 class Opd(Agent):
     policy: ActorCritic
+    teacher: Teacher
+    learner: Ppo
 
-    def __init__(
-        self,
-        config: Any,
-        policy: ActorCritic,
-        teacher: ActorCritic,
-        oracle: OracleView,
-        runtime: Runtime,
-    ) -> None:
-        self.config, self.policy, self.teacher = config, policy, teacher
-        self.env, self.runtime, self.seed = oracle.env, runtime, runtime.seed
-        self.learner = Ppo(config, teacher, oracle, runtime)
-        self.steps = {"teacher": 0, "student": 0}
+    def __init__(self, config: Any, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> None:
+        self.config, self.policy, self.env = config, policy, env
+        self.runtime, self.seed = runtime, runtime.seed
+        self.steps, self.critic_warms_up = {"teacher": 0, "student": 0}, False
+        # A checkpoint describes the teacher's run, so a resume does not need that run's folder.
+        self.teacher_run: State | None = None
+        if not config.teacher:
+            network = self._own_teacher()
+            settings = config.for_teacher(network.actor_core, env.num_envs)
+            self.learner = Ppo(settings, network, OracleView(env), runtime)
 
     @property
     def phase(self) -> str:
         return "student" if isinstance(self.learner, Student) else "teacher"
 
-    def begin(self, agent_state_of: Callable[[str], State]) -> None:
-        if not (source := self.config.teacher):
+    def meet(self, runs: OtherRuns, is_new: bool) -> None:
+        self.runs, source = runs, self.config.teacher
+        if not (source and is_new):
             return
-        state = agent_state_of(source)
-        if state.get("phase") != "student":
-            raise UserError(
-                f"{source} holds no finished teacher. Give algo.teacher a run of algo=opd."
-            )
-        try:
-            self.teacher.load_state_dict(state["teacher"])
-        except RuntimeError:
-            raise UserError(
-                f"Cannot use {source}: its teacher does not fit. Use its network and task settings."
-            ) from None
+        description, state = runs.read(source, "last")
+        if (agent := state.get("agent", {})).get("phase") == "teacher":
+            raise UserError(f"{source} holds no finished teacher. Resume that run first.")
+        if agent.get("phase") == "student":  # What serves is that run's teacher.
+            self.teacher_run = agent["teacher_run"] or description | {"is_oracle": True}
+            weights = agent["teacher"]
+        else:
+            description, state = runs.read(source, "best")
+            self.teacher_run, weights = description | {"is_oracle": False}, state["policy"]
+        self._stored_teacher(self.teacher_run)
+        self.teacher.network.load_state_dict(weights)
         self.begin_student()
+
+    def warm_up_critic(self) -> None:
+        self.critic_warms_up = True
 
     def iterate(self, progress: float) -> Iteration:
         share = self.config.teacher_share
@@ -97,25 +78,64 @@ class Opd(Agent):
 
     def begin_student(self) -> None:
         self.runtime.seed = self.seed + 1
-        self.learner = Student(self.config, self.policy, self.env, self.runtime)
-        self.learner.teacher = self.teacher
+        self.learner = Student(self.config, self.policy, self.env, self.runtime, self.teacher)
+        if self.critic_warms_up:
+            self.learner.warm_up_critic()
+        self.critic_warms_up = False
 
     def results(self, score: Callable[[Policy], Any]) -> dict[str, Any]:
         if self.phase == "teacher":
             log.warning("The run ended while its teacher was learning. Give it more steps.")
-        return {"teacher": score(Teacher(self.teacher))}
+        return {"teacher": score(self.teacher)}
 
     def state_dict(self) -> State:
-        parts = {"teacher": self.teacher.state_dict(), "learner": self.learner.state_dict()}
-        return parts | {"phase": self.phase, "steps": self.steps, "seed": self.seed}
+        return {
+            "teacher": self.teacher.network.state_dict(),
+            "learner": self.learner.state_dict(),
+            **{name: getattr(self, name) for name in ("phase", "seed", *SAVED)},
+        }
 
     def load_state_dict(self, state: State) -> None:
+        vars(self).update({name: state[name] for name in SAVED})
         if state["learner"]["collector"]:  # A task that restarts should not repeat its episodes.
             self.seed = state["seed"]
+        if self.teacher_run:
+            self._stored_teacher(self.teacher_run)
+        elif self.config.teacher:
+            self._own_teacher()
         if state["phase"] == "student":
             trained = copy.deepcopy(self.policy.state_dict())
             self.begin_student()
             self.policy.load_state_dict(trained)  # A new learner adds to its statistics.
-        self.teacher.load_state_dict(state["teacher"])
+        self.teacher.network.load_state_dict(state["teacher"])
         self.learner.load_state_dict(state["learner"])
-        self.steps = state["steps"]
+
+    def _own_teacher(self) -> ActorCritic:
+        spec = oracle_spec(self.env.spec)
+        network = self.config.build_teacher(spec, self.policy.actor_core)
+        inputs = views_of(self.env.spec)["privileged"]
+        self.teacher = Teacher(network, spec, inputs).to(self.runtime.device)
+        return network
+
+    def _stored_teacher(self, description: State) -> None:
+        """Make the described run's policy, or its own teacher, without the trained weights."""
+        (run, spec), task = self.runs.rebuild(description), self.env.spec
+        reads, build, inputs = self.config.teacher_reads, run.algo.build_policy, None
+        try:
+            check_actions(spec, task)
+            if task.masked and not run.algo.accepts.masks:
+                raise UserError(f"algo={run.algo.kind} would ignore this task's action mask.")
+            if description["is_oracle"]:
+                spec, build = oracle_spec(spec), run.algo.build_teacher
+                reads = reads or (None if spec.groups else "privileged")
+            elif not reads:
+                inputs = self.runs.config.env.inputs_for(run.env)
+            inputs, name = (
+                (inputs, "what it was trained on") if inputs else find_inputs(spec, task, reads)
+            )
+        except UserError as error:
+            raise UserError(f"{self.config.teacher} cannot teach on this task. {error}") from None
+        with torch.random.fork_rng(devices=[]):
+            network = build(spec, run.network)
+        self.teacher = Teacher(network, spec, inputs).to(self.runtime.device).eval()
+        self.runtime.notes.append(f"The teacher, of algo={run.algo.kind}, reads {name}.")

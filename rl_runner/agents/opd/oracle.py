@@ -6,8 +6,13 @@ import numpy as np
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from rl_runner.agents.ppo.policy import ActorCritic
-from rl_runner.interfaces import BatchedEnv, Observation, Policy, State, Step
+from rl_runner.interfaces import BatchedEnv, Observation, State, Step, TaskSpec
+
+
+def oracle_spec(spec: TaskSpec) -> TaskSpec:
+    view, groups = Box(-np.inf, np.inf, (spec.privileged_size,)), spec.privileged_groups
+    seen = replace(spec, observation_space=view, groups=groups, history=1, encoder=None)
+    return replace(seen, privileged_size=0, privileged_groups={})
 
 
 def oracle_view(observation: Observation) -> Observation:
@@ -19,8 +24,7 @@ class OracleView(BatchedEnv):
     def __init__(self, env: BatchedEnv) -> None:
         self.env, self.num_envs, self.device = env, env.num_envs, env.device
         self.has_idle_steps, self.capturable = env.has_idle_steps, env.capturable
-        view = Box(-np.inf, np.inf, (env.spec.privileged_size,))
-        self.spec = replace(env.spec, observation_space=view, privileged_size=0)
+        self.spec = oracle_spec(env.spec)
 
     def reset(self, seed: int) -> Observation:
         return oracle_view(self.env.reset(seed))
@@ -35,16 +39,3 @@ class OracleView(BatchedEnv):
 
     def load_state_dict(self, state: State) -> None:
         self.env.load_state_dict(state)
-
-
-class Teacher(Policy):
-    """The teacher's network, acting on the task as it is."""
-
-    def __init__(self, network: ActorCritic) -> None:
-        super().__init__()
-        self.network, self.state_size = network, 0
-
-    def act(
-        self, observation: Observation, state: Tensor, first: Tensor, deterministic: bool
-    ) -> tuple[Tensor, Tensor]:
-        return self.network.act(oracle_view(observation), state, first, deterministic)

@@ -3,7 +3,9 @@
 With several agents, each value, reward and log-probability has a last axis for them: see team.py.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from rl_runner.agents.on_policy import OnPolicyAgent, Targets
 from rl_runner.agents.optimizers import Adam
 from rl_runner.agents.ppo import losses
 from rl_runner.agents.ppo.policy import ActorCritic
+from rl_runner.agents.ppo.symmetry import Symmetry
 from rl_runner.agents.returns import explained_variance, generalized_advantages
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.agents.updater import Loss, Metrics, Objective
@@ -21,7 +24,8 @@ from rl_runner.backends.runtime import Runtime
 from rl_runner.experience.batch import Batch
 from rl_runner.experience.collector import Decision
 from rl_runner.experience.rollout import Rollout
-from rl_runner.interfaces import BatchedEnv, Observation, State
+from rl_runner.interfaces import BatchedEnv, Iteration, Observation, State
+from rl_runner.networks.heads import GaussianHead
 
 
 class Ppo(OnPolicyAgent):
@@ -30,6 +34,10 @@ class Ppo(OnPolicyAgent):
 
     def __init__(self, config: Any, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> None:
         self.sequence_length = config.sequence_length if policy.has_memory else 1
+        self.adapts_rate, self.adapted_rate = config.lr_schedule == "adaptive", config.learning_rate
+        # Other distributions have their KL estimated from the samples.
+        self.has_exact_kl = self.adapts_rate and isinstance(policy.head, GaussianHead)
+        self.symmetry = Symmetry(config, policy, env, runtime.device) if config.symmetry else None
         super().__init__(config, policy, env, runtime)
         self.reward_sums = torch.zeros(self.collector.episodes.returns.shape, device=runtime.device)
 
@@ -39,6 +47,8 @@ class Ppo(OnPolicyAgent):
         sample = head.sample(distribution[0])
         log_prob = head.log_prob(distribution[0], sample)
         extras = {"sample": sample, "log_prob": log_prob, "value": value[0]}
+        if self.has_exact_kl:
+            extras |= {"mean": distribution[0], "log_std": self.log_stds().expand_as(sample)}
         action = head.to_action(sample)
         return Decision(action, self.policy.remember(state, action), extras)
 
@@ -55,20 +65,46 @@ class Ppo(OnPolicyAgent):
             gae_lambda=self.config.gae_lambda,
         )
         targets = {"advantage": advantage, "return": advantage + value}
+        if self.config.normalize_advantage and self.config.advantage_scope == "rollout":
+            targets["advantage"] = self.standardized(advantage, self.in_play(rollout))
+        if self.symmetry:
+            targets |= self.symmetry.mirror_rollout(self.policy, rollout)
         counted = ... if valued is None else valued
-        explained = explained_variance(value[counted], targets["return"][counted])
-        return targets, {"explained_variance": explained}
+        metrics = {
+            "explained_variance": explained_variance(value[counted], targets["return"][counted])
+        }
+        if len(log_stds := self.log_stds()):
+            metrics["action_std"] = log_stds.exp().mean()
+        return targets, metrics
 
     def loss(self, batch: Batch) -> Loss:
-        observation, samples = batch.observation, batch.extras["sample"]
-        outputs = self.policy(observation, batch.state, batch.first, samples)
-        actor_loss, metrics = self.actor_loss(outputs.distribution, batch)
-        returns = batch.extras["return"]
-        value_loss = losses.value_loss(outputs.value, returns, self.value_weights(batch))
+        size = batch.reward.shape[1]
+        if self.symmetry:
+            batch = self.symmetry.with_mirrored(batch)
+        outputs = self.policy(batch.observation, batch.state, batch.first, batch.extras["sample"])
+        distribution, value, features = outputs.distribution, outputs.value, outputs.features
+        if self.symmetry and not self.config.symmetry_augment:
+            batch = self.symmetry.without_mirrored(batch, size)
+            distribution, value, features = (x[:, :size] for x in (distribution, value, features))
+        actor_loss, metrics = self.actor_loss(distribution, batch)
+        value_loss = self.value_loss(value, batch)
         loss = actor_loss + self.config.vf_coef * value_loss
-        if auxiliary := self.auxiliary_loss(outputs.features, batch):
+        if auxiliary := self.auxiliary_loss(features, batch):
             loss, metrics = loss + auxiliary[0], metrics | auxiliary[1]
+        if self.symmetry:
+            metrics["symmetry_loss"] = self.symmetry.mirror_loss(outputs.distribution)
+            loss = loss + self.config.symmetry_coef * metrics["symmetry_loss"]
+        if self.has_exact_kl:
+            means, log_std = (batch.extras[name][:, :size] for name in ("mean", "log_std"))
+            now = distribution[:, :size].detach(), self.log_stds().detach()
+            metrics["kl"] = losses.gaussian_kl(means, log_std, *now)
         return loss, metrics | {"value_loss": value_loss, "loss": loss}
+
+    def value_loss(self, value: Tensor, batch: Batch) -> Tensor:
+        returns, weights = batch.extras["return"], self.value_weights(batch)
+        if (clip_range := self.config.clip_range_vf) is None:
+            return losses.value_loss(value, returns, weights)
+        return losses.clipped_value_loss(value, returns, batch.extras["value"], clip_range, weights)
 
     def auxiliary_loss(self, features: Tensor, batch: Batch) -> Loss | None:
         """A subclass returns a further term here, given the actor's features[T, B, D]."""
@@ -79,7 +115,7 @@ class Ppo(OnPolicyAgent):
         log_ratio = head.log_prob(distribution, extras["sample"]) - extras["log_prob"]
         ratio, advantage = log_ratio.exp(), extras["advantage"]
         weights = self.weights(batch)
-        if self.config.normalize_advantage:
+        if self.config.normalize_advantage and self.config.advantage_scope == "minibatch":
             whole = extras.get("advantage_mean"), extras.get("advantage_std")
             advantage = losses.standardize(advantage, weights, *whole)
         policy_loss = losses.clipped_policy_loss(ratio, advantage, clip_range, weights)
@@ -103,6 +139,19 @@ class Ppo(OnPolicyAgent):
         size = ranks.count() * advantage.shape[1] if counted is None else None
         return list(zip(drawn, losses.statistics(moments, size), strict=True))
 
+    def standardized(self, advantage: Tensor, in_play: Tensor | None) -> Tensor:
+        """Standardise a rollout's advantages together with those of the other ranks."""
+        counted = None if in_play is None else in_play.reshape(1, -1)
+        moments = ranks.mean(losses.moments(advantage.reshape(1, -1), counted))
+        size = ranks.count() * advantage.numel() if counted is None else None
+        _, average, std = losses.statistics(moments, size)[0]
+        return losses.standardize(advantage, None, average, std)
+
+    def log_stds(self) -> Tensor:
+        """Return those of all the Box actions, in units where their bounds are ±1."""
+        heads = [head for head in self.policy.head.modules() if isinstance(head, GaussianHead)]
+        return torch.cat([head.log_stds() for head in heads]) if heads else torch.empty(0)
+
     def batch(self, drawn: Any) -> Batch:
         if isinstance(drawn, Tensor):
             return super().batch(drawn)
@@ -118,6 +167,18 @@ class Ppo(OnPolicyAgent):
     def should_stop(self, metrics: Metrics) -> bool | Tensor:
         limit = self.config.target_kl
         return limit is not None and metrics["approx_kl"] > 1.5 * limit
+
+    def adapt(self, metrics: Metrics) -> None:
+        if self.adapts_rate:
+            kl = metrics["kl" if self.has_exact_kl else "approx_kl"]
+            rate = self.scheduled["learning_rate"]
+            rate.copy_(losses.adapted_rate(rate, kl, self.config.desired_kl))
+
+    def iterate(self, progress: float) -> Iteration:
+        iteration = super().iterate(progress)
+        if self.adapts_rate:
+            self.adapted_rate = float(self.scheduled["learning_rate"])
+        return iteration
 
     def endings(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """Return where each return is terminated, and where it is truncated."""
@@ -145,19 +206,34 @@ class Ppo(OnPolicyAgent):
 
     def schedule(self, progress: float) -> dict[str, float]:
         clip_range = self.config.clip_range * SCHEDULES[self.config.clip_schedule](progress)
-        return super().schedule(progress) | {"clip_range": clip_range}
+        rate = {"learning_rate": self.adapted_rate} if self.adapts_rate else None
+        return (rate or super().schedule(progress)) | {"clip_range": clip_range}
 
     def objectives(self) -> dict[str, Objective]:
-        adam = Adam(self.policy.trained_parameters(), max_norm=self.config.max_grad_norm, eps=1e-5)
-        return {"loss": Objective(self.loss, {"policy": adam})}
+        config, policy = self.config, self.policy
+        groups = {"policy": policy.trained_parameters()}
+        if config.separate_clipping:
+            groups = defaultdict(list)
+            for name, part in policy.named_parameters():
+                groups["critic" if policy.belongs_to_critic(name) else "actor"].append(part)
+        adam = partial(Adam, max_norm=config.max_grad_norm, eps=config.adam_eps)
+        return {"loss": Objective(self.loss, {name: adam(own) for name, own in groups.items()})}
 
     def state_size(self) -> int:
         return self.policy.joint_state_size
 
     def state_dict(self) -> State:
-        return super().state_dict() | {"reward_sums": self.reward_sums}
+        state = super().state_dict() | {"reward_sums": self.reward_sums}
+        if self.adapts_rate:
+            state["adapted_rate"] = {"first": self.config.learning_rate, "now": self.adapted_rate}
+        return state | ({"mirrored_state": self.symmetry.state} if self.symmetry else {})
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        if state["collector"]:  # Otherwise the episodes restart, and so do their sums.
+        # A resume that changes the rate, or turns its adaptation on, starts from the given one.
+        if state.get("adapted_rate", {}).get("first") == self.config.learning_rate:
+            self.adapted_rate = state["adapted_rate"]["now"]
+        if state["collector"]:  # Otherwise the episodes restart, and so does what follows them.
             self.reward_sums.copy_(state["reward_sums"])
+            if self.symmetry:
+                self.symmetry.state = state["mirrored_state"].to(self.runtime.device)

@@ -33,6 +33,17 @@ class SinglePpoConfig(OnPolicyConfig):
     )
 
     learning_rate: float = setting(2e-3, "Adam's step size at the start.", above=0)
+    lr_schedule: str = setting(
+        "linear",
+        "How the learning rate falls to 0 over the run. `adaptive` instead moves it at each "
+        "minibatch, to keep the KL near desired_kl.",
+        choices=(*SCHEDULES, "adaptive"),
+    )
+    desired_kl: float = setting(0.01, "The KL that an adaptive learning rate aims at.", above=0)
+    adam_eps: float = setting(1e-5, "The ε in Adam's denominator.", above=0)
+    separate_clipping: bool = setting(
+        False, "The actor's and the critic's gradients each have their own limit.", fixed=True
+    )
     sequence_length: int | None = setting(
         None,
         "The steps that gradients flow through in a recurrent network. Null takes the fitting "
@@ -46,6 +57,9 @@ class SinglePpoConfig(OnPolicyConfig):
         0.95, "The λ of GAE. A higher one gives less bias and more variance.", low=0, high=1
     )
     clip_range: float = setting(0.2, "How far a probability ratio may move from 1.", above=0)
+    clip_range_vf: float | None = setting(
+        None, "How far a value may move from the one in the rollout. Null is no limit.", above=0
+    )
     clip_schedule: str = setting(
         "constant", "How the clip range falls to 0 over the run.", choices=tuple(SCHEDULES)
     )
@@ -61,7 +75,16 @@ class SinglePpoConfig(OnPolicyConfig):
         high=3,
         fixed=True,
     )
-    normalize_advantage: bool = setting(True, "Standardise the advantages in each minibatch.")
+    std_type: str = setting(
+        "log",
+        "What is learnt for Box actions: the log of their std, or the std itself.",
+        choices=("log", "scalar"),
+        fixed=True,
+    )
+    normalize_advantage: bool = setting(True, "Standardise the advantages.")
+    advantage_scope: str = setting(
+        "minibatch", "Those that are standardised together.", choices=("minibatch", "rollout")
+    )
     normalize_reward: bool = setting(
         True, "Divide rewards by the running std of their discounted sums.", fixed=True
     )
@@ -74,8 +97,27 @@ class SinglePpoConfig(OnPolicyConfig):
         choices=("same", "mlp"),
         fixed=True,
     )
+    critic_sizes: list[int] | None = setting(
+        None, "Give the critic an MLP with these widths, whatever `critic` says.", low=1, fixed=True
+    )
     privileged_critic: bool = setting(
         True, "Let the critic read the task's privileged view.", fixed=True
+    )
+    critic_observes: bool = setting(
+        True,
+        "A critic reads the actor's observation beside a privileged view. If false, that view "
+        "must show it all that it needs.",
+        fixed=True,
+    )
+    symmetry: str | None = setting(
+        None, "MODULE:NAME of a function that mirrors observations and actions.", fixed=True
+    )
+    symmetry_augment: bool = setting(True, "The mirrored samples join each minibatch.")
+    symmetry_coef: float = setting(
+        0.0,
+        "The weight of the squared gap between a mirrored sample's mean action and the mirror of "
+        "the original's.",
+        low=0,
     )
 
     def fit_sizes(self, network: CoreConfig, num_envs: int) -> None:
@@ -93,6 +135,9 @@ class SinglePpoConfig(OnPolicyConfig):
         return policy.joint_state_size
 
     def critic_core(self, network: CoreConfig) -> CoreConfig:
+        if self.critic_sizes is not None:
+            activation = getattr(network, "activation", "elu")
+            return MlpConfig(hidden_sizes=self.critic_sizes, activation=activation)
         if self.critic == "mlp":
             return MlpConfig(activation="relu")
         return MlpConfig(hidden_sizes=network.layout.after) if network.layout.shared else network
@@ -100,8 +145,15 @@ class SinglePpoConfig(OnPolicyConfig):
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> ActorCritic:
         if isinstance(network, AfterstateConfig):
             _refuse_layout(network, "network=afterstate")
-        critic = self.critic_core(network)
-        return ActorCritic(spec, network, critic, self.privileged_critic, self.log_std_init)
+        return ActorCritic(
+            spec,
+            network,
+            self.critic_core(network),
+            self.privileged_critic,
+            self.log_std_init,
+            self.std_type,
+            self.critic_observes,
+        )
 
     def build_agent(self, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> Agent:
         return Ppo(self, policy, env, runtime)
@@ -137,6 +189,9 @@ class PpoConfig(SinglePpoConfig):
         if network.whole_network or isinstance(network, AfterstateConfig):
             raise UserError(f"network={network.kind} cannot serve a team. Use network=mlp.")
         _refuse_layout(network, "A team")
+        for key in ("std_type", "critic_observes", "symmetry"):
+            if getattr(self, key) != getattr(SinglePpoConfig(), key):
+                raise UserError(f"A team cannot use algo.{key}={getattr(self, key)}. Leave it out.")
         return TeamActorCritic(
             spec,
             sharing_groups(spec, self.share_weights),

@@ -6,6 +6,7 @@ A team gives `weights`, which have a mean of 1 and are 0 wherever an agent was o
 import torch
 from torch import Tensor
 
+RATE_FACTOR, LOWEST_RATE, HIGHEST_RATE = 1.5, 1e-5, 1e-2
 STATISTICS = ("in_play_share", "advantage_mean", "advantage_std")
 
 
@@ -22,6 +23,28 @@ def clipped_policy_loss(
 
 def value_loss(values: Tensor, returns: Tensor, weights: Tensor | None = None) -> Tensor:
     return mean((values - returns).square(), weights)
+
+
+def clipped_value_loss(
+    values: Tensor, returns: Tensor, old: Tensor, clip_range: float, weights: Tensor | None = None
+) -> Tensor:
+    """A value gains nothing by moving further than `clip_range` from the `old` one."""
+    clipped = old + (values - old).clamp(-clip_range, clip_range)
+    return mean(torch.maximum((values - returns).square(), (clipped - returns).square()), weights)
+
+
+def gaussian_kl(old_mean: Tensor, old_log_std: Tensor, means: Tensor, log_std: Tensor) -> Tensor:
+    """Return KL(old || new) for independent Gaussians[..., A], as a mean over the batch."""
+    change = old_log_std - log_std
+    gaps = (means - old_mean) * (-log_std).exp()
+    return (0.5 * ((2 * change).exp() + gaps.square() - 1) - change).sum(-1).mean()
+
+
+def adapted_rate(rate: Tensor, kl: Tensor, desired_kl: float) -> Tensor:
+    """Lower the rate above twice the desired KL, and raise it below half of that."""
+    lower = (rate / RATE_FACTOR).clamp_min(LOWEST_RATE)
+    higher = (rate * RATE_FACTOR).clamp_max(HIGHEST_RATE)
+    return torch.where(kl > 2 * desired_kl, lower, higher.where(kl < desired_kl / 2, rate))
 
 
 def standardize(

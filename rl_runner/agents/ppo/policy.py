@@ -5,14 +5,14 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
-from rl_runner.interfaces import CoreConfig, Observation, Policy, TaskSpec
+from rl_runner.interfaces import CoreConfig, Encoder, Observation, Policy, TaskSpec
 from rl_runner.networks.afterstate import AfterstateConfig, AfterstateScores
 from rl_runner.networks.heads import INITIAL_GAIN, CategoricalHead, Head, build_head
 from rl_runner.networks.layered import tanh_layers
 from rl_runner.networks.layers import orthogonal_linear
 from rl_runner.networks.normalizers import RewardScaler
 from rl_runner.networks.previous_action import ActionFeatures
-from rl_runner.networks.tower import AlreadyEncoded, Tower
+from rl_runner.networks.tower import AlreadyEncoded, NoFeatures, Tower
 
 
 class Outputs(NamedTuple):
@@ -35,7 +35,10 @@ class ActorCritic(Policy):
         critic_core: CoreConfig,
         privileged_critic: bool,
         log_std_init: float,
+        std_type: str = "log",
+        critic_observes: bool = True,
     ) -> None:
+        """Unless `critic_observes`, a critic that has a privileged view reads nothing else."""
         super().__init__()
         layout, self.actor_core = actor_core.layout, actor_core
         self.action_features = ActionFeatures(spec.action_space) if layout.previous_action else None
@@ -49,7 +52,7 @@ class ActorCritic(Policy):
         self.actor_layers = tanh_layers(core.output_size, own_widths)
         self.feature_size = [core.output_size, *own_widths][-1]
         self.head: Head = (
-            build_head(self.feature_size, spec.action_space, log_std_init)
+            build_head(self.feature_size, spec.action_space, log_std_init, std_type)
             if isinstance(self.actor, Tower)
             else CategoricalHead(None, spec.action_space)
         )
@@ -57,10 +60,14 @@ class ActorCritic(Policy):
         # An encoder with no weights only standardises, so there is nothing to gain by sharing it.
         has_weights = isinstance(self.actor, Tower) and bool([*self.actor.encoder.parameters()])
         self.shares_encoder = has_weights and (spec.encoder is None or spec.encoder.shared)
-        given = AlreadyEncoded(self._tower.encoder.output_size) if self.shares_encoder else None
+        given: Encoder | None = None
+        if self.shares_encoder:
+            given = AlreadyEncoded(self._tower.encoder.output_size)
         if self.shares_core:
             given = AlreadyEncoded(core.output_size)
         privileged_size = spec.privileged_size if privileged_critic else 0
+        if privileged_size and not (critic_observes or self.shares_core):
+            self.shares_encoder, given = False, NoFeatures()
         self.critic: Tower | None = None
         if not actor_core.whole_network:
             extra_size = 0 if self.shares_core else previous_size  # A shared core has read it.

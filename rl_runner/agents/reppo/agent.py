@@ -50,6 +50,7 @@ class Reppo(OnPolicyAgent):
         metrics = critic.value.prepare(ranks.stacked(returns), foreseen)
         self.check_range(float(metrics.get("clamped_share", 0)))
         old = policy.gaussian(rollout.observation.map(lambda part: part.flatten(0, 1)))
+        metrics |= {"action_std": old.std.mean()}
         return {
             "encoded_return": critic.value.encode(returns),
             "outcome": torch.cat([next_features, reward.unsqueeze(-1)], dim=-1),

@@ -141,3 +141,8 @@ class SoftActorCritic(Policy):
     ) -> tuple[Tensor, Tensor]:
         index, state = self.step(observation, state, first, deterministic)
         return self.actions.to_action(index), state
+
+    def remember(self, state: Tensor, action: Tensor) -> Tensor:
+        if isinstance(self.actor, AfterstateScores):
+            return state
+        return self.actor.tower.remember(state, self.actions.to_index(action))

@@ -12,7 +12,7 @@ from rl_runner.envs import records
 from rl_runner.envs.drone import step_op, task
 from rl_runner.envs.drone.geometric import GeometricController
 from rl_runner.envs.drone.gym_env import action_space, observation_space
-from rl_runner.envs.drone.parameters import METRICS, PRIVILEGED_SIZE
+from rl_runner.envs.drone.parameters import METRICS
 from rl_runner.envs.drone.picture import Camera
 from rl_runner.envs.drone.settings import MOVABLE, DroneSettings
 from rl_runner.envs.drone.state import DRONE
@@ -42,7 +42,7 @@ class DroneBatch(MovableKeys):
         self.spec = TaskSpec(
             observation_space(self.task),
             action_space(),
-            privileged_size=PRIVILEGED_SIZE,
+            privileged_size=self.task.sizes[1],
             time_limit=self.task.episode_steps,
         )
         self.num_envs, self.stagger, self.device = num_envs, stagger, device
@@ -50,7 +50,7 @@ class DroneBatch(MovableKeys):
         self.state = torch.zeros(num_envs * DRONE.itemsize, dtype=torch.uint8, device=device)
         self.record = _bytes(self.task.record).to(device, copy=True)
         self.table = torch.tensor(self.task.table, device=device).contiguous()
-        self.feature_count, self.camera = self.task.observation_size, Camera()
+        self.sizes, self.camera = self.task.sizes, Camera()
 
     @property
     def drones(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class DroneBatch(MovableKeys):
         if action.shape != (self.num_envs, 4):  # The kernel does not check its indices.
             raise ValueError(f"Actions must have the shape ({self.num_envs}, 4): {action.shape}")
         arrays = self.state, self.record, self.table
-        outputs = step_op.step(*arrays, self.feature_count, action.to(self.device))
+        outputs = step_op.step(*arrays, self.sizes, action.to(self.device))
         reward, terminated, truncated, partial = outputs[6:10]
         return Step(
             _observation(*outputs[:3]),
@@ -97,6 +97,8 @@ class DroneBatch(MovableKeys):
         return moved
 
     def baselines(self) -> Mapping[str, Callable[[Observation], Tensor]]:
+        if self.task.throttle or self.task.any_airframe:
+            return {}
         return {"geometric": GeometricController(lambda: self.drones, self.task)}
 
     def render(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""`env=drone3d` and `env=drone_track`: the task's settings, and the choice of how its envs run."""
+"""The drone's tasks: their settings, and the choice of how their envs run."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields
@@ -8,9 +8,11 @@ from rl_runner.adapters.env_group import Recipe
 from rl_runner.adapters.hosted import VectorizedConfig
 from rl_runner.envs.drone.batch import DroneBatch
 from rl_runner.envs.drone.gym_env import INFO_METRICS, DroneEnv
-from rl_runner.envs.drone.settings import DroneSettings, TrackingSettings
+from rl_runner.envs.drone.parameters import SENSED_SIZE
+from rl_runner.envs.drone.settings import AnySettings, DroneSettings, TrackingSettings
 from rl_runner.envs.drone.workers import DronesInWorkers, SeparateDrones
-from rl_runner.interfaces import BatchedEnv, NativeTaskConfig
+from rl_runner.errors import UserError
+from rl_runner.interfaces import BatchedEnv, NativeTaskConfig, TaskConfig
 from rl_runner.settings import setting
 
 
@@ -31,6 +33,17 @@ class DroneConfig(DroneSettings, VectorizedConfig, NativeTaskConfig):
     def forget_files(self, keys: Collection[str]) -> None:
         self.files = {key: kept for key, kept in self.files.items() if key not in keys}
 
+    def inputs_for(self, trained_on: TaskConfig) -> list[int] | None:
+        """A policy that was trained to sense the velocity finds it in the privileged view."""
+        if not isinstance(trained_on, DroneConfig):
+            return None
+        for key in ("control", "preview", "action_history"):
+            if getattr(self, key) != (theirs := getattr(trained_on, key)):
+                raise UserError(f"The teacher was trained with env.{key}={theirs}. Use the same.")
+        size = self.task().observation_size
+        sensed = 0 if trained_on.hide_velocity or not self.hide_velocity else size
+        return [*range(sensed, sensed + SENSED_SIZE), *range(SENSED_SIZE, size)]
+
     def build(self, num_envs: int, training: bool) -> BatchedEnv:
         # All three ways fly the very same episodes, so evaluation takes the fastest.
         if self.vectorize == "native" or not training:
@@ -49,4 +62,9 @@ class DroneConfig(DroneSettings, VectorizedConfig, NativeTaskConfig):
 
 @dataclass
 class TrackingConfig(TrackingSettings, DroneConfig):
+    pass
+
+
+@dataclass
+class AnyDroneConfig(AnySettings, DroneConfig):
     pass

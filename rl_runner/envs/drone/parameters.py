@@ -10,14 +10,14 @@ from rl_runner.envs.drone.airframes import Airframe
 from rl_runner.envs.drone.vectors import Vector
 
 PHYSICS_RATE = 200  # Hz
-EPISODE_SECONDS = 10
 SETTLING_SECONDS = 2  # The tracking error leaves out this much of an episode's start.
 FINAL_SECONDS = 2  # The final distance is the mean over this much of an episode's end.
-SUCCESS_DISTANCE = 0.25  # m
+MOST_DROPPED = 3  # No more observations than this are lost in a row.
 PREVIEW_INTERVAL = 0.1  # s
 
 SENSED_SIZE = 12  # Every observation begins with this many entries.
 PRIVILEGED_SIZE = 15
+DESCRIPTION_SIZE = 13  # With control=throttle, the privileged view also describes the airframe.
 METRICS = ("success_rate", "crash_rate", "final_distance", "tracking_error", "action_change")
 
 POINT, CIRCLE, FIGURE_EIGHT, RANDOM, TABLE = range(5)
@@ -38,7 +38,9 @@ class Task:
 
     frame: Airframe
     reward: Reward
+    any_airframe: bool  # Each episode draws its own, in place of `frame`.
     direct_motors: bool
+    throttle: bool
     path_kind: int
     table: np.ndarray  # [M, 3] m, a file's path at even intervals
     episode_steps: int
@@ -49,6 +51,7 @@ class Task:
     wind_scale: float
     wind_speed: float
     interval_jitter: float
+    drop_rate: float
     hide_velocity: bool
     sensor_noise: float
     mass_spread: float
@@ -60,6 +63,7 @@ class Task:
     target_speed: float
     start_distance: float
     crash_distance: float
+    success_distance: float
     period: float
     preview: int
     action_history: int
@@ -67,6 +71,12 @@ class Task:
     @property
     def observation_size(self) -> int:
         return SENSED_SIZE + 3 * self.preview + 4 * self.action_history
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """Those of the observation and of the privileged view."""
+        more = self.observation_size - SENSED_SIZE + DESCRIPTION_SIZE
+        return self.observation_size, PRIVILEGED_SIZE + self.throttle * more
 
     @cached_property
     def record(self) -> np.ndarray:

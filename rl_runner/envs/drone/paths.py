@@ -6,7 +6,7 @@ import numpy as np
 
 from rl_runner.backends.kernels.jit import inline
 from rl_runner.backends.kernels.random import angle, uniform
-from rl_runner.envs.drone.airframes import Airframe, unpack_airframe
+from rl_runner.envs.drone.airframes import Airframe
 from rl_runner.envs.drone.parameters import CIRCLE, POINT, RANDOM, TABLE, Task
 from rl_runner.envs.drone.physics import GRAVITY, TOP_RATES, top_acceleration
 from rl_runner.envs.drone.state import PATH_WAVES, Drone
@@ -56,10 +56,10 @@ def _sum_of_waves(drone: Drone, time: float) -> Vector:
 
 
 @inline
-def begin_path(drone: Drone, task: Task) -> None:
+def begin_path(drone: Drone, task: Task, frame: Airframe) -> None:
     """Set the episode's waves. A lap leaves all but the first at zero."""
     if task.path_kind == RANDOM:
-        _draw_waves(drone, unpack_airframe(task.frame))
+        _draw_waves(drone, frame)
     elif task.path_kind != POINT and task.path_kind != TABLE:
         rate, loops = 2 * math.pi / task.period, 1.0 if task.path_kind == CIRCLE else 2.0
         write(drone.path_amplitude[0], (1.0, 1 / loops, 0.0))

@@ -63,6 +63,18 @@ def command_motors(frame: Airframe, action: PerRotor) -> PerRotor:
 
 
 @inline
+def command_throttle(frame: Airframe, action: PerRotor) -> PerRotor:
+    """Return rotor speeds for control=throttle, where -1 is at rest and 1 is the top speed."""
+    half = frame.top_speed / 2
+    return (
+        half * (1 + action[0]),
+        half * (1 + action[1]),
+        half * (1 + action[2]),
+        half * (1 + action[3]),
+    )
+
+
+@inline
 def command_rates(frame: Airframe, action: PerRotor, rates: Vector) -> PerRotor:
     """Return rotor speeds for control=rates, from a thrust and a proportional loop on the rates."""
     thrust = frame.mass * GRAVITY * (1 + action[0])

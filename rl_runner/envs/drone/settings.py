@@ -8,10 +8,10 @@ import numpy as np
 
 from rl_runner.envs.drone.airframe_file import airframe_from, read_airframe
 from rl_runner.envs.drone.airframes import AIRFRAMES, Airframe
+from rl_runner.envs.drone.any_airframe import THRUST_TO_WEIGHT
 from rl_runner.envs.drone.flyable import check_flyable, tabulate_file, tabulate_lap
 from rl_runner.envs.drone.parameters import (
     CIRCLE,
-    EPISODE_SECONDS,
     FIGURE_EIGHT,
     FINAL_SECONDS,
     PATH_KINDS,
@@ -22,13 +22,13 @@ from rl_runner.envs.drone.parameters import (
     Task,
 )
 from rl_runner.envs.drone.paths import TABLE_RATE
-from rl_runner.envs.drone.physics import GRAVITY, top_acceleration
+from rl_runner.envs.drone.physics import GRAVITY, speed_for, top_acceleration
 from rl_runner.envs.drone.state import KEPT_ACTIONS
 from rl_runner.errors import UserError, suggest
 from rl_runner.settings import setting
 
 USUAL_PERIOD = 5.5
-BUILT_IN = {"airframe": tuple(AIRFRAMES), "trajectory": tuple(PATH_KINDS)}
+BUILT_IN = {"airframe": (*AIRFRAMES, "any"), "trajectory": tuple(PATH_KINDS)}
 FILE_KINDS = {"airframe": "YAML", "trajectory": "CSV"}
 
 
@@ -50,6 +50,7 @@ MOVABLE = (
     "wind_scale",
     "wind_speed",
     "interval_jitter",
+    "drop_rate",
     "sensor_noise",
     "mass_spread",
     "thrust_spread",
@@ -92,17 +93,46 @@ def _crash_distance(default: float) -> Any:
     return setting(default, meaning, above=0, high=100)
 
 
+def _airframe(default: str) -> Any:
+    meaning = (
+        "The quadrotor: `hummingbird`, `crazyflie`, a YAML file, or `any` for a new one each "
+        "episode."
+    )
+    return setting(default, meaning, text=True)
+
+
+def _control(default: str) -> Any:
+    meaning = (
+        "An action sets the total thrust and the body rates, each motor's thrust, or each motor's "
+        "share of its top speed."
+    )
+    return setting(default, meaning, choices=("rates", "motors", "throttle"))
+
+
+def _control_rate(default: int) -> Any:
+    return setting(default, "The policy acts this many times a second: 50 or 100.")
+
+
+def _episode_seconds(default: float) -> Any:
+    meaning = "The length of an episode, unless it follows a file."
+    return setting(default, meaning, low=SETTLING_SECONDS + FINAL_SECONDS, high=3600)
+
+
+def _success_distance(default: float) -> Any:
+    meaning = "An episode succeeds if its mean distance over the last 2 s is below this, in metres."
+    return setting(default, meaning, above=0)
+
+
+def _wind_scale(default: float) -> Any:
+    return setting(default, "The wind's strength scales with this, in m/s.", low=0, high=100)
+
+
 @dataclass
 class DroneSettings:
-    airframe: str = setting(
-        "hummingbird", "The quadrotor: `hummingbird`, `crazyflie`, or a YAML file.", text=True
-    )
-    control: str = setting(
-        "rates",
-        "An action sets the total thrust and the body rates, or else each motor's thrust.",
-        choices=("rates", "motors"),
-    )
-    control_rate: int = setting(50, "The policy acts this many times a second: 50 or 100.")
+    airframe: str = _airframe("hummingbird")
+    control: str = _control("rates")
+    control_rate: int = _control_rate(50)
+    episode_seconds: float = _episode_seconds(10.0)
     trajectory: str = _trajectory("point")
     period: float = setting(
         USUAL_PERIOD, "The seconds that a lap of `circle` or `figure8` takes.", low=0.5, high=1000
@@ -111,12 +141,14 @@ class DroneSettings:
     action_history: int = _action_history(0)
     start_distance: float = _start_distance(3.0)
     crash_distance: float = _crash_distance(10.0)
-    wind_scale: float = setting(
-        10.0, "The wind's strength scales with this, in m/s.", low=0, high=100
-    )
+    success_distance: float = _success_distance(0.25)
+    wind_scale: float = _wind_scale(10.0)
     wind_speed: float = setting(5.0, "Gusts change faster as this rises.", low=0, high=100)
     interval_jitter: float = setting(
         0.0, "Each control interval is longer or shorter by up to this share.", low=0, high=0.95
+    )
+    drop_rate: float = setting(
+        0.0, "The chance that an observation is lost, so that an action is held.", low=0, high=0.9
     )
     hide_velocity: bool = setting(False, "If true, the policy sees zeros in place of the velocity.")
     sensor_noise: float = setting(0.0, "Each sensed number gets noise with this std.", low=0)
@@ -167,6 +199,8 @@ class DroneSettings:
                     f"env.{key} must be one of {', '.join(names)}, or a {FILE_KINDS[key]} file, "
                     f"not {value!r}.{suggest(value, names)}"
                 )
+        if self.airframe == "any" and self.control == "rates":
+            raise UserError("env.airframe=any has no rate loop. Set env.control=throttle.")
         if self.control_rate not in (50, 100):
             raise UserError(f"env.control_rate must be 50 or 100, not {self.control_rate}.")
         if self.start_distance * 3**0.5 >= self.crash_distance:
@@ -196,7 +230,7 @@ class DroneSettings:
         """Refuse an airframe that cannot lift itself, or a path that it cannot fly."""
         self.read_files()
         frame, kind = self._frame(), PATH_KINDS.get(self.trajectory, TABLE)
-        table, seconds = np.zeros((2, 3)), float(EPISODE_SECONDS)
+        table, seconds = np.zeros((2, 3)), self.episode_seconds
         if kind == TABLE:
             table = tabulate_file(str(self.files["trajectory"]["contents"]))
             seconds = max((len(table) - 1) / TABLE_RATE, SETTLING_SECONDS + FINAL_SECONDS)
@@ -207,13 +241,15 @@ class DroneSettings:
         return Task(
             frame=frame,
             reward=Reward(*astuple(self.reward)),
+            any_airframe=self.airframe == "any",
             direct_motors=self.control == "motors",
+            throttle=self.control == "throttle",
             path_kind=kind,
             table=table,
             episode_steps=round(seconds * self.control_rate),
             interval=1 / self.control_rate,
             substeps=PHYSICS_RATE // self.control_rate,
-            **{key.name: getattr(self, key.name) for key in fields(Task)[8:]},
+            **{key.name: getattr(self, key.name) for key in fields(Task)[10:]},
         )
 
     def notes(self) -> list[str]:
@@ -229,6 +265,11 @@ class DroneSettings:
         return notes
 
     def _frame(self) -> Airframe:
+        if self.airframe == "any":  # A path must suit the weakest that can be drawn.
+            frame = AIRFRAMES["hummingbird"]
+            return frame._replace(
+                top_speed=speed_for(frame, THRUST_TO_WEIGHT[0] * frame.mass * GRAVITY / 4)
+            )
         if self.airframe in AIRFRAMES:
             return AIRFRAMES[self.airframe]
         return airframe_from(self.files["airframe"]["contents"], self.airframe)
@@ -254,4 +295,20 @@ class TrackingSettings(DroneSettings):
     crash_distance: float = _crash_distance(2.0)
     reward: RewardSettings = setting(
         RewardSettings(distance=0.2, closeness=0.8, sharpness=10.0, action_change=0.1), ""
+    )
+
+
+@dataclass
+class AnySettings(TrackingSettings):
+    """The same keys, with the defaults of `env=drone_any`."""
+
+    airframe: str = _airframe("any")
+    control: str = _control("throttle")
+    control_rate: int = _control_rate(100)
+    episode_seconds: float = _episode_seconds(5.0)
+    preview: int = _preview(4)
+    success_distance: float = _success_distance(0.15)
+    wind_scale: float = _wind_scale(0.0)
+    reward: RewardSettings = setting(
+        RewardSettings(distance=0.5, closeness=0.5, sharpness=5.0, action_change=0.5), ""
     )

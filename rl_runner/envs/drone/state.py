@@ -42,6 +42,7 @@ DRONE = np.dtype(
         ("path_amplitude", "f8", (PATH_WAVES, 3)),  # m
         ("path_frequency", "f8", (PATH_WAVES, 3)),  # rad/s
         ("path_phase", "f8", (PATH_WAVES, 3)),
+        ("airframe", "f8", 15),  # With env.airframe=any, this has the episode's own.
     ],
     align=True,
 )

@@ -1,6 +1,7 @@
 """The task's resets, steps, observations and rewards. The CPU and the GPU both run this code."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from itertools import starmap
 
@@ -10,15 +11,17 @@ from numpy import ndarray as Array
 from rl_runner.backends.kernels.jit import inline, kernel
 from rl_runner.backends.kernels.random import angle, below, normal, uniform
 from rl_runner.envs.drone.airframes import Airframe, unpack_airframe
+from rl_runner.envs.drone.any_airframe import describe_airframe, draw_airframe, drawn_airframe
 from rl_runner.envs.drone.parameters import (
+    DESCRIPTION_SIZE,
     FINAL_SECONDS,
     METRICS,
+    MOST_DROPPED,
     PHYSICS_RATE,
     PREVIEW_INTERVAL,
     PRIVILEGED_SIZE,
     SENSED_SIZE,
     SETTLING_SECONDS,
-    SUCCESS_DISTANCE,
     Task,
 )
 from rl_runner.envs.drone.paths import begin_path, reference
@@ -27,6 +30,7 @@ from rl_runner.envs.drone.physics import (
     PerRotor,
     command_motors,
     command_rates,
+    command_throttle,
     fly,
     speed_for,
 )
@@ -52,6 +56,11 @@ Arrays = tuple[Array, ...]
 
 
 @inline
+def airframe_of(drone: Drone, task: Task) -> Airframe:
+    return drawn_airframe(drone) if task.any_airframe else unpack_airframe(task.frame)
+
+
+@inline
 def begin_episode(drone: Drone, task: Task, table: Array, stagger: bool) -> None:
     for axis in range(3):
         drone.position[axis] = uniform(drone, -task.start_distance, task.start_distance)
@@ -60,7 +69,9 @@ def begin_episode(drone: Drone, task: Task, table: Array, stagger: bool) -> None
     heading = angle(drone)
     level = (math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2))
     write(drone.attitude, turn(level, (uniform(drone, -0.2, 0.2), uniform(drone, -0.2, 0.2), 0.0)))
-    frame = unpack_airframe(task.frame)
+    if task.any_airframe:
+        draw_airframe(drone)
+    frame = airframe_of(drone, task)
     for rotor in range(4):
         drone.rotor_speeds[rotor] = speed_for(frame, frame.mass * GRAVITY / 4)
     drone.mass_factor = 1 + uniform(drone, -task.mass_spread, task.mass_spread)
@@ -71,7 +82,7 @@ def begin_episode(drone: Drone, task: Task, table: Array, stagger: bool) -> None
     drone.clock = drone.head_start = below(drone, task.episode_steps) if stagger else 0
 
     # What follows draws only if it is asked for, which leaves the plain task's episodes alone.
-    begin_path(drone, task)
+    begin_path(drone, task, frame)
     drone.inertia_error = drone.lag_error = delay_error = 0.0
     if task.inertia_spread or task.lag_spread or task.delay_spread:
         drone.inertia_error = uniform(drone, -task.inertia_spread, task.inertia_spread)
@@ -103,16 +114,22 @@ def begin_step(drone: Drone, task: Task, action: Array) -> None:
         drone.actions[drone.steps % KEPT_ACTIONS, i] = min(max(np.float64(action[i]), -1.0), 1.0)
     jitter = uniform(drone, -task.interval_jitter, task.interval_jitter)
     drone.interval = task.interval * (1 + jitter)
+    for _ in range(MOST_DROPPED if task.drop_rate else 0):
+        if uniform(drone, 0.0, 1.0) >= task.drop_rate:
+            break
+        drone.interval += task.interval  # The observation is lost, so the action is held.
     drone.time += drone.interval
     drone.clock += 1
 
 
 @inline
-def physics_step(drone: Drone, task: Task, frame: Airframe, substep: int) -> None:
-    substeps = task.substeps
+def physics_step(drone: Drone, task: Task, substep: int) -> None:
+    frame, substeps = airframe_of(drone, task), task.substeps
     age = (drone.delay - substep + substeps - 1) // substeps if drone.delay else 0
     action = past_action(drone, age)
-    if task.direct_motors:
+    if task.throttle:
+        commands = command_throttle(frame, action)
+    elif task.direct_motors:
         commands = command_motors(frame, action)
     else:
         commands = command_rates(frame, action, read(drone.rates))
@@ -140,6 +157,10 @@ def observe(drone: Drone, task: Task, table: Array, views: Arrays, row: int) -> 
         write(observation, add(read(observation), onwards), SENSED_SIZE + 3 * k)
     for age in range(task.action_history):
         write(observation, past_action(drone, age), SENSED_SIZE + 3 * task.preview + 4 * age)
+    if task.throttle:  # A teacher reads nothing else, so it is also shown the path ahead.
+        describe_airframe(drone, airframe_of(drone, task), privileged, PRIVILEGED_SIZE)
+        for i in range(SENSED_SIZE, len(observation)):
+            privileged[i - SENSED_SIZE + PRIVILEGED_SIZE + DESCRIPTION_SIZE] = observation[i]
 
 
 @inline
@@ -170,7 +191,7 @@ def score(drone: Drone, task: Task, outcome: Arrays, row: int) -> bool:
     if drone.clock > task.episode_steps - final_steps:
         drone.final_distance_sum += distance
     mean_distance = drone.final_distance_sum / final_steps if timed_out else math.nan
-    success_rate[row] = mean_distance < SUCCESS_DISTANCE
+    success_rate[row] = mean_distance < task.success_distance
     crash_rate[row] = crashed
     final_distance[row] = mean_distance
     tracking_error[row] = drone.error_sum / settled_steps if settled_steps > 0 else math.nan
@@ -195,13 +216,12 @@ def advance(
     """
     task, following, final = tasks[0], outputs[:3], outputs[3:6]
     if mode >= STEP:
-        frame = unpack_airframe(task.frame)
         for i in range(first, last):
             begin_step(drones[i], task, actions[i])
         # A substep waits for the one before it. With drones innermost, a CPU overlaps their work.
         for substep in range(task.substeps):
             for i in range(first, last):
-                physics_step(drones[i], task, frame, substep)
+                physics_step(drones[i], task, substep)
     for i in range(first, last):
         drone, resets = drones[i], True
         if mode >= STEP:
@@ -220,13 +240,15 @@ def advance(
 def copy_row(source: Arrays, target: Arrays, row: int) -> None:
     for column in range(source[0].shape[1]):
         target[0][row, column] = source[0][row, column]
-    for column in range(PRIVILEGED_SIZE):
+    for column in range(source[1].shape[1]):
         target[1][row, column] = source[1][row, column]
     target[2][row] = source[2][row]
 
 
 @cache
-def output_layout(count: int, size: int) -> list[tuple[tuple[int, ...], np.dtype]]:
+def output_layout(
+    count: int, size: int, privileged_size: int
+) -> list[tuple[tuple[int, ...], np.dtype]]:
     """Return the shape and dtype of each output of `advance`, for `size` features.
 
     0 to 2 are the next observation's features, privileged view and elapsed time, and 3 to 5 are
@@ -235,19 +257,24 @@ def output_layout(count: int, size: int) -> list[tuple[tuple[int, ...], np.dtype
     """
     real = np.dtype(np.float32)
     number, flag = ((count,), real), ((count,), np.dtype(bool))
-    views = [((count, size), real), ((count, PRIVILEGED_SIZE), real), number]
+    views = [((count, size), real), ((count, privileged_size), real), number]
     return [*views, *views, number, flag, flag, flag, *[number] * len(METRICS)]
 
 
 def run(mode: int, drones: Array, task: Task, actions: Array | None = None) -> Arrays:
     """Call `advance` on all the drones, on the CPU, and return its outputs."""
-    return run_packed(mode, drones, task.record, task.table, task.observation_size, actions)
+    return run_packed(mode, drones, task.record, task.table, task.sizes, actions)
 
 
 def run_packed(
-    mode: int, drones: Array, record: Array, table: Array, size: int, actions: Array | None
+    mode: int,
+    drones: Array,
+    record: Array,
+    table: Array,
+    sizes: Sequence[int],
+    actions: Array | None,
 ) -> Arrays:
-    outputs = tuple(starmap(np.empty, output_layout(len(drones), size)))
+    outputs = tuple(starmap(np.empty, output_layout(len(drones), *sizes)))
     actions = np.empty((0, 4)) if actions is None else actions
     actions = np.ascontiguousarray(actions, np.float32)
     advance(0, len(drones), mode, drones, record, table, actions, outputs)

@@ -6,7 +6,7 @@ import textwrap
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gymnasium.spaces import Box, Space, flatdim
+from gymnasium.spaces import Box, Dict, Space, flatdim
 
 from rl_runner import spaces
 from rl_runner.errors import UserError
@@ -94,9 +94,10 @@ def _usage(deployed: Deployed, masked: bool) -> list[str]:
     flat = "flat, as gymnasium.spaces.flatten gives it"
     remembers = "zeros at an episode's start, and updated in place"
     timed = "the time since the last observation, where a usual step is 1"
+    view = Dict(list(deployed.groups.items())) if deployed.groups else deployed.view
     notes = [
         "Takes one step. It keeps nothing between calls but `state`.",
-        f"observation: raw and {flat}.{_layout(deployed.view, flatdim)}",
+        f"observation: raw and {flat}.{_layout(view, flatdim)}",
         *(["action_mask: nonzero for each legal option."] if masked else []),
         f"state: {remembers if deployed.policy.state_size else 'unused, so it may be NULL'}.",
         f"elapsed: {timed if deployed.timed else 'unused'}.",

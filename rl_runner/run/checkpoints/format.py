@@ -18,6 +18,7 @@ from rl_runner.run.output.atomic import write_atomically
 
 FORMAT_VERSION = 3
 SPACE_FIELDS = ("observation_space", "action_space")
+GROUP_FIELDS = ("groups", "privileged_groups")
 LARGEST_COPIED_BYTES = 2**24
 
 
@@ -38,7 +39,7 @@ class Checkpoint:
         tensors: dict[str, Tensor] = {}
         state = write_replay(self.state, paths[0].parent)
         plain = replace(self, state=_take_tensors(state, "", tensors))
-        contents = json.dumps(vars(plain) | {"spec": _spec_to_json(self.spec)})
+        contents = json.dumps(vars(plain) | {"spec": spec_to_json(self.spec)})
         header = {
             "format_version": str(FORMAT_VERSION),
             "rl_runner": contents,
@@ -67,7 +68,7 @@ class Checkpoint:
                 # Even a small mapped tensor would hold the whole file for as long as it lives.
                 small = tensor.nbytes <= LARGEST_COPIED_BYTES
                 _put_back(contents["state"], name, tensor.clone() if small else tensor)
-            contents["spec"] = _spec_from_json(contents["spec"])
+            contents["spec"] = spec_from_json(contents["spec"])
             upgrade(contents, int(header["format_version"]))
             return Checkpoint(**contents)
         except UserError:
@@ -110,13 +111,17 @@ def _put_back(state: State, name: str, tensor: Tensor) -> None:
     state[key] = tensor
 
 
-def _spec_to_json(spec: TaskSpec) -> dict[str, Any]:
+def spec_to_json(spec: TaskSpec) -> dict[str, Any]:
     values = {entry.name: getattr(spec, entry.name) for entry in fields(TaskSpec)}
     del values["encoder"]  # The config holds it.
+    for name in GROUP_FIELDS:
+        values[name] = {group: spaces.to_json(space) for group, space in values[name].items()}
     return values | {name: spaces.to_json(values[name]) for name in SPACE_FIELDS}
 
 
-def _spec_from_json(values: dict[str, Any]) -> TaskSpec:
+def spec_from_json(values: dict[str, Any]) -> TaskSpec:
     rebuilt: dict[str, Any] = {name: spaces.from_json(values[name]) for name in SPACE_FIELDS}
+    for name in values.keys() & GROUP_FIELDS:
+        rebuilt[name] = {group: spaces.from_json(own) for group, own in values[name].items()}
     rebuilt["agents"] = tuple(values["agents"])
     return TaskSpec(**values | rebuilt)

@@ -1,5 +1,6 @@
 """A trained policy for use outside the trainer: NumPy in and out, with SB3's `predict`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,6 +13,7 @@ from rl_runner.backends.machine import choose_device
 from rl_runner.errors import RunError, UserError
 from rl_runner.experience.checks import check_observation
 from rl_runner.interfaces import AgentConfig, Observation, Policy, TaskSpec
+from rl_runner.interfaces.history import WithHistory
 from rl_runner.run.checkpoints.trust import UNUSED_BY_POLICY, check_trust
 from rl_runner.run.checkpoints.weights import restore_policy
 from rl_runner.run.config import RunConfig
@@ -22,11 +24,12 @@ class TrainedPolicy:
     def __init__(
         self, policy: Policy, spec: TaskSpec, device: torch.device, algo: AgentConfig
     ) -> None:
-        self.observation_space, self.action_space = spec.observation_space, spec.action_space
-        self._policy = policy.to(device)
+        self.observation_space, self.action_space = spec.frame_space, spec.action_space
+        self._policy = WithHistory.if_needed(policy, spec).to(device)
+        self._only_group = next(iter(spec.groups)) if len(spec.groups) == 1 else None
         self._device, self._masked, self._algo = device, spec.masked, algo
-        self._observes_mask = spaces.observes_mask(spec.observation_space, spec.action_space)
-        self._flatten = spaces.Flattener(spec.observation_space)
+        self._observes_mask = spaces.observes_mask(spec.frame_space, spec.action_space)
+        self._flatten = spaces.Flattener(spec.frame_space)
 
     @torch.no_grad()
     def predict(
@@ -41,9 +44,11 @@ class TrainedPolicy:
     ) -> tuple[Any, np.ndarray | None]:
         """Return the action for one raw observation or a batch, and the state for the next call.
 
-        The state is None for a feed-forward network. It restarts where `episode_start` is true,
+        The state is None for a policy with no memory. It restarts where `episode_start` is true,
         and otherwise carries on. `elapsed` is the time since the last observation, 1 being usual.
         """
+        if isinstance(observation, Mapping) and self._only_group in observation:
+            observation = observation[self._only_group]
         batch = self._flatten.batch_shape(observation)
         count = batch[0] if batch else 1
         features = torch.from_numpy(self._flatten(observation, batch)).view(count, -1)

@@ -9,7 +9,7 @@ from rl_runner.errors import UserError
 from rl_runner.user_code import is_handed
 
 # These list what is left unused, so that a key added later needs trust until it is listed.
-UNUSED_IN_PLAY = ("writer", "out", "init_from")
+UNUSED_IN_PLAY = ("writer", "out", "init_from", "algo.symmetry")
 UNUSED_BY_POLICY = (*UNUSED_IN_PLAY, "env")
 
 OUR_WRITERS = [f"rl_runner.run.output.trackers.{name}Writer" for name in ("Mlflow", "Wandb")]
@@ -24,11 +24,12 @@ def check_trust(
 ) -> None:
     """Refuse a config that names outside code, unless the user trusts it.
 
-    `unused` lists the top-level keys that the caller never acts on. `own` lists the entries of
+    `unused` lists the keys and sections that the caller never acts on. `own` lists the entries of
     `outside_code` that came from the user's command, and not from the file.
     """
-    used = {key: value for key, value in config.items() if key not in unused}
-    if not trust and (named := [entry for entry in outside_code(used) if entry not in own]):
+    skipped = tuple(key + end for key in unused for end in ".=")
+    named = [each for each in outside_code(config) if not (each in own or each.startswith(skipped))]
+    if named and not trust:
         raise UserError(
             f"{path} names code outside rl_runner: {'; '.join(named)}. Opening it may run that "
             "code. If you trust where it came from, add trust=true."
@@ -58,5 +59,5 @@ def _names_code(key: str, value: str) -> bool:
     if key == "writer._target_" and value in OUR_WRITERS:
         return False
     is_import = key.endswith("_target_") or key.startswith("env.wrappers.")
-    names_module = key == "env.id" and ":" in value and not is_handed(value)
+    names_module = key in ("env.id", "algo.symmetry") and ":" in value and not is_handed(value)
     return is_import or names_module or "${" in value

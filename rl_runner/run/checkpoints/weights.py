@@ -20,15 +20,20 @@ log = logging.getLogger(__name__)
 MOST_NAMED = 3
 
 
-def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path, spec: TaskSpec) -> None:
-    """Load the weights into a policy that was built for the task `spec`."""
-    stored = checkpoint.state["policy"]
-    there = {name: list(value.shape) for name, value in stored.items()}
-    here = {name: list(value.shape) for name, value in policy.state_dict().items()}
+def load_weights(
+    policy: Policy, checkpoint: Checkpoint, path: Path, spec: TaskSpec, needs_critic: bool = True
+) -> bool:
+    """Load the weights into a policy that was built for the task `spec`.
+
+    Return whether the critic's were among them, as they must be if it `needs_critic`.
+    """
+    stored, own = checkpoint.state["policy"], policy.state_dict()
+    there, here = ({name: list(v.shape) for name, v in each.items()} for each in (stored, own))
+    differing = [name for name in here | there if here.get(name) != there.get(name)]
     misfits = [
         f"{name} is {there.get(name, 'absent')} there and {here.get(name, 'absent')} here"
-        for name in here | there
-        if here.get(name) != there.get(name)
+        for name in differing
+        if needs_critic or not policy.belongs_to_critic(name)
     ]
     if misfits:
         more = f"; and {len(misfits) - MOST_NAMED} more" if len(misfits) > MOST_NAMED else ""
@@ -39,6 +44,10 @@ def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path, spec: TaskS
             f"from algo={algo['kind']} network={network['kind']} env={env['name']}: use the "
             f"network settings and the spaces that they were trained with, and encoder={encoder}."
         )
+    if differing:
+        stored = {
+            name: own[name] if policy.belongs_to_critic(name) else stored[name] for name in own
+        }
     policy.load_state_dict(stored)
     trained = checkpoint.spec
     if trained.action_space != as_stored(spec.action_space):
@@ -52,6 +61,7 @@ def load_weights(policy: Policy, checkpoint: Checkpoint, path: Path, spec: TaskS
             f"{path} was trained to observe {trained.observation_space}, and this task gives "
             f"{spec.observation_space}. The weights will read it as if nothing had changed."
         )
+    return not differing
 
 
 def restore_policy(config: RunConfig, checkpoint: Checkpoint, path: Path) -> Policy:

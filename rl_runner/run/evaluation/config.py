@@ -18,8 +18,7 @@ class EvalConfig:
     budget: float | None = setting(
         0.2,
         "With eval.every null, the evaluations during training play at most this share of the "
-        "run's steps: there are as few as five, and then each has fewer episodes. Null always "
-        "makes ten whole ones, as do tasks with no time limit and runs with stop.score.",
+        "run's steps. Null always makes ten whole ones, as do runs with stop.score.",
         above=0,
     )
     fused: bool = setting(

@@ -59,7 +59,7 @@ def play(
     settings: EvalConfig,
     seed: int,
     stream: Stream,
-    before_step: Callable[[], None] = lambda: None,
+    before_step: Callable[[], object] = lambda: None,
 ) -> Episodes:
     """Play `settings.episodes` episodes. Neither the policy nor any global generator changes."""
     device = next(policy.parameters()).device

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from rl_runner.adapters.config import OutsideTaskConfig
 from rl_runner.interfaces import NativeTaskConfig, TaskSpec
 from rl_runner.run.config import RunConfig
 
@@ -12,6 +13,7 @@ FEWEST_EVALUATIONS, MOST_EVALUATIONS = 5, 10
 class Schedule(NamedTuple):
     interval: int  # These are the steps between evaluations, or 0 if the only one is at the end.
     episodes: int
+    is_metered: bool = False  # Each one's cost is counted, and some are skipped to keep the budget.
 
 
 def evaluation_schedule(config: RunConfig, spec: TaskSpec) -> Schedule:
@@ -20,7 +22,11 @@ def evaluation_schedule(config: RunConfig, spec: TaskSpec) -> Schedule:
         return Schedule(settings.every, settings.episodes)
     episodes = settings.episodes
     # A run with a score to stop at would lose more by overshooting it than it saved.
-    if settings.budget and spec.time_limit and config.stop.score is None:
+    is_limited = settings.budget is not None and config.stop.score is None
+    is_outside = isinstance(config.env, OutsideTaskConfig)
+    if is_limited and (config.env.is_lockstep or (is_outside and not spec.time_limit)):
+        return Schedule(math.ceil(config.steps / count), episodes, is_metered=True)
+    if is_limited and settings.budget and spec.time_limit:
         affordable = settings.budget * config.steps / spec.time_limit
         count = max(FEWEST_EVALUATIONS, int(min(affordable / episodes, count)))
         if not isinstance(config.env, NativeTaskConfig):  # Those play all episodes at once.

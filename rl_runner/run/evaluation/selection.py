@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,16 @@ from rl_runner.errors import UserError
 from rl_runner.interfaces import Agent, BatchedEnv, Policy
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.checkpoints.weights import restore_policy
+from rl_runner.run.clock import Clock
 from rl_runner.run.config import RunConfig
 from rl_runner.run.evaluation.earlier import EarlierPlayers
 from rl_runner.run.evaluation.episodes import (
     SCORING_SEED,
     baseline_results,
+    describe,
     evaluate,
     evaluation_env,
+    play,
 )
 from rl_runner.run.evaluation.schedule import evaluation_schedule
 from rl_runner.run.opponents import seat_opponent
@@ -40,8 +44,10 @@ class Selection:
         self, config: RunConfig, folder: RunFolder, policy: Policy, training_env: BatchedEnv
     ) -> None:
         self.config, self.folder = config, folder
-        self.interval, episodes = evaluation_schedule(config, training_env.spec)
+        self.interval, episodes, self.is_metered = evaluation_schedule(config, training_env.spec)
         self.settings = replace(config.eval, episodes=episodes)
+        self.longest_episode = training_env.spec.time_limit or config.eval.max_steps
+        self.last_cost = 0  # The last evaluation took about as long as this many training steps.
         task, self.device = config.env.for_selection(), next(policy.parameters()).device
         try:
             self.env = evaluation_env(task, self.settings, self.device)
@@ -76,6 +82,19 @@ class Selection:
                 now,
             )
         self._keep(replace(self.best, score=now))
+
+    def can_afford(self, clock: Clock) -> bool:
+        """Whether one more evaluation would keep them all within the budget for the steps so far.
+
+        Its episodes are expected to last as long as those of training have.
+        """
+        if not self.is_metered:
+            return True
+        envs = self.config.env.num_envs
+        length = min(clock.steps / max(clock.episodes, 1), self.longest_episode)
+        waves = math.ceil(self.settings.episodes / self.env.num_envs)
+        cost = length * (waves * envs if self.config.env.is_lockstep else self.settings.episodes)
+        return clock.evaluation_steps + cost <= (self.settings.budget or 0) * clock.steps
 
     def consider(self, policy: Policy, candidate: Checkpoint) -> dict[str, Any]:
         """Evaluate `policy`, and save it as `candidate` unless an earlier one scored higher."""
@@ -115,7 +134,12 @@ class Selection:
             self.earlier.close()
 
     def _selection_result(self, policy: Policy) -> dict[str, Any]:
-        return evaluate(policy, self.env, self.settings, self.config.seed, Stream.SELECTION)
+        task, seed, steps = self.config.env, self.config.seed, count()
+        episodes = play(policy, self.env, self.settings, seed, Stream.SELECTION, steps.__next__)
+        self.last_cost = int(episodes["length"].sum())
+        if task.is_lockstep:
+            self.last_cost = next(steps) * task.num_envs
+        return describe(self.env, episodes, self.settings, seed)
 
     def _keep(self, best: Checkpoint) -> None:
         self.best = replace(best, state=best.state | {"episodes": self.settings.episodes})

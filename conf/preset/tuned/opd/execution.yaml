@@ -1,18 +1,7 @@
-default_network: opd
 steps: 2e5
-threads: 1
-env:
-  num_envs: 256
 eval:
-  episodes: 2000
+  every: null
 algo:
-  n_steps: 8
-  n_minibatches: 4
-  n_epochs: 3
-  gamma: 1.0
-  gae_lambda: 0.9
-  clip_range: 0.3
-  ent_coef: 0.01
-  vf_coef: 1.0
-  learning_rate: 2e-3
-  normalize_observation: false # The task standardises its own observations.
+  privileged_critic: false
+  distillation_weight: 0.01 # The teacher knows the future, so the student can copy little of it.
+  distillation_fade: null

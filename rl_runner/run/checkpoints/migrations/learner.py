@@ -16,6 +16,9 @@ def upgrade_config(config: dict[str, Any]) -> None:
     if algo.get("kind") == "sac_discrete":
         algo.setdefault("privileged_critic", False)
         algo.setdefault("hindsight", False)
+    if algo.get("kind") == "opd" and "teacher_network" not in algo:
+        algo |= {"teacher_network": {"kind": "same"}, "imitation_loss": "likelihood"}
+        algo |= {"distillation_fade": None, "imitation_share": 0.0}
 
 
 def upgrade_state(state: State, spec: TaskSpec) -> None:
@@ -24,7 +27,10 @@ def upgrade_state(state: State, spec: TaskSpec) -> None:
     state["runtime"] = {}  # The fast paths now decide by other rules.
     clock = state["clock"]
     counters = {"episodes": 0, "training_seconds": clock["timed_seconds"], "startup_seconds": 0.0}
+    counters["evaluation_steps"] = 0
     state["clock"] = counters | clock | {"glitches": {"invalid_steps": 0, "spikes": 0}}
+    if "teacher" in state["agent"]:
+        state["agent"] |= {"teacher_run": None, "critic_warms_up": False}
     for own in (state, *state.get("ranks", {}).values()):
         own["runtime"] = {}
         agent = own["agent"].get("learner", own["agent"])
@@ -34,6 +40,7 @@ def upgrade_state(state: State, spec: TaskSpec) -> None:
 
 def _upgrade_driver(agent: State, spec: TaskSpec) -> None:
     agent |= {"spike_limits": {}, "minibatches": 0, "pays_absent_agents": False}
+    agent["critic_warms_up"] = False
     if "replay" in agent:
         flags = {"has_learnt": False, "joins_steps": False, "demonstrations": None}
         agent |= flags | agent

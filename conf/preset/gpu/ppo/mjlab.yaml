@@ -1,0 +1,4 @@
+env:
+  num_envs: 4096
+eval:
+  episodes: 100

@@ -1,0 +1,3 @@
+# The task's own rsl_rl settings lie over these.
+env:
+  num_envs: 64

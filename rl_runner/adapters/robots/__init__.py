@@ -1,0 +1,1 @@
+"""Robot simulators: mjlab, MuJoCo Playground, and those that are made for rsl_rl."""
