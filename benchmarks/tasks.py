@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium.spaces import Box
 from gymnasium.wrappers import TransformReward
 
@@ -23,6 +24,43 @@ LINE_ROWS, LINE_COLUMNS = np.moveaxis(LINES, -1, 0)
 class ScaledReward(TransformReward):
     def __init__(self, env: gymnasium.Env[Any, Any], factor: float) -> None:
         super().__init__(env, lambda reward: factor * float(reward))
+
+
+class PointMasses:
+    """A fast stand-in for a locomotion task, in rsl_rl's interface.
+
+    A point mass must stay at the origin against a hidden, steady push. The actor sees only its
+    position, and the critic also its velocity and the push. A return is at most 100.
+    """
+
+    num_actions, max_episode_length, device = 2, 100, "cpu"
+
+    def __init__(self, num_envs: int) -> None:
+        self.num_envs, self.cfg = num_envs, {}
+        self.reset()
+
+    def reset(self) -> None:
+        self.states = 2 * torch.rand(self.num_envs, 6) - 1
+        self.episode_length_buf = torch.zeros(self.num_envs, dtype=torch.long)
+
+    def get_observations(self) -> Any:
+        from tensordict import TensorDict
+
+        groups = {"policy": self.states[:, :2].clone(), "critic": self.states.clone()}
+        return TensorDict(groups, [self.num_envs])
+
+    def step(self, actions: torch.Tensor) -> tuple[Any, ...]:
+        position, velocity, push = self.states.chunk(3, dim=1)
+        velocity = velocity + 0.1 * (2 * actions + push)
+        position = position + 0.1 * velocity
+        reward = (-4 * position.square().sum(1)).exp() - 0.01 * actions.square().sum(1)
+        ages = self.episode_length_buf + 1
+        timed_out = ages >= self.max_episode_length
+        done = timed_out | (position.norm(dim=1) > 4)
+        fresh = 2 * torch.rand(self.num_envs, 6) - 1
+        self.states = fresh.where(done[:, None], torch.cat([position, velocity, push], dim=1))
+        self.episode_length_buf = ages * ~done
+        return self.get_observations(), reward, done, {"time_outs": timed_out}
 
 
 class Noise(gymnasium.Env[Any, Any]):

@@ -77,7 +77,7 @@ class SimulatorBatch(BatchedEnv):
         miscounts = not self.has_idle_steps and any(map(wrappers.is_vector_recorder, layers))
         keys = getattr(simulator, "metric_keys", None) or getattr(config, "metric_keys", {})
         self.metrics, self.log = InfoMetrics(keys, not miscounts, training), TaskLog()
-        self.ages = EpisodeAges(simulator, getattr(config, "stagger", False))
+        self.ages = EpisodeAges(simulator, config.stagger if config.is_lockstep else False)
         self.clock, self.history = (
             CurriculumClock(simulator),
             History(getattr(config, "history", 1)),

@@ -43,7 +43,7 @@ class TaskLog:
                 self._add(value, f"{name}/")
             elif isinstance(value, Tensor):
                 self.means[name].append(value.detach().float().mean())
-            elif isinstance(value, int | float | np.number | np.ndarray) and name[:1] != "_":
+            elif isinstance(value, int | float | np.number | np.ndarray) and str(key)[:1] != "_":
                 # Gymnasium's vector envs mark those that gave a value in an entry "_KEY".
                 given = np.asarray(value)[entries.get(f"_{key}", ...)]
                 if given.size and given.dtype.kind in "biuf":

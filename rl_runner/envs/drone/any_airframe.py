@@ -15,8 +15,8 @@ from rl_runner.envs.drone.physics import GRAVITY, speed_for
 from rl_runner.envs.drone.state import Drone
 from rl_runner.envs.drone.vectors import read, write
 
-MASSES = (0.03, 3.0)  # kg, even in the logarithm
-THRUST_TO_WEIGHT = (1.5, 5.0)
+MASSES = (0.03, 3.0)  # kg
+LEAST_THRUST = 1.5  # times the weight
 MOTOR_LAGS = (0.005, 0.1)  # s
 ARMS = (0.12, 0.24)  # m, for a mass of 1 kg
 ROLL_INERTIAS = (0.18, 0.35)  # These are shares of the mass times the arm squared.
@@ -25,14 +25,19 @@ TIP_SPEED = 100.0  # m/s at full throttle, for rotors whose radius is half the a
 
 
 @inline
-def draw_airframe(drone: Drone) -> None:
+def _log_uniform(drone: Drone, low: float, high: float) -> float:
+    return math.exp(uniform(drone, math.log(low), math.log(high)))
+
+
+@inline
+def draw_airframe(drone: Drone, most_thrust: float) -> None:
     """Write the fields of an `Airframe` into `drone.airframe`, in their order."""
-    mass = math.exp(uniform(drone, math.log(MASSES[0]), math.log(MASSES[1])))
+    mass = _log_uniform(drone, MASSES[0], MASSES[1])
     arm = uniform(drone, *ARMS) * math.exp(math.log(mass) / 3)
     roll = uniform(drone, *ROLL_INERTIAS) * mass * arm * arm
     pitch = roll * uniform(drone, 0.9, 1.1)
     yaw = (roll + pitch) * uniform(drone, 0.8, 1.0)  # Only a flat body reaches the sum.
-    top_speed, ratio = 2 * TIP_SPEED / arm, uniform(drone, *THRUST_TO_WEIGHT)
+    top_speed, ratio = 2 * TIP_SPEED / arm, _log_uniform(drone, LEAST_THRUST, most_thrust)
     thrust = ratio * mass * GRAVITY / (4 * top_speed * top_speed)
     # A rotor's drag with this coefficient slows a hovering drone at a rate of 1/s.
     unit_drag, frame_drag = mass * math.sqrt(ratio) / (4 * top_speed), uniform(drone, 0.0, 0.015)

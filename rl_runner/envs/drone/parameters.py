@@ -54,6 +54,7 @@ class Task:
     drop_rate: float
     hide_velocity: bool
     sensor_noise: float
+    most_thrust: float
     mass_spread: float
     thrust_spread: float
     inertia_spread: float

@@ -8,7 +8,7 @@ import numpy as np
 
 from rl_runner.envs.drone.airframe_file import airframe_from, read_airframe
 from rl_runner.envs.drone.airframes import AIRFRAMES, Airframe
-from rl_runner.envs.drone.any_airframe import THRUST_TO_WEIGHT
+from rl_runner.envs.drone.any_airframe import LEAST_THRUST
 from rl_runner.envs.drone.flyable import check_flyable, tabulate_file, tabulate_lap
 from rl_runner.envs.drone.parameters import (
     CIRCLE,
@@ -52,6 +52,7 @@ MOVABLE = (
     "interval_jitter",
     "drop_rate",
     "sensor_noise",
+    "most_thrust",
     "mass_spread",
     "thrust_spread",
     "inertia_spread",
@@ -152,6 +153,12 @@ class DroneSettings:
     )
     hide_velocity: bool = setting(False, "If true, the policy sees zeros in place of the velocity.")
     sensor_noise: float = setting(0.0, "Each sensed number gets noise with this std.", low=0)
+    most_thrust: float = setting(
+        5.0,
+        f"With airframe=any, the full thrust is from {LEAST_THRUST} to this many times the weight.",
+        low=LEAST_THRUST,
+        high=30,
+    )
     mass_spread: float = setting(
         0.0, "Each episode's mass is off by up to this share.", low=0, high=0.9
     )
@@ -268,7 +275,7 @@ class DroneSettings:
         if self.airframe == "any":  # A path must suit the weakest that can be drawn.
             frame = AIRFRAMES["hummingbird"]
             return frame._replace(
-                top_speed=speed_for(frame, THRUST_TO_WEIGHT[0] * frame.mass * GRAVITY / 4)
+                top_speed=speed_for(frame, LEAST_THRUST * frame.mass * GRAVITY / 4)
             )
         if self.airframe in AIRFRAMES:
             return AIRFRAMES[self.airframe]

@@ -70,7 +70,7 @@ def begin_episode(drone: Drone, task: Task, table: Array, stagger: bool) -> None
     level = (math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2))
     write(drone.attitude, turn(level, (uniform(drone, -0.2, 0.2), uniform(drone, -0.2, 0.2), 0.0)))
     if task.any_airframe:
-        draw_airframe(drone)
+        draw_airframe(drone, task.most_thrust)
     frame = airframe_of(drone, task)
     for rotor in range(4):
         drone.rotor_speeds[rotor] = speed_for(frame, frame.mass * GRAVITY / 4)

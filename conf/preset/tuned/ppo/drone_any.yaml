@@ -30,7 +30,7 @@ by_network:
   gru:
     network:
       before: [12]
-      units: 15
+      units: 14
   cfc:
     network:
       before: [12]

@@ -5,6 +5,7 @@ algo:
   gamma: 0.99
   max_grad_norm: null
   normalize_observation: true
+  critic_warmup: 5000
   fused: true
   tau: 0.01
   batch_size: 4
@@ -32,6 +33,9 @@ algo:
   residual: false
   bins: 48
   joint_batch: false
+  rescale_norms: false
+  least_log_std: -5.0
+  restart_sums: false
   norm_momentum: 0.01
 network:
   kind: mlp
@@ -58,6 +62,8 @@ env:
     critic: []
     teacher: []
   action_mask: true
+  action_bounds: null
+  history: 1
   id: Pendulum-v1
   hidden_entries: []
   stagger: false

@@ -5,28 +5,47 @@ algo:
   gamma: 1.0
   max_grad_norm: 0.5
   normalize_observation: false
+  critic_warmup: 200
   fused: true
   n_steps: 4
   batch_size: 8
   n_minibatches: 1
   n_epochs: 3
+  desired_kl: 0.01
+  adam_eps: 1.0e-05
+  separate_clipping: false
   sequence_length: null
   preferred_length: 32
   gae_lambda: 0.9
   clip_range: 0.3
+  clip_range_vf: null
   clip_schedule: constant
   target_kl: null
   ent_coef: 0.01
   vf_coef: 1.0
   log_std_init: -0.5
+  std_type: log
   normalize_advantage: true
+  advantage_scope: minibatch
   normalize_reward: true
   clip_reward: 10.0
   critic: same
+  critic_sizes: null
   privileged_critic: false
+  critic_observes: true
+  symmetry: null
+  symmetry_augment: true
+  symmetry_coef: 0.0
   distillation_weight: 0.01
+  imitation_loss: distance
+  imitation_share: 0.0
+  distillation_fade: null
   teacher_share: 0.3
+  teacher_network:
+    kind: mlp
+  teacher_algo: {}
   teacher: null
+  teacher_reads: null
 network:
   kind: opd
   channels: 1

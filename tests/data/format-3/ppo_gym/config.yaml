@@ -5,25 +5,37 @@ algo:
   gamma: 0.95
   max_grad_norm: 0.5
   normalize_observation: true
+  critic_warmup: 200
   fused: true
   n_steps: 4
   batch_size: 8
   n_minibatches: 4
   n_epochs: 10
+  desired_kl: 0.01
+  adam_eps: 1.0e-05
+  separate_clipping: false
   sequence_length: null
   preferred_length: 32
   gae_lambda: 0.9
   clip_range: 0.2
+  clip_range_vf: null
   clip_schedule: constant
   target_kl: null
   ent_coef: 0.0
   vf_coef: 0.5
   log_std_init: -0.5
+  std_type: log
   normalize_advantage: true
+  advantage_scope: minibatch
   normalize_reward: true
   clip_reward: 10.0
   critic: mlp
+  critic_sizes: null
   privileged_critic: true
+  critic_observes: true
+  symmetry: null
+  symmetry_augment: true
+  symmetry_coef: 0.0
   team_critic: null
   share_weights: null
 network:
@@ -52,6 +64,8 @@ env:
     critic: []
     teacher: []
   action_mask: true
+  action_bounds: null
+  history: 1
   id: Pendulum-v1
   hidden_entries: []
   stagger: false

@@ -5,25 +5,37 @@ algo:
   gamma: 0.97
   max_grad_norm: 0.5
   normalize_observation: true
+  critic_warmup: 200
   fused: true
   n_steps: 4
   batch_size: 8
   n_minibatches: 4
   n_epochs: 4
+  desired_kl: 0.01
+  adam_eps: 1.0e-05
+  separate_clipping: false
   sequence_length: 4
   preferred_length: 8
   gae_lambda: 0.95
   clip_range: 0.2
+  clip_range_vf: null
   clip_schedule: constant
   target_kl: null
   ent_coef: 0.01
   vf_coef: 2.0
   log_std_init: -0.7
+  std_type: log
   normalize_advantage: true
+  advantage_scope: minibatch
   normalize_reward: true
   clip_reward: 10.0
   critic: same
+  critic_sizes: null
   privileged_critic: true
+  critic_observes: true
+  symmetry: null
+  symmetry_augment: true
+  symmetry_coef: 0.0
   team_critic: null
   share_weights: null
 network:
@@ -34,7 +46,7 @@ network:
   shared: false
   units: 8
   motor_units: 2
-  sparsity: 0.5
+  sparsity: 0.3
   wiring_seed: 22222
   wiring: auto_ncp
   command_units: 6
@@ -53,17 +65,21 @@ env:
   airframe: hummingbird
   control: rates
   control_rate: 50
+  episode_seconds: 10.0
   trajectory: point
   period: 5.5
   preview: 0
   action_history: 0
   start_distance: 3.0
   crash_distance: 10.0
+  success_distance: 0.25
   wind_scale: 10.0
   wind_speed: 5.0
   interval_jitter: 0.0
+  drop_rate: 0.0
   hide_velocity: false
   sensor_noise: 0.0
+  most_thrust: 5.0
   mass_spread: 0.0
   thrust_spread: 0.0
   inertia_spread: 0.0

@@ -5,6 +5,7 @@ algo:
   gamma: 0.99
   max_grad_norm: 10.0
   normalize_observation: true
+  critic_warmup: 200
   fused: true
   n_steps: 4
   batch_size: 2
@@ -42,6 +43,8 @@ env:
     critic: []
     teacher: []
   action_mask: true
+  action_bounds: null
+  history: 1
   id: CartPole-v1
   hidden_entries: []
   stagger: false

@@ -5,6 +5,7 @@ algo:
   gamma: 0.98
   max_grad_norm: 0.5
   normalize_observation: true
+  critic_warmup: 200
   fused: true
   n_steps: 4
   batch_size: 2
@@ -47,17 +48,21 @@ env:
   airframe: hummingbird
   control: rates
   control_rate: 50
+  episode_seconds: 10.0
   trajectory: point
   period: 5.5
   preview: 0
   action_history: 0
   start_distance: 3.0
   crash_distance: 10.0
+  success_distance: 0.25
   wind_scale: 10.0
   wind_speed: 5.0
   interval_jitter: 0.0
+  drop_rate: 0.0
   hide_velocity: false
   sensor_noise: 0.0
+  most_thrust: 5.0
   mass_spread: 0.0
   thrust_spread: 0.0
   inertia_spread: 0.0

@@ -37,6 +37,8 @@ env:
     critic: []
     teacher: []
   action_mask: true
+  action_bounds: null
+  history: 1
   id: Pendulum-v1
   hidden_entries: []
   stagger: false
