@@ -70,26 +70,52 @@ class RslRlDrones:
         return self.get_observations(), step.reward, ended, {"time_outs": step.truncated}
 
 
-def rsl_rl(config: Any) -> Iterate:
-    """It logs nothing, has a fixed learning rate, and uses TF32 on a GPU as we do."""
+def rsl_rl(config: Any, env: Any = None) -> Callable[..., object]:
+    """It logs nothing, and uses TF32 on a GPU as we do. Without an `env`, it flies our drones.
+
+    What it returns takes `init_at_random_ep_len`, for the first iteration.
+    """
     from rsl_rl.runners import OnPolicyRunner
 
-    algo, network = config.algo, config.network
-    model = {"class_name": "MLPModel", "obs_normalization": True}
+    algo, network, env = config.algo, config.network, env or RslRlDrones(config)
+    model = {"class_name": "MLPModel", "obs_normalization": algo.normalize_observation}
     model |= {"hidden_dims": network.hidden_sizes, "activation": network.activation}
+    actor, critic = env.get_observations().keys()
     settings = {
         "num_steps_per_env": algo.n_steps,
-        "obs_groups": {"actor": ["policy"], "critic": ["critic"]},
+        "obs_groups": {"actor": [actor], "critic": [critic]},
         "actor": model | {"distribution_cfg": {"class_name": "GaussianDistribution"}},
         "critic": model,
         "algorithm": {
             "class_name": "PPO",
-            "schedule": "fixed",
+            "schedule": "adaptive" if algo.lr_schedule == "adaptive" else "fixed",
             "num_learning_epochs": algo.n_epochs,
             "num_mini_batches": algo.n_steps * config.env.num_envs // algo.batch_size,
         },
     }
     torch.backends.cuda.matmul.fp32_precision = "tf32"
     with redirect_stdout(sys.stderr):
-        runner = OnPolicyRunner(RslRlDrones(config), settings, device=config.device)
+        runner = OnPolicyRunner(env, settings, device=config.device)
     return partial(runner.learn, 1)
+
+
+class Tallied:
+    """Wraps an env in rsl_rl's interface, to keep the returns of its whole episodes."""
+
+    def __init__(self, env: Any) -> None:
+        vars(self).update(env=env, returns=[], sums=torch.zeros(env.num_envs))
+        vars(self)["is_whole"] = torch.zeros(env.num_envs, dtype=torch.bool)  # The first is not.
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.env, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.env, name, value)
+
+    def step(self, actions: torch.Tensor) -> Any:
+        _, reward, done, _ = result = self.env.step(actions)
+        done = done.bool()
+        self.returns.extend(self.sums.add_(reward)[done & self.is_whole].tolist())
+        self.sums.masked_fill_(done, 0)
+        self.is_whole.logical_or_(done)
+        return result

@@ -3,6 +3,7 @@
 import json
 import math
 from contextlib import closing
+from ctypes.util import find_library
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -121,10 +122,9 @@ def test_any_jax_simulator_trains():
         ),
     ],
 )
-def test_an_episode_is_filmed(keys):
+def test_an_episode_is_filmed(keys, monkeypatch, tmp_path):
     """MuJoCo chooses how to draw as it is imported, so this needs a new process."""
-    from ctypes.util import find_library
-
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
     if not find_library("EGL"):
         pytest.skip("needs EGL")
     process = start_training(

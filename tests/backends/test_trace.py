@@ -49,6 +49,7 @@ OPERATIONS = {
     "powers": lambda a, b: a**2 + b**3 + (a * a + 1).rsqrt() + (b.abs() + 1).sqrt().reciprocal(),
     "fused": lambda a, b: a.addcmul(a, b, value=2).addcmul(a, b).lerp(b, a.sigmoid()).lerp(b, 0.3),
     "curves": lambda a, b: a.tanh() * b.exp() + functional.silu(a) + b.relu() + (a * a + 0.1).log(),
+    "elu": lambda a, b: functional.elu(3 * a) * functional.elu(b, alpha=0.5),
     "softplus": lambda a, b: functional.softplus(9 * a) + functional.softplus(b, beta=2),
     "limits": lambda a, b: a.clamp(-0.5, 0.5).minimum(b).clamp_min(-1) + a.maximum(b).clamp_max(1),
     "choices": lambda a, b: a.where(~(a > b) & (a >= -1), b).masked_fill(b < 0, 3) * (a <= 0.5),

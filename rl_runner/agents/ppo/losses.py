@@ -29,7 +29,7 @@ def clipped_value_loss(
     values: Tensor, returns: Tensor, old: Tensor, clip_range: float, weights: Tensor | None = None
 ) -> Tensor:
     """A value gains nothing by moving further than `clip_range` from the `old` one."""
-    clipped = old + (values - old).clamp(-clip_range, clip_range)
+    clipped = old + (values - old).clamp_min(-clip_range).clamp_max(clip_range)
     return mean(torch.maximum((values - returns).square(), (clipped - returns).square()), weights)
 
 

@@ -80,6 +80,23 @@ def _clamp(p: Program, out: Tensor, x: Tensor, low: Any = None, high: Any = None
     return p.map(F.CLAMP, x, low, high, out=out)
 
 
+def _elu_slope(p: Program, x: Tensor) -> Tensor:
+    return p.map(F.EXP, p.map(F.MIN, x, 0))
+
+
+def _elu(p: Program, out: Tensor, x: Tensor, *shape: float) -> Tensor | None:
+    if set(shape) - {1}:
+        return None
+    return p.map(F.MAX, x, p.map(F.ADD, _elu_slope(p, x), -1, 1), out=out)
+
+
+def _elu_backward(p: Program, out: Tensor, grad: Tensor, *rest: Any) -> Tensor | None:
+    *shape, is_result, x = rest
+    if is_result or set(shape) - {1}:
+        return None
+    return p.map(F.MUL, grad, _elu_slope(p, x), out=out)
+
+
 def _mean(p: Program, out: Any, x: Tensor, axes: Any = None, *_: Any, **__: Any) -> Tensor:
     sums = p.reduce(F.ADD, x, axes, out=None if out is None else torch.empty(out.shape))
     return p.map(F.MUL, sums, sums.numel() / x.numel(), out=out)
@@ -189,6 +206,8 @@ RULES: dict[str, Callable[..., Any]] = {
     ),
     "lerp": lambda p, out, a, b, share: p.map(F.MUL_ADD, p.map(F.ADD, b, a, -1), share, a, out=out),
     "relu": lambda p, out, x: p.map(F.GATE, x, x, 0, out=out),
+    "elu": _elu,
+    "elu_backward": _elu_backward,
     "silu": lambda p, out, x: p.map(F.MUL, x, p.map(F.SIGMOID, x), out=out),
     "softplus": lambda p, out, x, *shape: None if shape else p.map(F.SOFTPLUS, x, out=out),
     "softplus_backward": lambda p, out, grad, x, *shape: (
