@@ -97,6 +97,12 @@ class Task:
                 f"Too few seeds to tell: {few} of {len(counts)} settings have under "
                 f"{FEWEST_SEEDS}, so intervals are too narrow and the order may be chance."
             )
+        for setting in self.settings:
+            if sunk := sum(run.sunk_score is not None for run in setting.scored):
+                found.append(
+                    f"{setting.short_label} did not keep what it learnt: in {sunk} of "
+                    f"{len(setting.scored)} runs, the last checkpoint is far below the best."
+                )
         if repeats:
             found.append(f"{repeats} runs repeat another's setting and seed, and count once.")
         if pruned := sum(setting.is_pruned for setting in self.settings):

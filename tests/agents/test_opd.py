@@ -16,12 +16,14 @@ from rl_runner.networks.heads import build_head
 from rl_runner.run.other_runs import StoredRuns
 from tests.agents.building import build, collect
 from tests.helpers import (
+    DATA,
     SMALL_PPO,
     TINY_EXECUTION,
     TINY_FLASH_SAC,
     assert_same_tensors,
     policy_of,
     rows_of,
+    tensors_of,
     toy,
     train,
 )
@@ -235,3 +237,12 @@ def test_init_from_takes_an_actor_alone_and_holds_it_while_the_critic_learns(cap
     assert_same_tensors(actor_of("first"), actor_of("second"))
     train("resume=second steps=1536")
     assert not any(map(torch.equal, actor_of("first").values(), actor_of("second").values()))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_runs_teacher_still_teaches(version):
+    stored = DATA / f"format-{version}" / "opd"
+    train(f"algo=opd {TINY_EXECUTION} algo.teacher={stored} steps=128 algo.fused=false out=run")
+    theirs = {k: v for k, v in tensors_of(stored).items() if k.startswith("agent/teacher/")}
+    assert theirs
+    assert_same_tensors(theirs, {name: tensors_of("run")[name] for name in theirs})

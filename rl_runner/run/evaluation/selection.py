@@ -60,6 +60,7 @@ class Selection:
         seat_opponent(self.env, policy, config.trust)
         self.earlier = EarlierPlayers.of(config, training_env)
         self.best: Checkpoint | None = None
+        self.latest: dict[str, Any] | None = None  # This is the newest policy's selection result.
         if folder.best.exists():
             try:
                 self.best = Checkpoint.read(folder.best)
@@ -98,7 +99,7 @@ class Selection:
 
     def consider(self, policy: Policy, candidate: Checkpoint) -> dict[str, Any]:
         """Evaluate `policy`, and save it as `candidate` unless an earlier one scored higher."""
-        result = self._selection_result(policy)
+        self.latest = result = self._selection_result(policy)
         merit, to_beat = _rank(result["score"]), _rank(self.best.score if self.best else None)
         if self.earlier and self.best:
             own, theirs = self.earlier.compare(policy, self._best_policy(policy))
@@ -112,6 +113,7 @@ class Selection:
     def final_scores(self, agent: Agent, training_returns: Sequence[float]) -> dict[str, Any]:
         """Score the best checkpoint just as `rl-eval` would, beside the agent's own results."""
         config, policy, settings = self.config, self._best_policy(agent.policy), self.config.eval
+        has_sunk = self._has_sunk(agent.policy)
         if (task := config.env.for_scoring(), settings) != (
             config.env.for_selection(),
             self.settings,
@@ -123,6 +125,15 @@ class Selection:
             evaluate, env=self.env, settings=settings, seed=SCORING_SEED, stream=Stream.SCORING
         )
         results = {"eval": score(policy)} | agent.results(score)
+        if has_sunk:
+            results["last_eval"] = last = score(agent.policy)
+            log.warning(
+                "The last checkpoint is far below the best: it scores %.4g, against %.4g at step "
+                "%d. Use the best one, which the run's folder stands for.",
+                _rank(last["score"]),
+                _rank(results["eval"]["score"]),
+                self.best and self.best.steps,
+            )
         results["eval"] |= baseline_results(self.env, settings, SCORING_SEED)
         if settings.deterministic and training_returns:
             self._compare_with_sampling(policy, results["eval"], float(np.mean(training_returns)))
@@ -141,6 +152,16 @@ class Selection:
             self.last_cost = next(steps) * task.num_envs
         return describe(self.env, episodes, self.settings, seed)
 
+    def _has_sunk(self, learner: Policy) -> bool:
+        """Whether the last policy is far below the best, on the episodes that chose that one."""
+        if self.best is None or self.best.score is None:
+            return False
+        result, name = self.latest or self._selection_result(learner), self.env.spec.score
+        error = _standard_error(result)
+        if name != "return_mean":
+            error = result["metrics"].get(f"{name}_stderr") or 0.0
+        return result["score"] is not None and _far_below(result["score"], error, self.best.score)
+
     def _keep(self, best: Checkpoint) -> None:
         self.best = replace(best, state=best.state | {"episodes": self.settings.episodes})
         self.best.write(self.folder.best)
@@ -154,12 +175,13 @@ class Selection:
         self, policy: Policy, result: dict[str, Any], trained: float
     ) -> None:
         """Warn if the policy needs its randomness, as one that cannot tell states apart may."""
-        if not _far_below(result, trained):
+        mean, error = result["return_mean"], _standard_error(result)
+        if not _far_below(mean, error, trained):
             return
         # Training may also differ in its opponent, dates or wrappers, so sampling is tried here.
         settings = replace(self.config.eval, deterministic=False)
         sampled = evaluate(policy, self.env, settings, SCORING_SEED, Stream.SCORING)["return_mean"]
-        if _far_below(result, sampled):
+        if _far_below(mean, error, sampled):
             log.warning(
                 "The score is for the likeliest action at each step, which returns %.4g. Sampled "
                 "actions return %.4g on the same episodes, and returned %.4g in training. To score "
@@ -170,8 +192,11 @@ class Selection:
             )
 
 
-def _far_below(result: dict[str, Any], other: float) -> bool:
-    mean, error = result["return_mean"], result["return_std"] / math.sqrt(result["episodes"])
+def _standard_error(result: dict[str, Any]) -> float:
+    return float(result["return_std"] / math.sqrt(result["episodes"]))
+
+
+def _far_below(mean: float, error: float, other: float) -> bool:
     return other - mean > max(FAR_SHARE * max(abs(mean), abs(other)), FAR_STANDARD_ERRORS * error)
 
 
