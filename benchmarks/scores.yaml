@@ -63,10 +63,51 @@ blind:
   runs: [network=ltc, network=gru]
 
 pendulum_memory:
-  keys: env=pendulum_novel
+  keys: algo=ppo env=pendulum_novel
   seeds: [6, 7, 8, 9, 10]
   episodes: 200
-  runs: [algo=ppo network=ltc, algo=ppo network=gru]
+  runs: [network=ltc, network=gru, network=lstm]
+
+blind_teacher:
+  keys: env=drone_blind network=ltc steps=3e6
+  seeds: [1, 2, 3, 4, 5]
+  episodes: 1000
+  digits: 3
+  columns: {Success: success_rate}
+  runs: [algo=opd, algo=ppo]
+
+teachers:
+  seeds: [1, 2, 3, 4, 5]
+  episodes: 200
+  digits: 1
+  runs:
+    - algo=opd env=vector env.id=benchmarks.tasks:PointMasses preset=quick network=gru steps=4e5
+    - algo=ppo env=vector env.id=benchmarks.tasks:PointMasses preset=quick network=gru steps=4e5
+    - algo=opd env=pendulum_novel network=ltc steps=5e5 algo.teacher_share=0.5
+    - algo=ppo env=pendulum_novel network=ltc steps=5e5
+
+students: # First: rl-train algo=opd env=drone_any seed=1 out=runs/any
+  keys: algo=opd env=drone_any algo.teacher=runs/any steps=3e6 eval.every=0
+  seeds: [1, 2, 3, 4, 5]
+  episodes: 1000
+  digits: 3
+  columns:
+    Regular: success_rate env.interval_jitter=0 env.drop_rate=0
+    Irregular: success_rate env.interval_jitter=0.8 env.drop_rate=0
+    Dropped: success_rate env.interval_jitter=0 env.drop_rate=0.3
+    Both: success_rate env.interval_jitter=0.8 env.drop_rate=0.3
+  runs:
+    - network=ltc
+    - network=cfc
+    - network=gru
+    - network=ltc env.interval_jitter=0.8 env.drop_rate=0.3
+    - network=cfc env.interval_jitter=0.8 env.drop_rate=0.3
+    - network=gru env.interval_jitter=0.8 env.drop_rate=0.3
+
+playground:
+  seeds: [1, 2, 3]
+  episodes: 128
+  runs: [algo=ppo env=playground env.id=CartpoleBalance]
 
 popgym:
   keys: algo=ppo env=popgym

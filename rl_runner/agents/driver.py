@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from rl_runner.agents.optimizers import Adam
 from rl_runner.agents.schedules import SCHEDULES
 from rl_runner.agents.updater import Loss, Metrics, Objective, Updater
+from rl_runner.agents.warm_start import WarmStart
 from rl_runner.backends.guard import Guard
 from rl_runner.backends.runtime import Runtime
 from rl_runner.backends.stopwatch import Stopwatch
@@ -19,9 +20,9 @@ from rl_runner.interfaces import Agent, AgentConfig, BatchedEnv, Iteration, Obse
 from rl_runner.networks.tower import update_statistics
 from rl_runner.settings import setting
 
-CRITIC_WARMUP = (
-    "If init_from gives only an actor, that stays as it is while the critic learns from this many "
-    "minibatches."
+WARM_START = (
+    "With init_from, the learning rate rises from 0 over this many minibatches. Before that, an "
+    "untrained critic learns alone for as many."
 )
 
 
@@ -38,7 +39,7 @@ class DriverConfig(AgentConfig):
     normalize_observation: bool = setting(
         True, "Standardise observations by their running mean and std.", fixed=True
     )
-    critic_warmup: int = setting(200, CRITIC_WARMUP, low=0)
+    warm_start: int = setting(200, WARM_START, low=0)
     fused: bool = setting(
         True,
         "Use the fast paths that pass their checks. False runs only plain PyTorch.",
@@ -60,7 +61,7 @@ class Driver(Agent):
         self, config: DriverConfig, policy: Any, env: BatchedEnv, runtime: Runtime
     ) -> None:
         self.config, self.policy, self.runtime = config, policy.eval(), runtime
-        self.held: list[Tensor] = []  # These parameters are frozen while the critic warms up.
+        self.warm_start = WarmStart(policy, config.warm_start)
         runtime.fused = config.fused
         runtime.adopt(policy.named_modules())
         self.collector = Collector(env, runtime, self.state_size())
@@ -125,18 +126,13 @@ class Driver(Agent):
     def batch(self, drawn: Any) -> Batch:
         """Make a minibatch from one of the items that were given to the updater."""
 
-    def warm_up_critic(self) -> None:
-        for name, part in self.policy.named_parameters():
-            if part.requires_grad and not self.policy.belongs_to_critic(name):
-                self.held.append(part.requires_grad_(False))
+    def start_from_trained(self, has_critic: bool) -> None:
+        self.warm_start.begin(has_critic)
 
     def iterate(self, progress: float) -> Iteration:
-        if self.held and self.updater.count >= self.config.critic_warmup:
-            while self.held:
-                self.held.pop().requires_grad_(True)
-            for optimizer in self.updater.optimizers.values():
-                optimizer.restart()
-        scheduled = self.schedule(progress)
+        scheduled, updater = self.schedule(progress), self.updater
+        factor = self.warm_start.advance(updater.count, updater.optimizers.values())
+        scheduled = scheduled | {"learning_rate": factor * scheduled["learning_rate"]}
         for name, value in scheduled.items():
             self.scheduled[name].fill_(value)
         stopwatch = Stopwatch(self.runtime.device)
@@ -152,7 +148,7 @@ class Driver(Agent):
             "spike_limits": self.collector.checker.state_dict(),
             "optimizers": {name: optimizer.state_dict() for name, optimizer in optimizers},
             "minibatches": self.updater.count,
-            "critic_warms_up": bool(self.held),
+            "warm_start": self.warm_start.state_dict(),
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -161,5 +157,4 @@ class Driver(Agent):
         for name, optimizer in self.updater.optimizers.items():
             optimizer.load_state_dict(state["optimizers"][name])
         self.updater.count = state["minibatches"]
-        if state["critic_warms_up"]:
-            self.warm_up_critic()
+        self.warm_start.load_state_dict(state["warm_start"])

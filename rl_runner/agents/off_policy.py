@@ -10,7 +10,7 @@ from typing import Any
 from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
-from rl_runner.agents.driver import CRITIC_WARMUP, Driver, DriverConfig
+from rl_runner.agents.driver import WARM_START, Driver, DriverConfig
 from rl_runner.agents.optimizers import Polyak
 from rl_runner.backends.runtime import Runtime
 from rl_runner.backends.stopwatch import Stopwatch
@@ -60,7 +60,7 @@ class OffPolicyConfig(DriverConfig):
     train_freq: int = setting(1, TRAIN_FREQ, low=1)
     gradient_steps: int | None = setting(1, GRADIENT_STEPS, low=1, high=MOST_GRADIENT_STEPS)
     n_steps: int | None = setting(1, N_STEPS, low=1, high=1000)
-    critic_warmup: int = setting(5000, CRITIC_WARMUP, low=0)
+    warm_start: int = setting(5000, WARM_START, low=0)
     replay_on_host: bool = setting(
         False,
         "Keep the replay buffer in RAM beside a GPU, which is slower but spares its memory.",

@@ -69,8 +69,8 @@ class Agent(Stateful, Protocol):
         """This comes before the first iteration, and before a resumed run's state is loaded."""
         return None
 
-    def warm_up_critic(self) -> None:
-        """The actor has trained weights and the critic has not, so let the critic learn first."""
+    def start_from_trained(self, has_critic: bool) -> None:
+        """A new run has given the actor trained weights, and perhaps the critic too."""
         return None
 
     def results(self, score: Callable[[Policy], Any]) -> dict[str, Any]:

@@ -109,8 +109,9 @@ def _suits_cpu(policy: Policy, env: BatchedEnv) -> bool:
 
 def _take_weights(agent: Agent, source: str, config: RunConfig, spec: TaskSpec) -> None:
     path, checkpoint = open_checkpoint(source, prefer="best")
-    if not load_weights(agent.policy, checkpoint, path, spec, needs_critic=False):
+    has_critic = load_weights(agent.policy, checkpoint, path, spec, needs_critic=False)
+    agent.start_from_trained(has_critic)
+    if not has_critic:
         log.warning("The critic in %s does not fit, so only its actor is taken.", path)
-        agent.warm_up_critic()
     if checkpoint.config["network"] != config.to_dict()["network"]:
         log.warning("%s was trained with other settings: %s", path, checkpoint.config["network"])

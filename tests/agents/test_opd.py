@@ -230,7 +230,7 @@ def test_init_from_takes_an_actor_alone_and_holds_it_while_the_critic_learns(cap
 
     keys = f"{algo} env=drone3d network=mlp eval.episodes=0 algo.fused=false"
     train(f"{keys} algo.privileged_critic=false out=first")
-    train(f"{keys} init_from=first algo.critic_warmup=16 steps=256 out=second")
+    train(f"{keys} init_from=first algo.warm_start=16 steps=256 out=second")
     assert "only its actor is taken" in caplog.text
     assert_same_tensors(actor_of("first"), actor_of("second"))
     train("resume=second steps=384")

@@ -19,7 +19,7 @@ from rl_runner.interfaces.agent import OtherRuns
 
 log = logging.getLogger(__name__)
 
-SAVED = ("steps", "teacher_run", "critic_warms_up")
+SAVED = ("steps", "teacher_run", "has_critic")
 
 
 class Opd(Agent):
@@ -30,7 +30,8 @@ class Opd(Agent):
     def __init__(self, config: Any, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> None:
         self.config, self.policy, self.env = config, policy, env
         self.runtime, self.seed = runtime, runtime.seed
-        self.steps, self.critic_warms_up = {"teacher": 0, "student": 0}, False
+        self.steps = {"teacher": 0, "student": 0}
+        self.has_critic: bool | None = None  # This is set while a trained student waits to begin.
         # A checkpoint describes the teacher's run, so a resume does not need that run's folder.
         self.teacher_run: State | None = None
         if not config.teacher:
@@ -59,8 +60,8 @@ class Opd(Agent):
         self.teacher.network.load_state_dict(weights)
         self.begin_student()
 
-    def warm_up_critic(self) -> None:
-        self.critic_warms_up = True
+    def start_from_trained(self, has_critic: bool) -> None:
+        self.has_critic = has_critic
 
     def iterate(self, progress: float) -> Iteration:
         share = self.config.teacher_share
@@ -79,9 +80,9 @@ class Opd(Agent):
     def begin_student(self) -> None:
         self.runtime.seed = self.seed + 1
         self.learner = Student(self.config, self.policy, self.env, self.runtime, self.teacher)
-        if self.critic_warms_up:
-            self.learner.warm_up_critic()
-        self.critic_warms_up = False
+        if self.has_critic is not None:
+            self.learner.start_from_trained(self.has_critic)
+        self.has_critic = None
 
     def results(self, score: Callable[[Policy], Any]) -> dict[str, Any]:
         if self.phase == "teacher":

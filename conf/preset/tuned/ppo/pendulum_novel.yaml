@@ -1,34 +1,49 @@
 default_network: gru
-steps: 2e6
+steps: 2e5
 threads: 1
 env:
-  num_envs: 64
+  num_envs: 8
 eval:
   episodes: 64
-  every: 2e5
+  every: 2e4
 network:
-  after: [64, 64]
+  after: [64]
   previous_action: true
-algo:
-  n_steps: 32
+algo: # These are near RL Zoo's, whose many small updates need few samples.
+  n_steps: 512
   sequence_length: 16
-  n_minibatches: 4
-  n_epochs: 4
-  gamma: 0.95
-  learning_rate: 5e-3
+  batch_size: 128
+  n_epochs: 10
+  gamma: 0.9
+  learning_rate: 1.5e-3
   log_std_init: 0
-  ent_coef: 0.01
 
 by_network:
+  gru:
+    network:
+      units: 64
+  lstm:
+    network:
+      units: 64
   ltc:
     steps: 3e6
+    env:
+      num_envs: 64
+    eval:
+      every: 2e5
     network:
       shared: true # The critic's loss teaches these few neurons to estimate the speed.
       before: [8]
+      after: [64, 64]
       wiring: full
       units: 12
       motor_units: 12
       slowest: 2
       ode_unfolds: 1
     algo:
+      n_steps: 32
+      batch_size: null
+      n_epochs: 4
+      gamma: 0.95
       learning_rate: 1e-2
+      ent_coef: 0.01

@@ -30,7 +30,7 @@ def upgrade_state(state: State, spec: TaskSpec) -> None:
     counters["evaluation_steps"] = 0
     state["clock"] = counters | clock | {"glitches": {"invalid_steps": 0, "spikes": 0}}
     if "teacher" in state["agent"]:
-        state["agent"] |= {"teacher_run": None, "critic_warms_up": False}
+        state["agent"] |= {"teacher_run": None, "has_critic": None}
     for own in (state, *state.get("ranks", {}).values()):
         own["runtime"] = {}
         agent = own["agent"].get("learner", own["agent"])
@@ -40,7 +40,7 @@ def upgrade_state(state: State, spec: TaskSpec) -> None:
 
 def _upgrade_driver(agent: State, spec: TaskSpec) -> None:
     agent |= {"spike_limits": {}, "minibatches": 0, "pays_absent_agents": False}
-    agent["critic_warms_up"] = False
+    agent["warm_start"] = {"is_frozen": False, "rises_from": None}
     if "replay" in agent:
         flags = {"has_learnt": False, "joins_steps": False, "demonstrations": None}
         agent |= flags | agent

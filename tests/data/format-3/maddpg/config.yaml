@@ -5,7 +5,7 @@ algo:
   gamma: 0.5
   max_grad_norm: 0.5
   normalize_observation: false
-  critic_warmup: 5000
+  warm_start: 5000
   fused: true
   tau: 0.01
   batch_size: 4

@@ -5,7 +5,7 @@ algo:
   gamma: 1.0
   max_grad_norm: 0.5
   normalize_observation: false
-  critic_warmup: 200
+  warm_start: 200
   fused: true
   n_steps: 4
   batch_size: 8

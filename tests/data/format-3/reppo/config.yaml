@@ -5,7 +5,7 @@ algo:
   gamma: 0.98
   max_grad_norm: 0.5
   normalize_observation: true
-  critic_warmup: 200
+  warm_start: 200
   fused: true
   n_steps: 4
   batch_size: 2

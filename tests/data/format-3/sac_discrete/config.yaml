@@ -5,7 +5,7 @@ algo:
   gamma: 0.9
   max_grad_norm: 10.0
   normalize_observation: false
-  critic_warmup: 5000
+  warm_start: 5000
   fused: true
   tau: 0.02
   batch_size: 4
