@@ -86,7 +86,7 @@ teachers:
     - algo=opd env=pendulum_novel network=ltc steps=5e5 algo.teacher_share=0.5
     - algo=ppo env=pendulum_novel network=ltc steps=5e5
 
-students: # First: rl-train algo=opd env=drone_any seed=1 out=runs/any
+students: # First: rl-train algo=opd env=drone_any seed=2 out=runs/any
   keys: algo=opd env=drone_any algo.teacher=runs/any steps=3e6 eval.every=0
   seeds: [1, 2, 3, 4, 5]
   episodes: 1000
@@ -172,12 +172,19 @@ flash_sac:
   seeds: [1, 2, 3]
   episodes: 20
   learnt: 2000
+  columns: {Best: return_mean, Last: last_return}
   runs:
     - env=halfcheetah steps=1e5
     - env=hopper steps=3e5
     - env=walker2d steps=3e5
-    - env=walker2d steps=3e5 algo.gamma=0.995
     - env=pendulum_novel network=gru steps=6e4
+
+flash_sac_drone:
+  seeds: [1, 2, 3]
+  episodes: 200
+  digits: 3
+  columns: {Success: success_rate}
+  runs: [algo=flash_sac env=drone3d]
 
 race:
   keys: env=pendulum steps=2e4 stop.score=-200 eval.every=500 eval.episodes=20

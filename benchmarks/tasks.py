@@ -107,3 +107,8 @@ def win_rate_against_tactical(run: str, games: int) -> float:
             env.step(policy.predict(seen)[0] if is_ours else tactical_move(seen, random))
         wins += env.rewards[seat] == 1
     return wins / games
+
+
+def last_return(run: str, episodes: int) -> float:
+    last = f"{run}/checkpoints/last.safetensors"
+    return rl_runner.evaluate(last, episodes=episodes, threads=1)["return_mean"]

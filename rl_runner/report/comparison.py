@@ -98,9 +98,9 @@ class Task:
                 f"{FEWEST_SEEDS}, so intervals are too narrow and the order may be chance."
             )
         for setting in self.settings:
-            if sunk := sum(run.sunk_score is not None for run in setting.scored):
+            if fallen := sum(run.fallen_score is not None for run in setting.scored):
                 found.append(
-                    f"{setting.short_label} did not keep what it learnt: in {sunk} of "
+                    f"{setting.short_label} did not keep what it learnt: in {fallen} of "
                     f"{len(setting.scored)} runs, the last checkpoint is far below the best."
                 )
         if repeats:

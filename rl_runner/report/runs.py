@@ -40,7 +40,7 @@ class Run:
     deterministic: bool = True
     score: float | None = None
     is_best_last: bool = False  # Its best checkpoint is also its last.
-    sunk_score: float | None = None  # This is its last checkpoint's, if far below its best's.
+    fallen_score: float | None = None  # This is its last checkpoint's, if far below its best's.
     pruned_score: float | None = None  # This is its selection score, if a search dropped it.
     metrics: dict[str, float | None] = field(default_factory=dict)
     baselines: dict[str, dict[str, float | None]] = field(default_factory=dict)
@@ -69,8 +69,8 @@ class Run:
         """The last checkpoint's score, from the evaluation that ended the training."""
         if self.is_best_last:
             return self.score
-        if self.sunk_score is not None:
-            return self.sunk_score
+        if self.fallen_score is not None:
+            return self.fallen_score
         return float(self.logged["eval/score"][-1, 2]) if "eval/score" in self.logged else None
 
 
@@ -130,7 +130,7 @@ def _read(folder: RunFolder) -> Run:
             run.score = _numbers(result, ["score"])["score"]
             run.is_best_last = summary.get("best_steps") == summary["steps"]
             if last := summary.get("last_eval"):
-                run.sunk_score = _numbers(last, ["score"])["score"]
+                run.fallen_score = _numbers(last, ["score"])["score"]
             run.metrics = _numbers(result, ["return_mean"]) | _numbers(result["metrics"])
             run.baselines = {k: _numbers(own) for k, own in result.get("baselines", {}).items()}
         return run

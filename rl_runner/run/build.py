@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import torch
 
-from rl_runner.adapters.seeding import forked_generators
+from rl_runner.adapters.seeding import forked_generators, seed_global_generators
 from rl_runner.backends import ranks
 from rl_runner.backends.cpu import precompile
 from rl_runner.backends.kernels import interpreter, ltc_cpu
@@ -52,15 +52,18 @@ def build_learner(
     config.env.prepare()
     num_envs = config.env.num_envs // ranks.count()
     is_probed = num_envs > MOST_UNCHECKED_ENVS and not config.env.is_costly
-    with forked_generators(derive_seed(config.seed, Stream.TRAINING, 0, ranks.index())):
-        env = config.env.build(1 if is_probed else num_envs, training=True)  # It may draw on them.
+    # Making a task may draw from the global generators, as a domain randomisation does.
+    cleanup.enter_context(
+        forked_generators(derive_seed(config.seed, Stream.TRAINING, 0, ranks.index()))
+    )
+    env = config.env.build(1 if is_probed else num_envs, training=True)
     cleanup.callback(env.close)
     if env.objections and from_step is None:
         raise UserError(env.objections[0])
     check_pairing(config, env.spec)
     # A task that cannot be saved restarts on resuming, and should not repeat its first episodes.
     seed = derive_seed(config.seed, Stream.TRAINING, from_step or 0, ranks.index())
-    cleanup.enter_context(forked_generators(seed))
+    seed_global_generators(seed)
     torch.manual_seed(derive_seed(config.seed, Stream.AGENT))
     with using_threads(1):  # The rounding of orthogonal weights depends on the threads.
         policy = build_policy(config, env.spec)

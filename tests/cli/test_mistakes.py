@@ -95,7 +95,7 @@ TRAINING_MISTAKES = {
     f"algo=dqn {toy('Masked')}": "action mask. Use algo=ppo or algo=pqn or",
     toy("Match", observation="text"): "Text space",
     f"algo=a2c {toy('Match', action='dict')}": "Discrete(2)). Use algo=ppo.",
-    f"algo=sac {toy('Match', action='unbounded')}": "no finite bounds. Use algo=ppo.",
+    f"algo=sac {toy('Match', action='unbounded')}": "no finite bounds. Use algo=ppo, or give",
     toy("Match", action="words"): "cannot act in Dict('say': Text",
     toy("Match", observation="mismatched"): "The observation['speed'] has the shape (3,)",
 }

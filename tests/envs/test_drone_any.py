@@ -47,6 +47,8 @@ def test_each_episode_has_a_new_airframe_of_which_the_policy_sees_nothing():
     assert first.features[:, :12].equal(other.features[:, :12])
     assert not first.privileged[:, 19].equal(other.privileged[:, 19])
     assert first.privileged[:, 28:].equal(first.features[:, 12:])
+    env.set("most_thrust", 12)
+    assert env.reset(0).privileged.equal(other.privileged)
     masses = env.drones["airframe"][:, 0].copy()
     env.drones["clock"] = env.task.episode_steps - 1
     env.step(torch.zeros(20, 4))

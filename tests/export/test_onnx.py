@@ -123,7 +123,7 @@ def test_a_task_gets_actions_on_its_own_device(drone_run):
     class OnAnotherDevice:
         """The meta device stands in for a GPU."""
 
-        device = torch.device("meta")
+        device, num_envs = torch.device("meta"), 1
 
         def reset(self, seed):
             return Observation(torch.zeros(1, flatdim(checkpoint.spec.observation_space)))

@@ -94,7 +94,8 @@ def test_setting_a_key_of_our_own_task_is_like_starting_with_it(kind, others):
 
     config = SCHEMAS["env"][kind](**others)
     plain = outcomes(env := config.build(4, training=True))
-    for name in set(env.movable) - {{"drone3d": "period", "drone_track": "target_speed"}.get(kind)}:
+    idle = {{"drone3d": "period", "drone_track": "target_speed"}.get(kind), "most_thrust"}
+    for name in set(env.movable) - idle:
         moved, before = config.build(4, training=True), attrgetter(name)(config)
         moved.set(name, value := 0.5 * before + (0.02 if "delay" in name else 0.3))
         section, _, key = name.rpartition(".")

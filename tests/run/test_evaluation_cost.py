@@ -11,12 +11,13 @@ from gymnasium.envs.classic_control import CartPoleEnv
 import rl_runner
 from rl_runner.adapters.gym_batch import GymBatch
 from rl_runner.adapters.gym_task import GymConfig
+from rl_runner.agents import Ppo
 from rl_runner.interfaces import Policy
 from rl_runner.run.checkpoints.format import Checkpoint
 from rl_runner.run.config import EvalConfig
 from rl_runner.run.evaluation import episodes
 from rl_runner.run.randomness import Stream
-from tests.helpers import config_of, rows_of, train
+from tests.helpers import config_of, rows_of, summary_of, toy, train
 
 # An iteration has 32 steps, and an evaluation at most 2 episodes of 20.
 SHORT = (
@@ -112,3 +113,23 @@ def test_the_policy_is_traced_and_only_the_episodes_that_count_are_stepped(monke
     played = lengths(Leaning(), fused=True)
     assert calls.count("step") == sum(played)
     assert calls.count("act") < episodes.PLAIN_STEPS + 6 < max(played)
+
+
+@pytest.mark.parametrize("is_wrecked", [False, True])
+def test_a_run_and_its_report_say_when_the_last_checkpoint_is_far_below(
+    command, monkeypatch, is_wrecked
+):
+    iterate = Ppo.iterate
+
+    def wrecking(agent, progress):
+        iteration = iterate(agent, progress)
+        if is_wrecked and progress > 0.9:
+            agent.policy.head.logits.weight.data *= -1
+        return iteration
+
+    monkeypatch.setattr(Ppo, "iterate", wrecking)
+    keys = "env.num_envs=8 algo.n_steps=16 steps=2048 eval.every=512 algo.fused=false out=run"
+    ending = command("rl-train", "algo=ppo", *f"{toy('Cue', length=1)} {keys}".split())
+    assert ("it scores 0, against 1 at step 1536" in ending.err) == is_wrecked
+    assert summary_of("run").get("last_eval", {}).get("score") == (0 if is_wrecked else None)
+    assert ("in 1 of 1 runs, the last checkpoint" in command("rl-report", "run").out) == is_wrecked

@@ -24,6 +24,7 @@ ALWAYS = {
     "separate_clipping": True,
     "critic_observes": False,
     "adam_eps": 1e-8,
+    "init": "pytorch",
 }
 
 

@@ -22,8 +22,9 @@ class FlashSacConfig(SoftConfig):
 
     learning_rate: float = setting(3e-3, "Adam's step size at the start.", above=0)
     lr_floor: float = setting(
-        0.1, "The share of the learning rate that is left when the schedule ends.", low=0, high=1
+        0.0, "The share of the learning rate that is left when the schedule ends.", low=0, high=1
     )
+    gamma: float = setting(0.995, "The discount for each step.", low=0, high=1)
     max_grad_norm: float | None = setting(
         None, "The limit on each network's gradient norm.", above=0
     )
@@ -62,7 +63,7 @@ class FlashSacConfig(SoftConfig):
     )
     bins: int = setting(48, "The bins of each critic's histogram.", low=2, high=4096, fixed=True)
     joint_batch: bool = setting(
-        False,
+        True,
         "Present and next steps pass through the critics as one batch, which doubles their cost. "
         "If false, the targets use running statistics.",
     )

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from torch import nn
+
 from rl_runner import spaces
 from rl_runner.agents.on_policy import OnPolicyConfig
 from rl_runner.agents.ppo.agent import Ppo
@@ -75,6 +77,12 @@ class SinglePpoConfig(OnPolicyConfig):
         high=3,
         fixed=True,
     )
+    init: str = setting(
+        "orthogonal",
+        "The linear layers start orthogonal, with a small action head, or as PyTorch makes them.",
+        choices=("orthogonal", "pytorch"),
+        fixed=True,
+    )
     std_type: str = setting(
         "log",
         "What is learnt for Box actions: the log of their std, or the std itself.",
@@ -145,7 +153,7 @@ class SinglePpoConfig(OnPolicyConfig):
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> ActorCritic:
         if isinstance(network, AfterstateConfig):
             _refuse_layout(network, "network=afterstate")
-        return ActorCritic(
+        policy = ActorCritic(
             spec,
             network,
             self.critic_core(network),
@@ -154,6 +162,10 @@ class SinglePpoConfig(OnPolicyConfig):
             self.std_type,
             self.critic_observes,
         )
+        for layer in policy.modules() if self.init == "pytorch" else ():
+            if type(layer) is nn.Linear:
+                layer.reset_parameters()
+        return policy
 
     def build_agent(self, policy: ActorCritic, env: BatchedEnv, runtime: Runtime) -> Agent:
         return Ppo(self, policy, env, runtime)
@@ -189,7 +201,7 @@ class PpoConfig(SinglePpoConfig):
         if network.whole_network or isinstance(network, AfterstateConfig):
             raise UserError(f"network={network.kind} cannot serve a team. Use network=mlp.")
         _refuse_layout(network, "A team")
-        for key in ("std_type", "critic_observes", "symmetry"):
+        for key in ("init", "std_type", "critic_observes", "symmetry"):
             if getattr(self, key) != getattr(SinglePpoConfig(), key):
                 raise UserError(f"A team cannot use algo.{key}={getattr(self, key)}. Leave it out.")
         return TeamActorCritic(

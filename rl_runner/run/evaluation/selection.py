@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 # A return is far below another if the gap passes both of these.
 FAR_SHARE, FAR_STANDARD_ERRORS = 0.25, 3
+FEWEST_EPISODES = 3  # Fewer say too little of their own spread.
 
 
 class Selection:
@@ -113,7 +114,7 @@ class Selection:
     def final_scores(self, agent: Agent, training_returns: Sequence[float]) -> dict[str, Any]:
         """Score the best checkpoint just as `rl-eval` would, beside the agent's own results."""
         config, policy, settings = self.config, self._best_policy(agent.policy), self.config.eval
-        has_sunk = self._has_sunk(agent.policy)
+        may_have_fallen = self._may_have_fallen(agent.policy)
         if (task := config.env.for_scoring(), settings) != (
             config.env.for_selection(),
             self.settings,
@@ -125,13 +126,13 @@ class Selection:
             evaluate, env=self.env, settings=settings, seed=SCORING_SEED, stream=Stream.SCORING
         )
         results = {"eval": score(policy)} | agent.results(score)
-        if has_sunk:
-            results["last_eval"] = last = score(agent.policy)
+        if may_have_fallen and self._has_fallen(last := score(agent.policy), results["eval"]):
+            results["last_eval"] = last
             log.warning(
                 "The last checkpoint is far below the best: it scores %.4g, against %.4g at step "
                 "%d. Use the best one, which the run's folder stands for.",
-                _rank(last["score"]),
-                _rank(results["eval"]["score"]),
+                last["score"],
+                results["eval"]["score"],
                 self.best and self.best.steps,
             )
         results["eval"] |= baseline_results(self.env, settings, SCORING_SEED)
@@ -152,15 +153,24 @@ class Selection:
             self.last_cost = next(steps) * task.num_envs
         return describe(self.env, episodes, self.settings, seed)
 
-    def _has_sunk(self, learner: Policy) -> bool:
+    def _may_have_fallen(self, learner: Policy) -> bool:
         """Whether the last policy is far below the best, on the episodes that chose that one."""
-        if self.best is None or self.best.score is None:
+        if self.best is None or self.config.eval.episodes < FEWEST_EPISODES:
             return False
-        result, name = self.latest or self._selection_result(learner), self.env.spec.score
-        error = _standard_error(result)
-        if name != "return_mean":
-            error = result["metrics"].get(f"{name}_stderr") or 0.0
-        return result["score"] is not None and _far_below(result["score"], error, self.best.score)
+        last, best = (self.latest or self._selection_result(learner))["score"], self.best.score
+        return last is not None and best is not None and _far_below(last, 0, best)
+
+    def _has_fallen(self, last: dict[str, Any], best: dict[str, Any]) -> bool:
+        """Compare two results on the same fresh episodes."""
+        name = self.env.spec.score
+        errors = [
+            _standard_error(own) if name == "return_mean" else own["metrics"].get(f"{name}_stderr")
+            for own in (last, best)
+        ]
+        error = math.hypot(*filter(None, errors))
+        return None not in (last["score"], best["score"]) and _far_below(
+            last["score"], error, best["score"]
+        )
 
     def _keep(self, best: Checkpoint) -> None:
         self.best = replace(best, state=best.state | {"episodes": self.settings.episodes})

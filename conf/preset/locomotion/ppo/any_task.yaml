@@ -15,6 +15,7 @@ algo:
   max_grad_norm: 1.0
   separate_clipping: true
   adam_eps: 1e-8
+  init: pytorch
   log_std_init: 0
   std_type: scalar
   advantage_scope: rollout

@@ -2,7 +2,7 @@ algo:
   kind: flash_sac
   learning_rate: 0.003
   lr_schedule: linear
-  gamma: 0.99
+  gamma: 0.995
   max_grad_norm: null
   normalize_observation: true
   warm_start: 5000
@@ -22,7 +22,7 @@ algo:
   hindsight_share: 0.8
   demonstrations: null
   demonstration_share: 0.25
-  lr_floor: 0.1
+  lr_floor: 0.0
   policy_delay: 2
   ent_coef: 0.01
   target_std: 0.15
@@ -32,7 +32,7 @@ algo:
   blocks: 2
   residual: false
   bins: 48
-  joint_batch: false
+  joint_batch: true
   rescale_norms: false
   least_log_std: -5.0
   restart_sums: false

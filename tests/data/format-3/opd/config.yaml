@@ -24,6 +24,7 @@ algo:
   ent_coef: 0.01
   vf_coef: 1.0
   log_std_init: -0.5
+  init: orthogonal
   std_type: log
   normalize_advantage: true
   advantage_scope: minibatch

@@ -24,6 +24,7 @@ algo:
   ent_coef: 0.0
   vf_coef: 0.5
   log_std_init: -0.5
+  init: orthogonal
   std_type: log
   normalize_advantage: true
   advantage_scope: minibatch
