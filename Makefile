@@ -35,6 +35,7 @@ scores: .venv/all.installed
 bench-%: .venv/bench,all.installed
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
+bench-robots: .venv/mjlab.installed
 bench-rotorpy_check: .venv/rotorpy.installed
 
 # Needs root, and Debian's slurmctld, slurmd, slurm-client and munge.

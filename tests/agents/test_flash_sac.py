@@ -142,3 +142,26 @@ def test_a_memory_rebuilt_from_the_replay_is_the_one_that_acting_had(algo, netwo
     batch = agent.batch(agent.replay.sample(200))
     recalled = tower.recall(batch.observation, batch.past)
     torch.testing.assert_close(recalled, torch.cat(outputs)[batch.extras["label"]])
+
+
+@pytest.mark.parametrize("rescales", [False, True])
+def test_the_published_recipe_keeps_each_norms_length(rescales):
+    keys = "algo=flash_sac env=pendulum preset=paper_cpu algo.actor_width=4 algo.critic_width=4"
+    keys += " algo.batch_size=8 algo.learning_starts=16 algo.learning_rate=0.05 algo.fused=false"
+    agent = build(f"{keys} algo.rescale_norms={rescales}")
+    for _ in range(8):
+        agent.iterate(0)
+    layers = [*agent.policy.actor.modules(), *agent.policy.critics.modules()]
+    norms = [[*own.parameters()] for own in layers if isinstance(own, BatchNorm | torch.nn.RMSNorm)]
+    squares = torch.stack([torch.cat(parts).square().sum() / len(parts[0]) for parts in norms])
+    assert len(norms) == 3 * 6
+    assert torch.allclose(squares, torch.ones(18)) == rescales
+
+
+@pytest.mark.parametrize(("restarts", "last_sum"), [(False, 1.75), (True, 1.0)])
+def test_reward_sums_restart_at_a_time_limit_only_if_asked(restarts, last_sum):
+    keys = f"algo=flash_sac env=pendulum env.num_envs=1 algo.gamma=0.5 algo.restart_sums={restarts}"
+    agent, truncated = build(keys), torch.tensor([[False], [True], [False]])
+    steps = {"reward": torch.ones(3, 1), "terminated": truncated & False, "truncated": truncated}
+    agent.observe_rewards(steps, None)
+    assert agent.reward_sums.item() == 0.5 * last_sum

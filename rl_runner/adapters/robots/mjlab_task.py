@@ -3,14 +3,18 @@
 import random
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from importlib.util import find_spec
 from io import StringIO
 from typing import Any
+
+import torch
 
 from rl_runner.adapters.robots.config import RobotConfig, change_config, registered_name
 from rl_runner.adapters.robots.rsl_rl_env import RslRlSimulator
 from rl_runner.adapters.robots.rsl_rl_settings import as_preset
 from rl_runner.backends.machine import choose_device
-from rl_runner.errors import require_extra
+from rl_runner.errors import UserError, missing_extra
 from rl_runner.interfaces import BatchedEnv
 
 
@@ -30,7 +34,6 @@ class MjlabConfig(RobotConfig):
         device = choose_device(self.device, "env.device")
 
         def make(changes: dict[str, Any], render_mode: str | None) -> MjlabSimulator:
-            import torch
             from mjlab.envs import ManagerBasedRlEnv
             from mjlab.rl import RslRlVecEnvWrapper
 
@@ -66,7 +69,8 @@ class MjlabSimulator(RslRlSimulator):
 
 def _find(task_id: str) -> tuple[Any, str]:
     """Return mjlab's registry, and the task's name in it."""
-    require_extra("env=mjlab", "mjlab", "mjlab")
+    if not find_spec("mjlab"):  # Unless its version is named, pip would replace PyTorch.
+        raise UserError(f"{missing_extra('env=mjlab', 'mjlab')} torch=={version('torch')}")
     import warp
 
     warp.config.log_level = warp.LOG_WARNING  # It would print a line for each kernel that it loads.
