@@ -125,11 +125,13 @@ def build_relabeller(
     env: BatchedEnv, features: Tensor, choice: bool | None, has_memory: bool, notes: list[str]
 ) -> Relabeller | None:
     """Return None if HER is off. `choice` is algo.hindsight, and features[N, D] are the task's."""
-    if choice is False or (choice is None and not has_goals(env.spec.observation_space)):
+    if choice is False or (choice is None and not has_goals(env.spec.frame_space)):
         return None
     try:
         if has_memory:
             raise UserError("it needs a network with no memory and no previous action, such as mlp")
+        if env.spec.history > 1:
+            raise UserError("it needs env.history=1")
         goals = Goals(env, features)
     except UserError as error:
         notes.append(_turned_off(str(error), bool(choice)))

@@ -108,9 +108,11 @@ def test_every_algorithm_trained_on_a_gpu_exports(monkeypatch, command, algo):
 
 CLIPPED = "algo=ppo algo.clip_range=0.01 algo.clip_schedule=linear"
 CAPTURED = {
-    "ppo with rsl_rl's settings": f"algo=ppo preset=locomotion network.hidden_sizes=[8] {SMALL} "
-    "steps=128",
-    "opd": f"algo=opd env=drone_any network=gru {SMALL} algo.teacher_algo.batch_size=8 steps=192",
+    "adaptive": (
+        f"algo=ppo preset=locomotion network.hidden_sizes=[8] {SMALL} steps=128",
+        {"rollout", "update"},
+    ),
+    "opd": (f"algo=opd env=drone_any network=gru {SMALL} steps=192", {"rollout", "update"}),
     "cpu_task": (f"{CLIPPED} {RUNS['ppo']}", {"act", "update"}),
     "drones": (f"{CLIPPED} network=mlp {SMALL} algo.target_kl=1e-5", {"rollout", "update"}),
     "curriculum": (
