@@ -36,9 +36,25 @@ def their_ppo(symmetry):
     return PPO.construct_algorithm(env.get_observations(), env, settings, "cpu")
 
 
+def their_update(theirs, rollout):
+    def groups(observation, t):
+        parts = {"policy": observation.features[t], "critic": observation.privileged[t]}
+        return robots.TensorDict(parts, [ENVS])
+
+    with torch.no_grad():
+        for t in range(STEPS):
+            theirs.act(seen := groups(rollout.observation, t))
+            theirs.transition.actions = action = rollout["sample"][t]
+            theirs.transition.actions_log_prob = theirs.actor.get_output_log_prob(action)
+            done = rollout["truncated"][t]
+            theirs.process_env_step(seen, rollout["reward"][t], done, {"time_outs": done})
+        theirs.compute_returns(groups(rollout.next_obs(), -1))
+    return theirs.update()
+
+
 @pytest.mark.parametrize("fused", [False, True])
 @pytest.mark.parametrize(("augment", "weight"), [(None, 0), (True, 0), (False, 2), (True, 2)])
-def test_one_update_is_rsl_rls(monkeypatch, fused, augment, weight):
+def test_updates_are_rsl_rls(monkeypatch, fused, augment, weight):
     pytest.importorskip("rsl_rl")
     keys, symmetry = f"{THEIRS} network.hidden_sizes=[8,8] algo.fused={fused}", None
     if augment is not None:
@@ -56,23 +72,9 @@ def test_one_update_is_rsl_rls(monkeypatch, fused, augment, weight):
     # rsl_rl shuffles once for all its epochs. Both are given the same order.
     order = torch.randperm(ENVS * STEPS)
     monkeypatch.setattr(torch, "randperm", lambda *_, **__: order)
-    statistics, rollout = agent.iterate(0).statistics, agent.rollout
-
-    def groups(observation, t):
-        parts = {"policy": observation.features[t], "critic": observation.privileged[t]}
-        return robots.TensorDict(parts, [ENVS])
-
-    with torch.no_grad():
-        for t in range(STEPS):
-            theirs.act(groups(rollout.observation, t))
-            theirs.transition.actions = action = rollout["sample"][t]
-            theirs.transition.actions_log_prob = theirs.actor.get_output_log_prob(action)
-            done = rollout["truncated"][t]
-            theirs.process_env_step(
-                groups(rollout.observation, t), rollout["reward"][t], done, {"time_outs": done}
-            )
-        theirs.compute_returns(groups(rollout.next_obs(), -1))
-    their_losses = theirs.update()
+    for _ in range(3):  # The rate and Adam's moments carry over.
+        statistics, rollout = agent.iterate(0).statistics, agent.rollout
+        their_losses = their_update(theirs, rollout)
 
     assert rollout["truncated"].any()
     assert agent.adapted_rate == pytest.approx(theirs.learning_rate, rel=1e-5)

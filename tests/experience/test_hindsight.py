@@ -112,6 +112,7 @@ def goal_task(name):
         (goal_task("NeedsInfo"), "compute_reward.* empty info"),
         ("env=pendulum", "needs a Dict observation"),
         (f"{goal_task('Reach')} network=gru", "no memory"),
+        (f"{goal_task('Reach')} env.history=2", "it needs env.history=1"),
     ],
 )
 def test_a_task_that_hindsight_cannot_use_is_refused(settings, words):
