@@ -134,18 +134,10 @@ def track(runs: list[str]) -> None:
 
 
 def any_airframe(runs: list[str]) -> None:
-    """The Hummingbird's thrust is ten times its weight, which is twice the most in training."""
     policies, rows = policies_of(runs, "algo=opd env=drone_any"), []
-    for name, frame, top_speed in (
-        ("Crazyflie", crazyflie, crazyflie["rotor_speed_max"]),
-        ("Hummingbird", quad_params, quad_params["rotor_speed_max"]),
-        (
-            "Hummingbird, limited to 5 times its weight",
-            quad_params,
-            hover_speed(quad_params) * 5**0.5,
-        ),
-    ):
-        controls = [exported(each, 5.5, 4, partial(as_speeds, top_speed)) for each in policies]
+    for name, frame in {"Crazyflie": crazyflie, "Hummingbird": quad_params}.items():
+        commands = partial(as_speeds, frame["rotor_speed_max"])
+        controls = [exported(each, 5.5, 4, commands) for each in policies]
         errors = [fly(each, 100, "cmd_motor_speeds", 5.5, (0, 0, 0), frame) for each in controls]
         rows.append([name, ", ".join(f"{error:.3f}" for error in errors)])
     print_table(["Airframe", "Exported C (m)"], rows)

@@ -66,7 +66,7 @@ pendulum_memory:
   keys: algo=ppo env=pendulum_novel
   seeds: [6, 7, 8, 9, 10]
   episodes: 200
-  runs: [network=ltc, network=gru, network=lstm]
+  runs: [network=gru, network=lstm, network=ltc]
 
 blind_teacher:
   keys: env=drone_blind network=ltc steps=3e6
@@ -85,6 +85,16 @@ teachers:
     - algo=ppo env=vector env.id=benchmarks.tasks:PointMasses preset=quick network=gru steps=4e5
     - algo=opd env=pendulum_novel network=ltc steps=5e5 algo.teacher_share=0.5
     - algo=ppo env=pendulum_novel network=ltc steps=5e5
+
+any_drone:
+  seeds: [1, 2]
+  episodes: 1000
+  digits: 3
+  columns:
+    Hover: success_rate env.trajectory=point
+    Final distance: final_distance env.trajectory=point
+    Random paths: success_rate
+  runs: [algo=opd env=drone_any]
 
 students: # First: rl-train algo=opd env=drone_any seed=2 out=runs/any
   keys: algo=opd env=drone_any algo.teacher=runs/any steps=3e6 eval.every=0
@@ -169,7 +179,7 @@ reppo_ablations:
 
 flash_sac:
   keys: algo=flash_sac
-  seeds: [1, 2, 3]
+  seeds: [11, 12, 13]
   episodes: 20
   learnt: 2000
   columns: {Best: return_mean, Last: last_return}

@@ -16,7 +16,9 @@ from rl_runner.run.training import Run
 from rl_runner.settings import flatten
 from tests.helpers import TINY_DRONE, train
 
-PRESETS = [p for p in sorted(CONF.glob("preset/*/*/*.yaml")) if p.stem != "any_task"]
+# test_robot_libraries.py has the presets that a task's own library adds to.
+UNLISTED = ("any_task", "mjlab", "playground")
+PRESETS = [p for p in sorted(CONF.glob("preset/*/*/*.yaml")) if p.stem not in UNLISTED]
 
 
 def config(overrides, config_dir=None):
@@ -82,6 +84,8 @@ def test_every_preset_passes_the_schemas(path):
         composed = config(f"preset={preset} algo={algo} {task} network={network}")
         own = settings.get("by_network", {}).get(network, {})
         asked = flatten(settings) | flatten(own)
+        if "algo.batch_size" in asked and asked["algo.batch_size"] is None:
+            del asked["algo.batch_size"]  # The run fills it in.
         given = flatten(composed.to_dict())
         assert all(given[key] == asked[key] for key in asked.keys() & given.keys())
         assert "steps" in asked
