@@ -32,7 +32,13 @@ HARDER |= {
 RANDOM = HARDER | {"trajectory": "random", "target_speed": 0.0, "control_rate": 100}
 LAP = {"trajectory": "figure8", "period": 4.0, "preview": 5, "delay": 0.2, "crash_distance": 6.0}
 FILE = {"trajectory": "path.csv", "preview": 50}
-ANY = {"airframe": "any", "control": "throttle", "trajectory": "random", "preview": 4}
+ANY = {
+    "airframe": "any",
+    "control": "throttle",
+    "control_rate": 100,
+    "trajectory": "random",
+    "preview": 4,
+}
 ANY |= {"most_thrust": 9.0, "drop_rate": 0.3, "episode_seconds": 5.0, "success_distance": 2.0}
 CASES = [{}, HARDER, RANDOM, LAP, LAP | {"trajectory": "circle"}, FILE, ANY]
 
