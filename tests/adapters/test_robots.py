@@ -170,6 +170,7 @@ def test_action_bounds_let_squashed_policies_train_with_a_privileged_critic(algo
     assert not any("actor" in name for name in views)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Walkers", "ManiSkill"])
 def test_evaluation_keeps_its_budget_whether_or_not_a_time_limit_is_known(name):
     """Training takes 160 steps of the simulator, and an evaluation 10."""

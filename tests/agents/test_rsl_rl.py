@@ -52,6 +52,7 @@ def their_update(theirs, rollout):
     return theirs.update()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fused", [False, True])
 @pytest.mark.parametrize(("augment", "weight"), [(None, 0), (True, 0), (False, 2), (True, 2)])
 def test_updates_are_rsl_rls(monkeypatch, fused, augment, weight):
