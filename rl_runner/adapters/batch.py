@@ -78,10 +78,8 @@ class SimulatorBatch(BatchedEnv):
         keys = getattr(simulator, "metric_keys", None) or getattr(config, "metric_keys", {})
         self.metrics, self.log = InfoMetrics(keys, not miscounts, training), TaskLog()
         self.ages = EpisodeAges(simulator, config.stagger if config.is_lockstep else False)
-        self.clock, self.history = (
-            CurriculumClock(simulator),
-            History(getattr(config, "history", 1)),
-        )
+        self.clock = CurriculumClock(simulator)
+        self.history = History(getattr(config, "history", 1))
         self.may_stagger &= self.ages.holder is None
         notes, objections = wrappers.check_wrappers(simulator)
         self.notes, self.objections = [*self.notes, *notes], [*self.objections, *objections]

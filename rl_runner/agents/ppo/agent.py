@@ -135,16 +135,12 @@ class Ppo(OnPolicyAgent):
         places, in_play = torch.stack(list(drawn)).flatten(1), self.in_play(self.rollout)
         advantage = self.rollout["advantage"].flatten(0, 1)[places].flatten(1)
         counted = None if in_play is None else in_play.flatten(0, 1)[places].flatten(1)
-        moments = ranks.mean(losses.moments(advantage, counted))
-        size = ranks.count() * advantage.shape[1] if counted is None else None
-        return list(zip(drawn, losses.statistics(moments, size), strict=True))
+        return list(zip(drawn, _statistics_over_ranks(advantage, counted), strict=True))
 
     def standardized(self, advantage: Tensor, in_play: Tensor | None) -> Tensor:
         """Standardise a rollout's advantages together with those of the other ranks."""
         counted = None if in_play is None else in_play.reshape(1, -1)
-        moments = ranks.mean(losses.moments(advantage.reshape(1, -1), counted))
-        size = ranks.count() * advantage.numel() if counted is None else None
-        _, average, std = losses.statistics(moments, size)[0]
+        _, average, std = _statistics_over_ranks(advantage.reshape(1, -1), counted)[0]
         return losses.standardize(advantage, None, average, std)
 
     def log_stds(self) -> Tensor:
@@ -237,3 +233,10 @@ class Ppo(OnPolicyAgent):
             self.reward_sums.copy_(state["reward_sums"])
             if self.symmetry:
                 self.symmetry.state = state["mirrored_state"].to(self.runtime.device)
+
+
+def _statistics_over_ranks(advantages: Tensor, counted: Tensor | None) -> Tensor:
+    """Map this rank's advantages[M, B] to the `losses.STATISTICS`[M, 3] of all the ranks'."""
+    moments = ranks.mean(losses.moments(advantages, counted))
+    size = ranks.count() * advantages.shape[1] if counted is None else None
+    return losses.statistics(moments, size)

@@ -22,11 +22,12 @@ def evaluation_schedule(config: RunConfig, spec: TaskSpec) -> Schedule:
         return Schedule(settings.every, settings.episodes)
     episodes = settings.episodes
     # A run with a score to stop at would lose more by overshooting it than it saved.
-    is_limited = settings.budget is not None and config.stop.score is None
+    if settings.budget is None or config.stop.score is not None:
+        return Schedule(math.ceil(config.steps / count), episodes)
     is_outside = isinstance(config.env, OutsideTaskConfig)
-    if is_limited and (config.env.is_lockstep or (is_outside and not spec.time_limit)):
+    if config.env.is_lockstep or (is_outside and not spec.time_limit):
         return Schedule(math.ceil(config.steps / count), episodes, is_metered=True)
-    if is_limited and settings.budget and spec.time_limit:
+    if spec.time_limit:
         affordable = settings.budget * config.steps / spec.time_limit
         count = max(FEWEST_EVALUATIONS, int(min(affordable / episodes, count)))
         if not isinstance(config.env, NativeTaskConfig):  # Those play all episodes at once.
