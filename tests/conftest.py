@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 from importlib import import_module
@@ -46,6 +47,8 @@ class Ending(NamedTuple):
 @pytest.fixture
 def command(monkeypatch, capfd):
     """Run one of our commands in this process, which saves importing torch each time."""
+    # A sweep closes every log handler. absl's would then close the stderr that pytest captures.
+    monkeypatch.setattr(logging, "shutdown", lambda handlers: None)
 
     def run(program, *arguments):
         monkeypatch.setattr(sys, "argv", [program, *map(str, arguments)])
