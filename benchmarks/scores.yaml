@@ -189,6 +189,18 @@ flash_sac:
     - env=walker2d steps=3e5
     - env=pendulum_novel network=gru steps=6e4
 
+untuned: # SB3's SAC has RL Zoo's settings for MuJoCo.
+  seeds: [11, 12]
+  episodes: 20
+  columns: {Best: return_mean, Last: last_return}
+  runs:
+    - algo=flash_sac env=ant steps=1e5
+    - algo=sac env=ant steps=1e5 env.num_envs=1 algo.learning_starts=1e4 eval.episodes=5
+    - algo=flash_sac env=envpool env.id=WalkerWalk-v1 steps=5e4
+    - >-
+      algo=sac env=envpool env.id=WalkerWalk-v1 steps=5e4 env.num_envs=1 algo.learning_starts=1e4
+      eval.episodes=5
+
 flash_sac_drone:
   seeds: [1, 2, 3]
   episodes: 200

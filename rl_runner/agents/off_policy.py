@@ -38,7 +38,10 @@ LEARNING_STARTS = (
     f"number in an observation and an action, up to {LONGEST_WARM_UP:,}."
 )
 TRAIN_FREQ = "The steps that each env takes between updates."
-GRADIENT_STEPS = "The minibatches in each update. Null makes one for each step that was taken."
+GRADIENT_STEPS = (
+    "The minibatches in each update. Null makes one for each step that was taken, or two while a "
+    "null n_steps is 1."
+)
 N_STEPS = (
     "A critic's target sums the rewards of this many steps before it bootstraps. Null is "
     f"{USUAL_N_STEPS}, but 1 until an episode has terminated if an observation and an action have "
@@ -126,7 +129,9 @@ class OffPolicyAgent(Driver):
         is_learning = held > self.learning_starts
         wanted = held * ITERATION_SHARE if is_learning else self.learning_starts + 1 - held
         turns = math.ceil(min(wanted, ITERATION_STEPS) / turn_steps)
-        updates = (config.gradient_steps or turn_steps) if is_learning else 0
+        # One-step targets pass a reward back more slowly, which more updates make up for.
+        usual = turn_steps * (2 if self.replay.n_steps < self.replay.usage.n_steps else 1)
+        updates = (config.gradient_steps or usual) if is_learning else 0
         player = self.player if is_learning or self.has_learnt else self.random_player
         drawn = self.minibatches(turns * updates) if is_learning else iter(())
         played = []

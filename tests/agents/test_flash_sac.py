@@ -2,17 +2,20 @@
 
 import copy
 import math
+from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from torch import nn
 
 from rl_runner.agents.flash_sac import losses
 from rl_runner.agents.flash_sac.agent import held_noise
+from rl_runner.agents.flash_sac.config import usual_discount
 from rl_runner.agents.flash_sac.trunk import BatchNorm, UnitLinear
 from rl_runner.networks.normalizers import BoundedRewardScaler
 from tests.agents.building import build
-from tests.helpers import TINY_FLASH_SAC, toy
+from tests.helpers import TINY_FLASH_SAC, toy, train
 
 BINS = torch.linspace(-2, 2, 5)
 
@@ -112,6 +115,18 @@ def test_only_a_large_task_that_never_terminates_has_targets_of_one_step(actions
     assert summed_rewards(build(f"{TINY_FLASH_SAC} {task} {keys}")) == expected
 
 
+@pytest.mark.parametrize(
+    ("actions", "keys", "expected"), [(9, "", 1), (10, "", 2), (10, "algo.n_steps=1", 1)]
+)
+def test_such_a_task_has_two_updates_for_each_step(actions, keys, expected):
+    task = toy("Steady", continuous=True, actions=actions)
+    keys += " env.num_envs=2 algo.train_freq=4 algo.gradient_steps=null algo.learning_starts=16"
+    agent = build(f"{TINY_FLASH_SAC} {task} {keys} algo.fused=false")
+    agent.iterate(0)
+    iteration = agent.iterate(0)
+    assert iteration.statistics["updates"] == expected * iteration.steps > 0
+
+
 @pytest.mark.parametrize("network", ["mlp", "gru"])
 @pytest.mark.slow
 def test_the_first_termination_lengthens_the_targets_also_after_a_resume(network):
@@ -165,3 +180,13 @@ def test_reward_sums_restart_at_a_time_limit_only_if_asked(restarts, last_sum):
     steps = {"reward": torch.ones(3, 1), "terminated": truncated & False, "truncated": truncated}
     agent.observe_rewards(steps, None)
     assert agent.reward_sums.item() == 0.5 * last_sum
+
+
+@pytest.mark.parametrize(
+    ("keys", "gamma"),
+    [("", 0.99), ("+env.kwargs.max_episode_steps=625", 0.992), ("algo.gamma=0.5", 0.5)],
+)
+def test_the_discount_follows_the_time_limit_and_is_kept_in_the_runs_config(keys, gamma):
+    train(f"{TINY_FLASH_SAC} env=pendulum eval.episodes=0 {keys} out=run")
+    assert yaml.safe_load(Path("run/config.yaml").read_text())["algo"]["gamma"] == gamma
+    assert [usual_discount(limit) for limit in (None, 1000, 5000)] == [0.99, 0.995, 0.995]

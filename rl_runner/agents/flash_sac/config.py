@@ -16,6 +16,11 @@ from rl_runner.interfaces import Accepts, Agent, BatchedEnv, CoreConfig, Policy,
 from rl_runner.settings import setting
 
 
+def usual_discount(time_limit: int | None) -> float:
+    """The horizon, 1 / (1 - discount), is a fifth of the time limit, but from 100 to 200 steps."""
+    return 1 - 1 / min(max((time_limit or 0) / 5, 100), 200)
+
+
 @dataclass
 class FlashSacConfig(SoftConfig):
     accepts: ClassVar[Accepts] = Accepts((Box,), recurrent=True, previous_action=True)
@@ -24,7 +29,13 @@ class FlashSacConfig(SoftConfig):
     lr_floor: float = setting(
         0.0, "The share of the learning rate that is left when the schedule ends.", low=0, high=1
     )
-    gamma: float = setting(0.995, "The discount for each step.", low=0, high=1)
+    gamma: float | None = setting(  # type: ignore[assignment]
+        None,
+        "The discount for each step. Null rises from 0.99 to 0.995 as the task's time limit goes "
+        "from 500 to 1,000 steps, and is 0.99 if there is none.",
+        low=0,
+        high=1,
+    )
     max_grad_norm: float | None = setting(
         None, "The limit on each network's gradient norm.", above=0
     )
@@ -92,4 +103,6 @@ class FlashSacConfig(SoftConfig):
         return FlashPolicy(spec, actor, critics, self.ent_coef)
 
     def build_agent(self, policy: FlashPolicy, env: BatchedEnv, runtime: Runtime) -> Agent:
+        if self.gamma is None:  # The run's config keeps it, so a resume cannot change it.
+            self.gamma = usual_discount(env.spec.time_limit)
         return FlashSac(self, policy, env, runtime)
