@@ -64,7 +64,7 @@ blind:
 
 pendulum_memory:
   keys: algo=ppo env=pendulum_novel
-  seeds: [6, 7, 8, 9, 10]
+  seeds: [11, 12, 13, 14, 15]
   episodes: 200
   runs: [network=gru, network=lstm, network=ltc]
 

@@ -10,21 +10,24 @@ network:
   after: [64]
   previous_action: true
 algo: # These are near RL Zoo's, whose many small updates need few samples.
-  n_steps: 512
+  n_steps: 256
   sequence_length: 16
   batch_size: 128
   n_epochs: 10
-  gamma: 0.9
-  learning_rate: 1.5e-3
+  gamma: 0.92
+  learning_rate: 1e-3
+  ent_coef: 0.01
   log_std_init: 0
 
-by_network:
+by_network: # The critic's loss teaches a shared core to estimate the speed.
   gru:
     network:
       units: 64
+      shared: true
   lstm:
     network:
       units: 64
+      shared: true
   ltc:
     steps: 3e6
     env:
@@ -32,7 +35,7 @@ by_network:
     eval:
       every: 2e5
     network:
-      shared: true # The critic's loss teaches these few neurons to estimate the speed.
+      shared: true
       before: [8]
       after: [64, 64]
       wiring: full
@@ -46,4 +49,3 @@ by_network:
       n_epochs: 4
       gamma: 0.95
       learning_rate: 1e-2
-      ent_coef: 0.01
