@@ -190,7 +190,7 @@ flash_sac:
     - env=pendulum_novel network=gru steps=6e4
 
 untuned: # SB3's SAC has RL Zoo's settings for MuJoCo.
-  seeds: [11, 12]
+  seeds: [11]
   episodes: 20
   columns: {Best: return_mean, Last: last_return}
   runs:

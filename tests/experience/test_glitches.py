@@ -183,7 +183,7 @@ ALGORITHMS = {
     "pqn": ROLLOUT,
     "reppo": f"{ROLLOUT} {BOX} steps=4000",
     "sac_discrete": REPLAY,
-    "flash_sac": f"{REPLAY} {BOX}",
+    "flash_sac": f"{REPLAY} {BOX} algo.gamma=0.9",  # An action here has no later effect.
     "dqn": f"{REPLAY} algo.learning_rate=0.003",
     "a2c": "algo.learning_rate=0.01 steps=4000",
 }
