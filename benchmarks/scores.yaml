@@ -179,7 +179,7 @@ reppo_ablations:
 
 flash_sac:
   keys: algo=flash_sac
-  seeds: [11, 12, 13]
+  seeds: [14, 15, 16]
   episodes: 20
   learnt: 2000
   columns: {Best: return_mean, Last: last_return}
@@ -188,6 +188,13 @@ flash_sac:
     - env=hopper steps=3e5
     - env=walker2d steps=3e5
     - env=pendulum_novel network=gru steps=6e4
+
+flash_sac_ablations:
+  keys: algo=flash_sac env=hopper steps=3e5
+  seeds: [14, 15, 16]
+  episodes: 20
+  columns: {Best: return_mean, Last: last_return}
+  runs: [algo.joint_batch=false, algo.lr_floor=0.1]
 
 untuned: # SB3's SAC has RL Zoo's settings for MuJoCo.
   seeds: [11]

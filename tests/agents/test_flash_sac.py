@@ -2,20 +2,17 @@
 
 import copy
 import math
-from pathlib import Path
 
 import pytest
 import torch
-import yaml
 from torch import nn
 
 from rl_runner.agents.flash_sac import losses
 from rl_runner.agents.flash_sac.agent import held_noise
-from rl_runner.agents.flash_sac.config import usual_discount
 from rl_runner.agents.flash_sac.trunk import BatchNorm, UnitLinear
 from rl_runner.networks.normalizers import BoundedRewardScaler
 from tests.agents.building import build
-from tests.helpers import TINY_FLASH_SAC, toy, train
+from tests.helpers import TINY_FLASH_SAC, toy
 
 BINS = torch.linspace(-2, 2, 5)
 
@@ -183,10 +180,11 @@ def test_reward_sums_restart_at_a_time_limit_only_if_asked(restarts, last_sum):
 
 
 @pytest.mark.parametrize(
-    ("keys", "gamma"),
-    [("", 0.99), ("+env.kwargs.max_episode_steps=625", 0.992), ("algo.gamma=0.5", 0.5)],
+    ("actions", "keys", "widths"),
+    [(1, "", [64, 64]), (10, "", [128, 128]), (10, "algo.actor_width=8", [8, 128])],
 )
-def test_the_discount_follows_the_time_limit_and_is_kept_in_the_runs_config(keys, gamma):
-    train(f"{TINY_FLASH_SAC} env=pendulum eval.episodes=0 {keys} out=run")
-    assert yaml.safe_load(Path("run/config.yaml").read_text())["algo"]["gamma"] == gamma
-    assert [usual_discount(limit) for limit in (None, 1000, 5000)] == [0.99, 0.995, 0.995]
+def test_the_networks_are_wider_on_a_larger_task(actions, keys, widths):
+    task = toy("Steady", continuous=True, actions=actions)
+    policy = build(f"algo=flash_sac algo.buffer_size=1000 {task} {keys}").policy
+    trunks = policy.actor.trunk, policy.critics.twins[0]
+    assert [trunk.head.in_features for trunk in trunks] == widths

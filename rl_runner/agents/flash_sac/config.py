@@ -15,10 +15,10 @@ from rl_runner.backends.runtime import Runtime
 from rl_runner.interfaces import Accepts, Agent, BatchedEnv, CoreConfig, Policy, TaskSpec
 from rl_runner.settings import setting
 
-
-def usual_discount(time_limit: int | None) -> float:
-    """The horizon, 1 / (1 - discount), is a fifth of the time limit, but from 100 to 200 steps."""
-    return 1 - 1 / min(max((time_limit or 0) / 5, 100), 200)
+USUAL_WIDTH = (
+    f"Null is 128, or 64 if an observation and an action have at most {shared.FEW_INPUTS} numbers "
+    "in all."
+)
 
 
 @dataclass
@@ -28,13 +28,6 @@ class FlashSacConfig(SoftConfig):
     learning_rate: float = setting(3e-3, "Adam's step size at the start.", above=0)
     lr_floor: float = setting(
         0.0, "The share of the learning rate that is left when the schedule ends.", low=0, high=1
-    )
-    gamma: float | None = setting(  # type: ignore[assignment]
-        None,
-        "The discount for each step. Null rises from 0.99 to 0.995 as the task's time limit goes "
-        "from 500 to 1,000 steps, and is 0.99 if there is none.",
-        low=0,
-        high=1,
     )
     max_grad_norm: float | None = setting(
         None, "The limit on each network's gradient norm.", above=0
@@ -57,13 +50,11 @@ class FlashSacConfig(SoftConfig):
     noise_steps: int = setting(
         16, "The most steps for which exploration noise is held.", low=1, high=1000
     )
-    actor_width: int = setting(64, "The width of the actor's blocks.", low=1, fixed=True)
+    actor_width: int | None = setting(
+        None, f"The width of the actor's blocks. {USUAL_WIDTH}", low=1, fixed=True
+    )
     critic_width: int | None = setting(
-        None,
-        "The width of the critics' blocks. Null is 128, or 64 if an observation and an action have "
-        f"at most {shared.FEW_INPUTS} numbers in all.",
-        low=1,
-        fixed=True,
+        None, f"The width of the critics' blocks. {USUAL_WIDTH}", low=1, fixed=True
     )
     blocks: int = setting(2, "The blocks in each network.", low=1, high=100, fixed=True)
     residual: bool = setting(
@@ -94,15 +85,13 @@ class FlashSacConfig(SoftConfig):
     )
 
     def build_policy(self, spec: TaskSpec, network: CoreConfig) -> Policy:
-        is_small = shared.task_size(spec) <= shared.FEW_INPUTS
-        critic_width = self.critic_width or (64 if is_small else 128)
+        usual = 64 if shared.task_size(spec) <= shared.FEW_INPUTS else 128
+        actor_width, critic_width = self.actor_width or usual, self.critic_width or usual
         trunk = partial(Trunk, depth=self.blocks, residual=self.residual)
-        actor = Actor(spec, network, partial(trunk, width=self.actor_width), self.least_log_std)
+        actor = Actor(spec, network, partial(trunk, width=actor_width), self.least_log_std)
         twin = partial(trunk, outputs=self.bins, width=critic_width)
         critics = Critics(spec, network, twin, self.privileged_critic)
         return FlashPolicy(spec, actor, critics, self.ent_coef)
 
     def build_agent(self, policy: FlashPolicy, env: BatchedEnv, runtime: Runtime) -> Agent:
-        if self.gamma is None:  # The run's config keeps it, so a resume cannot change it.
-            self.gamma = usual_discount(env.spec.time_limit)
         return FlashSac(self, policy, env, runtime)
