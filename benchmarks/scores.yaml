@@ -184,17 +184,23 @@ flash_sac:
   learnt: 2000
   columns: {Best: return_mean, Last: last_return}
   runs:
-    - env=halfcheetah steps=1e5
     - env=hopper steps=3e5
     - env=walker2d steps=3e5
     - env=pendulum_novel network=gru steps=6e4
+
+flash_sac_halfcheetah: # Seeds 14 and 15 chose this task's number of updates.
+  seeds: [17, 18, 19]
+  episodes: 20
+  learnt: 2000
+  columns: {Best: return_mean, Last: last_return}
+  runs: [algo=flash_sac env=halfcheetah steps=1e5]
 
 flash_sac_ablations:
   keys: algo=flash_sac env=hopper steps=3e5
   seeds: [14, 15, 16]
   episodes: 20
   columns: {Best: return_mean, Last: last_return}
-  runs: [algo.joint_batch=false, algo.lr_floor=0.1]
+  runs: [algo.joint_batch=false]
 
 untuned: # SB3's SAC has RL Zoo's settings for MuJoCo.
   seeds: [11]

@@ -39,8 +39,8 @@ LEARNING_STARTS = (
 )
 TRAIN_FREQ = "The steps that each env takes between updates."
 GRADIENT_STEPS = (
-    "The minibatches in each update. Null makes one for each step that was taken, or two while a "
-    "null n_steps is 1."
+    "The minibatches in each update. Null makes one for each step that was taken, or four while "
+    "a null n_steps is 1."
 )
 N_STEPS = (
     "A critic's target sums the rewards of this many steps before it bootstraps. Null is "
@@ -130,7 +130,7 @@ class OffPolicyAgent(Driver):
         wanted = held * ITERATION_SHARE if is_learning else self.learning_starts + 1 - held
         turns = math.ceil(min(wanted, ITERATION_STEPS) / turn_steps)
         # One-step targets pass a reward back more slowly, which more updates make up for.
-        usual = turn_steps * (2 if self.replay.n_steps < self.replay.usage.n_steps else 1)
+        usual = turn_steps * (4 if self.replay.n_steps < self.replay.usage.n_steps else 1)
         updates = (config.gradient_steps or usual) if is_learning else 0
         player = self.player if is_learning or self.has_learnt else self.random_player
         drawn = self.minibatches(turns * updates) if is_learning else iter(())

@@ -113,9 +113,9 @@ def test_only_a_large_task_that_never_terminates_has_targets_of_one_step(actions
 
 
 @pytest.mark.parametrize(
-    ("actions", "keys", "expected"), [(9, "", 1), (10, "", 2), (10, "algo.n_steps=1", 1)]
+    ("actions", "keys", "expected"), [(9, "", 1), (10, "", 4), (10, "algo.n_steps=1", 1)]
 )
-def test_such_a_task_has_two_updates_for_each_step(actions, keys, expected):
+def test_such_a_task_has_four_updates_for_each_step(actions, keys, expected):
     task = toy("Steady", continuous=True, actions=actions)
     keys += " env.num_envs=2 algo.train_freq=4 algo.gradient_steps=null algo.learning_starts=16"
     agent = build(f"{TINY_FLASH_SAC} {task} {keys} algo.fused=false")
